@@ -1,0 +1,1 @@
+"""Batch audits of a model's predictions for fairness and performance."""

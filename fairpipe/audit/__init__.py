@@ -1,0 +1,1 @@
+"""An audit as plain functions: config, plan, stages and result."""

@@ -1,0 +1,1 @@
+"""Rows: sources, transformations, row formulas as expressions, and the cube."""

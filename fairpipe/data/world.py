@@ -1,0 +1,96 @@
+"""A world: rows, and the part that each column plays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import polars as pl
+
+from fairpipe.errors import InputError
+from fairpipe.wording import did_you_mean, some
+
+Task = Literal["binary", "multiclass", "regression"]
+
+HIDDEN = "__fairpipe_"
+"""The prefix of our own columns. Every step carries them along."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Decisions come from `prediction`, or else from `score` and `threshold`."""
+
+    task: Task = "binary"
+    label: str | None = None
+    prediction: str | None = None
+    score: str | None = None
+    threshold: float | Literal["soft"] | None = None
+    weight: str | None = None
+    weights: Literal["sampling", "counts"] = "sampling"
+    positive_label: str | None = None
+    """The positive class as a key; None stands for 1, true or yes."""
+    positive_prediction: str | None = None
+
+    @property
+    def is_soft(self) -> bool:
+        return self.prediction is None and self.threshold == "soft"
+
+    @property
+    def has_decisions(self) -> bool:
+        return self.task != "regression" and not self.is_soft
+
+
+@dataclass(frozen=True)
+class Attacked:
+    """How a world was found inside a ball around its parent."""
+
+    exact: bool
+    """It is the worst world of the whole ball for the attack's aim, not just the worst found."""
+    norm: Literal["linf", "l2"]
+    radius: float
+    target: str | None = None
+    """The class that the attack aims for; None where it aims for any wrong decision."""
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    frame: pl.LazyFrame
+    roles: Roles
+    attacked: Attacked | None = None
+    notes: tuple[str, ...] = ()
+    """What steps want the reader to know; they become warnings."""
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.frame.collect_schema()
+
+    def with_frame(self, frame: pl.LazyFrame) -> "World":
+        return replace(self, frame=frame)
+
+    def with_roles(self, **changes: Any) -> "World":
+        return replace(self, roles=replace(self.roles, **changes))
+
+    def dtype(self, name: str) -> pl.DataType:
+        if name not in self.schema:
+            present = [column for column in self.schema if not column.startswith(HIDDEN)]
+            hint = did_you_mean(name, present) or f"; the columns are: {some(present)}"
+            raise InputError(f"column {name!r} is absent{hint}")
+        return self.schema[name]
+
+    def column(self, name: str) -> pl.Expr:
+        """The column in its own type, with NaN as missing."""
+        values = named(name)
+        return values.fill_nan(None) if self.dtype(name).is_float() else values
+
+    def number(self, name: str) -> pl.Expr:
+        """The column as float64."""
+        dtype = self.dtype(name)
+        if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+            raise InputError(f"column {name!r} must hold numbers, but its type is {dtype}")
+        return self.column(name).cast(pl.Float64)
+
+
+def named(name: str) -> pl.Expr:
+    """The column of exactly this name; `pl.col` would take `*` and `^…$` for patterns."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col(f"^{pl.escape_regex(name)}$")
+    return pl.col(name)

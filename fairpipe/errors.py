@@ -1,0 +1,56 @@
+"""Every error that fairpipe raises on purpose."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairpipe.audit.result import Result
+
+
+class FairpipeError(Exception):
+    """The base of the family. Its message is complete without a traceback."""
+
+
+class InputError(FairpipeError):
+    """The data cannot be audited as it is. Trying again will not help."""
+
+
+class ConfigError(InputError):
+    """The config cannot be run as it is."""
+
+
+class FormulaError(ConfigError):
+    """A formula does not parse; `line` and `column` count from 1."""
+
+    def __init__(self, message: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
+        self.column = column
+
+
+class TransientError(FairpipeError):
+    """A fault that can pass: a server is down, or a file changed while it was read."""
+
+
+class PublishError(FairpipeError):
+    """The audit finished, but its results could not be written."""
+
+
+class ViolationsError(FairpipeError):
+    """The audit finished and did not pass; `result` holds its findings."""
+
+    def __init__(self, message: str, result: "Result") -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.result)
+
+
+def list_problems(heading: str, problems: Iterable[str]) -> str:
+    """One message for all problems, so that nobody needs a run for each mistake."""
+    distinct = list(dict.fromkeys(problems))
+    if len(distinct) == 1:
+        return f"{heading}: {distinct[0]}"
+    lines = "\n".join("  " + problem.replace("\n", "\n    ") for problem in distinct)
+    return f"{heading} ({len(distinct)} problems):\n{lines}"

@@ -1,0 +1,1 @@
+"""StatEL, the language of checks. Standard library only."""
