@@ -1,0 +1,84 @@
+"""What every step has, and what a plan may ask of it."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from fairpipe.data.models import AnyModel
+from fairpipe.data.world import World
+from fairpipe.schema import Section
+
+
+@dataclass(frozen=True)
+class StepContext:
+    seed: int = 0
+    models: Mapping[str, AnyModel] = field(default_factory=dict)
+    folder: Path = Path()
+    """Where `module:name` is looked for first."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class Step(Section):
+    """One item of a transformation. Its fields are the options under its keyword."""
+
+    keyword: ClassVar[str]
+    short_forms: ClassVar[tuple[dict[str, Any], ...]] = ()
+    """The JSON Schema of each spelling that `spelt_out` accepts besides the options in full."""
+
+    @classmethod
+    def spelt_out(cls, value: Any) -> Any:
+        """The options in full, given what stands after the keyword."""
+        return value
+
+    @abstractmethod
+    def apply(self, world: World, context: StepContext) -> World: ...
+
+    @property
+    def row_wise(self) -> bool:
+        """It is deterministic and each row's result depends on that row alone, so cubes add."""
+        return True
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Rows and weights stay, so a hidden column pairs each row with its earlier self."""
+        return True
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """The columns that it needs, besides those in roles and a model's inputs."""
+        return frozenset()
+
+    @property
+    def numbers(self) -> frozenset[str]:
+        """Those of `reads` that must hold numbers."""
+        return frozenset()
+
+    @property
+    def creates(self) -> frozenset[str]:
+        """The columns that exist after it, whether or not they did before."""
+        return frozenset()
+
+    @property
+    def changes(self) -> frozenset[str]:
+        """The columns whose values it sets, new or not."""
+        return self.creates
+
+    @property
+    def reads_everything(self) -> bool:
+        return False
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    @property
+    def decides(self) -> bool:
+        """It can change decisions, whichever columns hold them."""
+        return False
+
+    @property
+    def scores_with(self) -> str | None:
+        """The name of the model that it runs."""
+        return None
