@@ -1,6 +1,7 @@
 """A world: rows, and the part that each column plays."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
 
@@ -29,6 +30,8 @@ class Roles:
     positive_label: str | None = None
     """The positive class as a key; None stands for 1, true or yes."""
     positive_prediction: str | None = None
+    negatives: tuple[str, ...] | None = None
+    """The names of a binary audit's other class, once the rows have shown them."""
 
     @property
     def is_soft(self) -> bool:
@@ -87,6 +90,15 @@ class World:
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             raise InputError(f"column {name!r} must hold numbers, but its type is {dtype}")
         return self.column(name).cast(pl.Float64)
+
+    def literal_for(self, name: str, number: float | Fraction) -> pl.Expr:
+        """A number to compare with the column in its own type, so a stored 0.7 equals 0.7."""
+        dtype = self.dtype(name)
+        if dtype.is_float():
+            return pl.lit(float(number), dtype=dtype)
+        if number == int(number) and abs(number) < 2**63:
+            return pl.lit(int(number), dtype=pl.Int64)
+        return pl.lit(float(number), dtype=pl.Float64)
 
 
 def named(name: str) -> pl.Expr:
