@@ -43,11 +43,11 @@ def _atom(cursor: Cursor) -> Formula:
     kind = cursor.peek().kind
     if kind == "name" and not cursor.at(*OPERATORS, "in", "(", ahead=1):
         return syntax.Reference(cursor.advance().value)
-    if kind == "name" or cursor.at(*TERM_WORDS):
-        return _test(cursor)
     if kind == "number":
         cursor.expected("a formula", "the term comes first, as in recall >= 0.8")
-    cursor.expected("a formula", _ROW_HINT if kind == "quoted" or cursor.at(*OUTCOMES) else "")
+    if kind != "name" and not cursor.at(*TERM_WORDS):
+        cursor.expected("a formula", _ROW_HINT if kind == "quoted" or cursor.at(*OUTCOMES) else "")
+    return _test(cursor)
 
 
 def _modal(cursor: Cursor) -> Formula:

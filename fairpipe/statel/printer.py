@@ -10,7 +10,7 @@ from fairpipe.statel.syntax import Node
 
 _MODALS = (syntax.Given, syntax.After, syntax.Knowledge, syntax.ForEach)
 # Loosest first. A modal reaches as far right as it can, so beside anything it takes brackets.
-_LEVELS = (_MODALS, syntax.Implies, syntax.Or, syntax.And)
+_LEVELS = (_MODALS, (syntax.Implies,), (syntax.Or,), (syntax.And,))
 _MOST_DECIMAL_DIGITS = 20
 
 
