@@ -1,0 +1,159 @@
+"""Files, and the folders and globs that list them."""
+
+import glob
+import hashlib
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from stat import S_ISREG
+from typing import IO, Any
+
+from fairpipe.errors import InputError, TransientError
+from fairpipe.wording import did_you_mean
+
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|.*\.crc|.*_\$folder\$|thumbs\.db|desktop\.ini|__macosx|(readme|license)(\.(md|txt))?"
+    r"|_(success|temporary|(common_|spark_)?metadata|(started|committed)_.*)",
+    re.IGNORECASE,
+)
+
+
+class File(ABC):
+    name: str
+    stamp: str
+    """Changes whenever the content may have."""
+    modified: datetime
+    path: Path | None = None
+
+    @abstractmethod
+    def open(self) -> IO[bytes]: ...
+
+    @abstractmethod
+    def current_stamp(self) -> str | None:
+        """None where the file has gone."""
+
+    @abstractmethod
+    def for_polars(self) -> dict[str, Any]:
+        """The arguments with which a Polars scan finds the file."""
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        with self.open() as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def confirm_unchanged(self) -> None:
+        if self.current_stamp() != self.stamp:
+            raise TransientError(f"{self.name} changed while it was read; run the audit again")
+
+
+class LocalFile(File):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.path = str(path), path.absolute()
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from None
+        if not S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a regular file; save the data to a file first")
+        self.stamp = _stamp(status)
+        self.modified = datetime.fromtimestamp(status.st_mtime, UTC)
+
+    def open(self) -> IO[bytes]:
+        try:
+            return self.path.open("rb")
+        except OSError as error:
+            self.confirm_unchanged()
+            raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
+
+    def current_stamp(self) -> str | None:
+        try:
+            return _stamp(self.path.stat())
+        except OSError:
+            return None
+
+    def for_polars(self) -> dict[str, Any]:
+        return {"source": self.path, "glob": False}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a source, each with its path below the folder that was named."""
+
+    description: str
+    files: list[tuple[File, PurePath]]
+    is_delta: bool = False
+
+
+def list_local(given: str, folder: Path) -> Listing:
+    path = folder / os.path.expanduser(given)  # noqa: PTH111 (pathlib raises on a name like ~$a)
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a name that is too long)
+        if (path / "_delta_log").is_dir():
+            return Listing(str(path), [], is_delta=True)
+        return _listing(path, path, _walk(path))
+    if os.path.lexists(path):
+        return Listing(str(path), [(LocalFile(path), PurePath(path.name))])
+    if not is_pattern(given):
+        raise InputError(f"{path} does not exist{_similar_name(path)}")
+    pattern = PurePath(os.path.expanduser(given))  # noqa: PTH111
+    root = folder / fixed_start(pattern)
+    below = str(pattern.relative_to(fixed_start(pattern)))
+    matches = [root / match for match in glob.glob(below, root_dir=root, recursive=True)]  # noqa: PTH207
+    found = (file for match in matches for file in (_walk(match) if match.is_dir() else [match]))
+    return _listing(path, root, found)
+
+
+def is_pattern(text: str) -> bool:
+    return re.search(r"[*?\[]", text) is not None
+
+
+def fixed_start(pattern: PurePath) -> PurePath:
+    """The folders of a glob that come before its first wildcard."""
+    return next(parent for parent in pattern.parents if not is_pattern(str(parent)))
+
+
+def is_data(below: PurePath) -> bool:
+    if "_delta_log" in below.parts:
+        raise InputError(f"{below} is part of a Delta table; give that table's own folder")
+    return not any(_CLUTTER.fullmatch(name) for name in below.parts)
+
+
+def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
+    paths = [path for path in sorted(set(found)) if is_data(path.relative_to(root))]
+    if not paths:
+        raise InputError(f"there are no data files at {given}")
+    return Listing(str(given), [(LocalFile(path), path.relative_to(root)) for path in paths])
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}")
+
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        # A link to a folder, such as `latest`, would count its rows twice.
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not _CLUTTER.fullmatch(name))
+        yield from (Path(parent, name) for name in names)
+
+
+def _similar_name(path: Path) -> str:
+    try:
+        return did_you_mean(path.name, [other.name for other in path.parent.iterdir()])
+    except OSError:
+        return ""
+
+
+def _stamp(status: os.stat_result) -> str:
+    # No program can restore ctime, so it shows a rewrite that keeps the size and mtime.
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"

@@ -1,0 +1,134 @@
+"""Working out how a column of text is to be read, from a sample or from all of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fairpipe.data.sources.readings import MARKERS, Number, Reading, Truth, clean, number_readings
+from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
+from fairpipe.data.sources.table import Table
+from fairpipe.data.sources.times import time_readings
+from fairpipe.errors import InputError
+
+_WITNESSES_AT_ONCE = 20
+
+
+@dataclass
+class Evidence:
+    """Cells of one column that settle its reading, from tables that write values alike."""
+
+    name: str
+    spec: SourceSpec
+    wanted: Wanted
+    separator: str | None
+    columns: list[tuple[Table, int]] = field(default_factory=list)
+    cells: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def must_parse(self) -> bool:
+        return self.name in self.wanted.numbers or self.name in self.wanted.times
+
+    def take_samples(self) -> None:
+        samples = [table.sample(index).cast(pl.String) for table, index in self.columns]
+        self.cells = dict.fromkeys(self._cleaned(pl.concat(samples, how="vertical"))["cell"])
+
+    def readings(self, more: Sequence[str] = ()) -> list[Reading]:
+        """Those that fit the cells so far; several where the cells are ambiguous."""
+        cells = [*self.cells, *more]
+        if self.name in self.wanted.times:
+            return time_readings(cells, self.spec.date_format)
+        if not self.must_parse and fold(self.name) in map(fold, self.spec.text):
+            return []
+        values = [cell for cell in cells if cell not in MARKERS]
+        if values and all(value.lower() in ("true", "false") for value in values):
+            return [Truth(markers=len(values) < len(cells))]
+        return number_readings(
+            cells,
+            zeros=self.must_parse,
+            decimal=self.spec.decimal,
+            is_comma_likely=self.separator == ";",
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        return all(cell in MARKERS for cell in self.cells)
+
+    def study(self, table: Table, batch: pl.Series, first_row: int) -> None:
+        """Keep cells that rule a reading out, until the readings left fit the whole batch."""
+        cell, readings = pl.col("cell"), self.readings()
+        if not readings:
+            return
+        rows = self._cleaned(batch)
+        self.cells |= dict.fromkeys(rows.filter(cell.is_in(MARKERS))["cell"])
+        if self.is_blank and not self.must_parse:
+            self.cells |= dict.fromkeys(rows.filter(~cell.is_in(MARKERS))["cell"].head(1))
+            readings = self.readings()
+        while readings:
+            misfits = rows.filter(pl.any_horizontal(each.misfit(cell) for each in readings))
+            if misfits.is_empty():
+                return
+            for row, value in misfits.head(_WITNESSES_AT_ONCE).iter_rows():
+                readings = [] if value in self.cells else self.readings([value])
+                if not readings and self.must_parse:
+                    raise InputError(self._refusal(table, first_row + row, value))
+                self.cells[value] = None
+                if not readings:
+                    break
+
+    def ambiguity(self) -> str:
+        table = self.columns[0][0]
+        start = f"{table.name}: column {self.name!r} is ambiguous"
+        if self.name in self.wanted.times:
+            value = next(cell for cell in self.cells if len(time_readings([cell], None)) > 1)
+            clock = " %H:%M" + ":%S" * (value.count(":") > 1) if ":" in value else ""
+            mark = "/" if "/" in value else "-"
+            year = "%Y" if len(value.split(mark)[2].split()[0]) >= 4 else "%y"
+            day, month = (
+                f"{a}{mark}{b}{mark}{year}{clock}" for a, b in (("%d", "%m"), ("%m", "%d"))
+            )
+            return (
+                f"{start}: {value!r} may have the day or the month first; "
+                f'in `source`, set `date_format: "{day}"` or `date_format: "{month}"`'
+            )
+        value = next(c for c in self.cells if c not in MARKERS and ("," in c or "." in c))
+        return (
+            f"{start}: {value!r} may have a decimal mark or a thousands separator; "
+            'in `source`, set `decimal: ","` or `decimal: "."`'
+        )
+
+    def _cleaned(self, cells: pl.Series) -> pl.DataFrame:
+        """Each distinct cell that is not missing, with the row where it first occurs."""
+        declared = self.spec.markers(self.name)
+        return (
+            pl.LazyFrame({"cell": cells.cast(pl.String)})
+            .select(cell=clean(pl.col("cell")))
+            .with_row_index()
+            .filter(~pl.col("cell").is_in(pl.Series(declared, dtype=pl.String).implode()))
+            .unique("cell", keep="first", maintain_order=True)
+            .collect(engine="in-memory")
+        )
+
+    def _refusal(self, table: Table, row: int, value: str) -> str:
+        is_time = self.name in self.wanted.times
+        alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
+        if alone and self.cells:
+            other = next((cell for cell in self.cells if cell not in MARKERS), value)
+            remedy = f"that is written unlike the values before it, such as {other!r}"
+        else:
+            remedy = (
+                f"correct it, or if it means missing add `missing: [{value[:60]!r}]` to `source`"
+            )
+            if is_time:
+                remedy += "; `date_format` declares another spelling"
+        return (
+            f"{table.name}, {table.place(row)}: column {self.name!r} must hold "
+            f"{'dates or times' if is_time else 'numbers'}, but has {value[:60]!r}; {remedy}"
+        )
+
+
+def decimal_marks(evidence: Sequence[Evidence], separator: str | None) -> set[str]:
+    """The marks that other columns, written by the same program, show beyond doubt."""
+    settled = [each.readings() for each in evidence if each.separator == separator]
+    numbers = [found[0] for found in settled if len(found) == 1]
+    return {n.decimal for n in numbers if isinstance(n, Number) and n.decimal and not n.ornate}

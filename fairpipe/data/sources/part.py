@@ -1,0 +1,92 @@
+"""One file of a source, with its columns named and typed."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from fairpipe.data.sources.columns import convert, is_text
+from fairpipe.data.sources.readings import Reading, clean
+from fairpipe.data.sources.spec import SourceSpec
+from fairpipe.data.sources.table import Table
+
+
+@dataclass(frozen=True)
+class Column:
+    dtype: pl.DataType
+    index: int | None
+    """None where the part lacks the column."""
+    reading: Reading | None = None
+    """None where its values are typed already."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    table: Table
+    columns: Mapping[str, Column]
+    spec: SourceSpec
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def format(self) -> str:
+        return self.table.format
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Changes whenever the rows that `scan` gives may have."""
+        if self.table.file is None:
+            return None
+        options = self.spec.model_dump_json(exclude={"path"}, exclude_defaults=True)
+        how = repr((options, self.table.headers, dict(self.columns)))
+        return f"{self.table.file.stamp}-{hashlib.sha256(how.encode()).hexdigest()[:16]}"
+
+    @property
+    def modified(self) -> datetime | None:
+        return self.table.file.modified if self.table.file else None
+
+    def sha256(self) -> str | None:
+        return self.table.file.sha256() if self.table.file else None
+
+    def scan(self) -> pl.LazyFrame:
+        """The rows. The first call on a text file checks all of its rows' shapes."""
+        asked = {
+            column.index: None if self.spec.markers(name) else column.reading
+            for name, column in self.columns.items()
+            if column.index is not None
+        }
+        rows = self.table.read(asked or {0: None})
+        stored = rows.collect_schema()
+        values = [self._values(name, c, stored).alias(name) for name, c in self.columns.items()]
+        return rows.select(values)
+
+    def _values(self, name: str, column: Column, stored: pl.Schema) -> pl.Expr:
+        if column.index is None:
+            return pl.repeat(None, pl.len(), dtype=column.dtype)
+        values, dtype = pl.col(str(column.index)), stored[str(column.index)]
+        markers, reading = self.spec.markers(name), column.reading
+        is_read = self.table.is_untyped(column.index) and dtype != pl.String
+        if reading is not None and not is_read:
+            if not self.table.is_untyped(column.index):
+                values = clean(values.cast(pl.String))
+            values = _without(values, pl.String(), markers)
+            values = values if reading.dtype == pl.String else reading.strict(values)
+            dtype = reading.dtype
+        return convert(_without(values, dtype, markers), dtype, column.dtype)
+
+
+def _without(values: pl.Expr, dtype: pl.DataType, markers: tuple[str, ...]) -> pl.Expr:
+    """The values, null where they are declared to mean missing."""
+    tests = []
+    for marker in markers:
+        if is_text(dtype):
+            tests.append(values.cast(pl.String) == marker)
+        elif dtype.is_numeric():
+            with suppress(ValueError):
+                tests.append(values == float(marker))
+    return pl.when(~pl.any_horizontal(tests)).then(values) if tests else values

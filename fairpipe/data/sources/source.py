@@ -1,0 +1,79 @@
+"""All the rows that a config names."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fairpipe.data.sources.part import Part
+from fairpipe.data.sources.spec import SourceSpec, Wanted
+from fairpipe.data.sources.table import Table
+from fairpipe.data.sources.typer import Typer
+
+
+class Source:
+    """Types come from a sample and scans are strict: when one fails, call `reconsider`."""
+
+    def __init__(
+        self,
+        description: str,
+        tables: Sequence[Table],
+        spec: SourceSpec,
+        wanted: Wanted,
+        *,
+        notes: Sequence[str] = (),
+        is_examined: bool = False,
+    ) -> None:
+        typer = Typer(description, tables, spec, wanted)
+        parts = typer.from_all_rows() if is_examined else typer.from_samples()
+        self.description = description
+        self.parts: tuple[Part, ...] = tuple(parts)
+        self.columns = tuple(dict.fromkeys(name for table in tables for name in table.headers))
+        self.schema = pl.Schema({name: c.dtype for name, c in self.parts[0].columns.items()})
+        self._spec, self._wanted, self._is_examined = spec, wanted, is_examined
+        self._opening_notes, self._typing_notes = tuple(notes), tuple(typer.notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was guessed. Scans can add to it, so read it after them."""
+        by_note: dict[str, list[str]] = {}
+        for part in self.parts:
+            for note in part.table.notes:
+                by_note.setdefault(note, []).append(part.name)
+        of_files = [
+            f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {note}"
+            for note, names in by_note.items()
+        ]
+        return (*self._opening_notes, *of_files, *self._typing_notes)
+
+    def scan(self) -> pl.LazyFrame:
+        scans = [part.scan() for part in self.parts]
+        return scans[0] if len(scans) == 1 else pl.concat(scans)
+
+    def confirm_unchanged(self) -> None:
+        for part in self.parts:
+            if part.table.file is not None:
+                part.table.file.confirm_unchanged()
+
+    def reconsider(self, error: BaseException) -> "Source":
+        """The source as all of its rows show it to be; raises `error` if that is no different."""
+        self.confirm_unchanged()
+        if self._is_examined:
+            raise error
+        try:
+            revised = self.examined()
+        finally:
+            self.confirm_unchanged()
+        if [part.columns for part in revised.parts] == [part.columns for part in self.parts]:
+            raise error
+        return revised
+
+    def examined(self) -> "Source":
+        """The source with types that fit every row."""
+        return Source(
+            self.description,
+            [part.table.examined() for part in self.parts],
+            self._spec,
+            self._wanted,
+            notes=self._opening_notes,
+            is_examined=True,
+        )

@@ -1,0 +1,59 @@
+"""The rows of one file, query or frame, before their columns are named and typed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import polars as pl
+
+from fairpipe.data.sources.files import File
+from fairpipe.data.sources.readings import Reading
+
+SAMPLE_ROWS = 200
+
+
+class Table(ABC):
+    """Columns are known by position, since headers may repeat."""
+
+    name: str
+    format: str
+    headers: list[str]
+    dtypes: list[pl.DataType]
+    file: File | None = None
+    notes: tuple[str, ...] = ()
+    separator: str | None = None
+    """Tables with one separator are taken to write their numbers and dates alike."""
+
+    @abstractmethod
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        """These columns, named by position. A reading that is given may be applied already."""
+
+    def is_untyped(self, index: int) -> bool:
+        """The column holds cells of text, whose type is for us to work out."""
+        return False
+
+    def sample(self, index: int) -> pl.Series:
+        return self.read({index: None}).head(SAMPLE_ROWS).collect().to_series()
+
+    def place(self, row: int) -> str:
+        """Where a person finds the row of this index."""
+        return f"row {row + 1:,}"
+
+    def examined(self) -> "Table":
+        """The table after a look at all of it, where its start may have misled."""
+        return self
+
+
+class FrameTable(Table):
+    """A table that Polars reads with its own types."""
+
+    def __init__(self, name: str, format: str, frame: pl.LazyFrame, file: File | None = None):
+        self.name, self.format, self.file, self._frame = name, format, file, frame
+        schema = frame.collect_schema()
+        self.headers, self.dtypes = schema.names(), schema.dtypes()
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        return by_position(self._frame, columns)
+
+
+def by_position(frame: pl.LazyFrame, columns: Mapping[int, object]) -> pl.LazyFrame:
+    return frame.select(pl.nth(index).alias(str(index)) for index in columns)

@@ -1,0 +1,167 @@
+"""CSV and its kin. Polars reads a regular file where it lies, and any other from a tidy copy."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from fairpipe.data.sources.headers import Layout, find_layout
+from fairpipe.data.sources.readings import Number, Reading, Truth, clean
+from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
+from fairpipe.data.sources.spool import Spool
+from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.text.records import (
+    Body,
+    EncodingChangedError,
+    QuoteError,
+    Record,
+    Regular,
+    is_blank,
+    lines_of,
+    parse,
+)
+from fairpipe.data.sources.text.stream import TextFile
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_ROWS = 40
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n.])"?[,;\t]*[\r\n]', re.IGNORECASE | re.ASCII)
+
+
+@dataclass
+class _Survey:
+    copy: Spool | None = None
+    padded: bool = False
+    zeros: bool = False
+
+
+class DelimitedTable(Table):
+    format = "csv"
+    separator: str
+
+    def __init__(self, text: TextFile, spec: SourceSpec, wanted: Wanted) -> None:
+        self.name, self.file = text.file.name, text.file
+        start = text.start if text.start.count("\n") > _SNIFFED_ROWS else text.first(1 << 20)
+        declared = _SEPARATOR_LINE.match(start)
+        stated = spec.separator or (declared[1] if declared and declared[1].isascii() else None)
+        self.separator = stated or _sniff(start, spec, wanted)
+        rows = _first_rows(start, self.separator, SAMPLE_ROWS + (spec.header or 0))
+        layout = find_layout(self.name, rows[bool(declared) :], spec, wanted)
+        self.headers, self.dtypes = layout.headers, [pl.String()] * len(layout.headers)
+        self._body = Body(text, self.separator, layout.skip, len(self.headers), spec.footer)
+        self._sample = _sample(rows, layout, spec.footer)
+        self._has_odd_head = bool(re.search("\r(?!\n)|\ufffd", start))
+        self._survey: _Survey | None = None
+        self._layout_notes = layout.notes
+        self.notes = (*text.notes, *layout.notes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_local = self._survey is not None and self._survey.copy is not None
+        return self.__dict__ | ({"_survey": None} if is_local else {})
+
+    def is_untyped(self, index: int) -> bool:
+        return True
+
+    def sample(self, index: int) -> pl.Series:
+        return pl.Series([cells[index] for cells in self._sample], dtype=pl.String)
+
+    def place(self, row: int) -> str:
+        return f"line {self._body.line_of(row):,}"
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        survey = self._surveyed(columns.keys())
+        schema = {
+            str(index): _parsed_type(columns.get(index), survey)
+            for index in range(len(self.headers))
+        }
+        options: dict[str, Any] = {"separator": self.separator, "schema": schema}
+        options |= {"has_header": False, "null_values": [""], "raise_if_empty": False}
+        if survey.copy is None:
+            rows = pl.scan_csv(
+                **self._body.text.file.for_polars(), skip_lines=self._body.skip, **options
+            )
+        else:
+            rows = survey.copy.scan(pl.scan_csv, **options)
+        cells = (pl.col(str(index)) for index in columns)
+        return rows.select(clean(c).name.keep() if survey.padded else c for c in cells)
+
+    def _surveyed(self, used: Collection[int]) -> _Survey:
+        text = self._body.text
+        while self._survey is None:
+            with suppress(EncodingChangedError):
+                is_direct = text.is_plain and not self._has_odd_head
+                self._survey = (self._in_place(used) if is_direct else None) or self._copy(used)
+        self.notes = (*text.notes, *self._layout_notes)
+        return self._survey
+
+    def _in_place(self, used: Collection[int]) -> _Survey | None:
+        survey = _Survey()
+        for piece in self._body.walk(used):
+            if not isinstance(piece, Regular):
+                return None
+            survey.padded |= piece.shape.padded
+            survey.zeros |= piece.shape.zeros
+        return survey
+
+    def _copy(self, used: Collection[int]) -> _Survey:
+        copy = Spool(self.name)
+        survey = _Survey(copy)
+        for piece in self._body.walk(used):
+            if isinstance(piece, Regular):
+                copy.write(piece.data)
+                survey.padded |= piece.shape.padded
+                survey.zeros |= piece.shape.zeros
+            else:
+                text = io.StringIO()
+                csv.writer(text, delimiter=self.separator).writerows(cells for _, cells in piece)
+                copy.write(text.getvalue().encode(errors="replace"))
+                survey.padded = survey.zeros = True
+        return survey
+
+
+def _parsed_type(reading: Reading | None, survey: _Survey) -> pl.DataType:
+    """The type that Polars' own parser can be trusted to give the column."""
+    if survey.padded:
+        return pl.String()
+    if isinstance(reading, Number) and reading.is_plain and (reading.zeros or not survey.zeros):
+        return reading.dtype
+    return reading.dtype if isinstance(reading, Truth) and not reading.markers else pl.String()
+
+
+def _first_rows(start: str, separator: str, count: int) -> list[Record]:
+    def until_a_bad_quote() -> Iterator[Record]:
+        with suppress(QuoteError):
+            yield from parse(lines_of(start), separator)
+
+    return list(islice(until_a_bad_quote(), count))
+
+
+def _sample(rows: list[Record], layout: Layout, footer: int) -> list[list[str]]:
+    body = [cells for line, cells in rows if line > layout.skip and not is_blank(cells)]
+    return [
+        cells for cells in body[: max(len(body) - footer, 0)] if len(cells) == len(layout.headers)
+    ]
+
+
+def _sniff(start: str, spec: SourceSpec, wanted: Wanted) -> str:
+    """The separator that shows the most wanted names, or else gives the most even rows."""
+    names = set(map(fold, wanted.named))
+
+    def merit(separator: str) -> tuple[int, bool, float, int]:
+        rows = [c for _, c in _first_rows(start, separator, _SNIFFED_ROWS) if not is_blank(c)]
+        if not rows:
+            return 0, False, 0, 0
+        width, count = Counter(map(len, rows)).most_common(1)[0]
+        named = max(len(names.intersection(map(fold, cells))) for cells in rows)
+        is_split = width == len(spec.names) if spec.names else width > 1
+        # In `1;0,5` the comma is a decimal mark.
+        return named, is_split, count / len(rows), width + (separator != ",")
+
+    present = [separator for separator in _SEPARATORS if separator in start] or [","]
+    return present[0] if len(present) == 1 else max(present, key=merit)

@@ -1,0 +1,125 @@
+"""JSON Lines, and JSON files that hold one list of objects."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from copy import copy
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from fairpipe.data.sources.readings import Reading, clean
+from fairpipe.data.sources.spool import Spool
+from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.text.stream import TextFile
+from fairpipe.errors import InputError
+
+_SPACE = re.compile(r"[\s,\ufeff\x1a]*")
+_LONGEST_OBJECT = 1 << 24
+
+
+class JsonTable(Table):
+    """Values are read as text and typed like a CSV file's, as JSON's own types may vary by row."""
+
+    format = "jsonl"
+
+    def __init__(self, text: TextFile) -> None:
+        self.name, self.file, self._text = text.file.name, text.file, text
+        self._copy: Spool | None = None
+        self._sample = [row for _, row in islice(self._objects(1 << 16), SAMPLE_ROWS)]
+        self._name_columns(dict.fromkeys(key for row in self._sample for key in row))
+        self._is_direct = text.is_plain and not text.has_mark and text.start.lstrip()[0] == "{"
+
+    @staticmethod
+    def recognises(start: str) -> bool:
+        return re.match(r'\s*(\[\s*)?\{\s*["}]', start) is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_copy": None}
+
+    def is_untyped(self, index: int) -> bool:
+        return True
+
+    def sample(self, index: int) -> pl.Series:
+        values = (row.get(self.headers[index]) for row in self._sample)
+        return pl.Series(list(map(_as_text, values)), dtype=pl.String)
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self._objects(), row, None))[0]:,}"
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        schema = {self.headers[index]: pl.String for index in columns}
+        if self._is_direct:
+            rows = pl.scan_ndjson(self._text.file.open(), schema=schema)
+        else:
+            rows = (self._copy or self._tidy()).scan(pl.scan_ndjson, schema=schema)
+        return rows.select(clean(pl.nth(at)).alias(str(index)) for at, index in enumerate(columns))
+
+    def examined(self) -> Table:
+        table = copy(self)
+        table._is_direct = False
+        table._tidy()
+        return table
+
+    def _name_columns(self, keys: Mapping[str, object]) -> None:
+        self.headers, self.dtypes = list(keys), [pl.String()] * len(keys)
+        self.notes = self._text.notes
+
+    def _tidy(self) -> Spool:
+        """Copy the rows as strict JSON Lines, and learn the keys that only later rows have."""
+        keys: dict[str, object] = dict.fromkeys(self.headers)
+        spool, rows = Spool(self.name), (row for _, row in self._objects())
+        while batch := list(islice(rows, 10_000)):
+            lines = []
+            for row in batch:
+                keys |= row
+                lines.append(
+                    json.dumps({k: _as_text(v) for k, v in row.items()}, ensure_ascii=False)
+                )
+            spool.write(("\n".join(lines) + "\n").encode(errors="replace"))
+        self._name_columns(keys)
+        self._copy = spool
+        return spool
+
+    def _objects(self, size: int | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each object with its line, however the objects are spread over lines."""
+        decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+        blocks, text, at, line = self._decoded(size), "", 0, 1
+        is_list = self._text.start.lstrip().startswith("[")
+        brackets = ["]", "["] if is_list else []
+        while True:
+            end = _SPACE.match(text, at).end()  # type: ignore[union-attr]
+            line, at = line + text.count("\n", at, end), end
+            if brackets and text.startswith(brackets[-1], at):
+                at += len(brackets.pop())
+                continue
+            try:
+                row, end = decoder.raw_decode(text, at)
+            except (ValueError, RecursionError):
+                if len(text) - at < _LONGEST_OBJECT and (more := next(blocks, None)) is not None:
+                    text, at = text[at:] + more, 0
+                    continue
+                if at == len(text) and not brackets:
+                    return
+                row = None
+            if not isinstance(row, dict):
+                raise InputError(
+                    f"{self.name}, line {line:,}: this is not a whole JSON object; "
+                    "the file may be cut short"
+                )
+            yield line, row
+            line, at = line + text.count("\n", at, end), end
+
+    def _decoded(self, size: int | None) -> Iterator[str]:
+        line = 1
+        for block in self._text.blocks(size):
+            try:
+                yield block.decode()
+            except UnicodeDecodeError as error:
+                raise self._text.undecodable(line + block.count(b"\n", 0, error.start)) from None
+            line += block.count(b"\n")
+
+
+def _as_text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,169 @@
+"""Walking through a CSV file: fast over regular blocks, row by row over the others."""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from fairpipe.data.sources.readings import PADDING
+from fairpipe.data.sources.text.shapes import Shape, regular_shape
+from fairpipe.data.sources.text.stream import UNDECODED, TextFile
+from fairpipe.errors import InputError
+from fairpipe.wording import counted
+
+Record = tuple[int, list[str]]
+"""A row's cells, and the line on which it starts."""
+
+_LONGEST_CELL = 1 << 24
+_BLOCKS_IN_A_QUOTE = 4
+
+
+class QuoteError(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+class EncodingChangedError(Exception):
+    """The file proved to have another encoding, so the walk must start again."""
+
+
+@dataclass(frozen=True)
+class Regular:
+    data: bytes
+    line: int
+    shape: Shape
+
+
+def parse(lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    taken: list[str] = []
+
+    def noting() -> Iterator[str]:
+        for text in lines:
+            taken.append(text)
+            yield text
+
+    reader = csv.reader(noting(), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        try:
+            cells = next(reader, None)
+        except csv.Error:
+            # Padding after a quote is harmless; a quote that swallows other lines is not.
+            if len(taken) > 1 or taken[0].count('"') % 2 or len(taken[0]) > _LONGEST_CELL:
+                raise QuoteError(line) from None
+            cells = next(csv.reader(taken, delimiter=separator, skipinitialspace=True))
+        if cells is None:
+            return
+        yield line, cells
+        line += len(taken)
+        taken.clear()
+
+
+def lines_of(text: str) -> io.StringIO:
+    return io.StringIO(text, newline="")
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip(PADDING + "\x1a")
+
+
+@dataclass(frozen=True)
+class Body:
+    """The rows below the header."""
+
+    text: TextFile
+    separator: str
+    skip: int
+    """The lines above the first row."""
+    width: int
+    footer: int
+
+    def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
+        """All rows but the blank ones; raises at the first that has the wrong number of cells."""
+        blocks, line = self._blocks(), self.skip + 1
+        held: deque[Record] = deque()
+        for block in blocks:
+            shape = None if self.footer else regular_shape(block, self.separator, self.width)
+            if self._is_utf8(block) and shape:
+                yield Regular(block, line, shape)
+                line += shape.lines
+                continue
+            records, line = self._parse(block, blocks, line)
+            held.extend(record for record in records if not is_blank(record[1]))
+            yield [self._checked(*held.popleft(), used) for _ in range(len(held) - self.footer)]
+
+    def line_of(self, row: int) -> int:
+        for piece in self.walk(()):
+            count = piece.shape.rows if isinstance(piece, Regular) else len(piece)
+            if row < count:
+                if isinstance(piece, Regular):
+                    piece = list(parse(lines_of(piece.data.decode()), self.separator, piece.line))
+                return piece[row][0]
+            row -= count
+        raise InputError(f"{self.text.file.name} has fewer rows than when it was read")
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Blocks below the header, extended where one ends inside a quote."""
+        blocks, skip = self.text.blocks(), self.skip
+        for block in blocks:
+            if skip:
+                above = block.splitlines(keepends=True)[:skip]
+                block, skip = block[sum(map(len, above)) :], skip - len(above)
+            for _ in range(_BLOCKS_IN_A_QUOTE):
+                if b'"' not in block or block.count(b'"') % 2 == 0:
+                    break
+                block += next(blocks, b"")
+            if block:
+                yield block
+
+    def _is_utf8(self, block: bytes) -> bool:
+        if block.isascii():
+            return True
+        if self.text.fall_back_if_legacy(block):
+            raise EncodingChangedError
+        try:
+            block.decode()
+        except UnicodeDecodeError:
+            return False
+        return True
+
+    def _parse(self, block: bytes, more: Iterator[bytes], line: int) -> tuple[list[Record], int]:
+        """The block's rows and the next line's number. A row may run on into further blocks."""
+        waiting = deque(lines_of(block.decode(errors="surrogateescape")))
+        records, count = [], 0
+
+        def lines() -> Iterator[str]:
+            nonlocal count
+            while waiting or (following := next(more, None)):
+                if not waiting:
+                    waiting.extend(lines_of((following or b"").decode(errors="surrogateescape")))
+                count += 1
+                yield waiting.popleft()
+
+        try:
+            for record in parse(lines(), self.separator, line):
+                records.append(record)
+                if not waiting:
+                    break
+        except QuoteError as error:
+            raise InputError(
+                f"{self.text.file.name}, line {error.line:,}: a quote opens and is not closed "
+                "properly; the file may be cut short"
+            ) from None
+        return records, line + count
+
+    def _checked(self, line: int, cells: list[str], used: Collection[int]) -> Record:
+        if len(cells) != self.width:
+            cause = (
+                "the row may be cut short (if it is a closing remark, set `footer: 1` in `source`)"
+                if len(cells) < self.width
+                else f"a cell that holds {self.separator!r} needs quotes"
+            )
+            raise InputError(
+                f"{self.text.file.name}, line {line:,}: {counted(len(cells), 'cell')} "
+                f"where there should be {self.width}; {cause}"
+            )
+        if any(not cells[index].isascii() and UNDECODED.search(cells[index]) for index in used):
+            raise self.text.undecodable(line)
+        return line, cells

@@ -1,0 +1,145 @@
+"""Dates and times in their usual spellings."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairpipe.data.sources.readings import MARKERS, Reading
+
+Spelling = tuple[str, str]
+"""A pattern that a cell must match, since %Y alone would take 03 for a year; and its format."""
+
+_DAY, _YEAR, _SHORT_YEAR = r"\d{1,2}", r"\d{4}", r"\d\d(\D|$)"
+
+
+def _numeric(first: str, second: str, marks: str) -> list[Spelling]:
+    return [
+        (f"^{_DAY}[{mark}]{_DAY}[{mark}]{digits}", mark.join((first, second, year)))
+        for mark in marks
+        for digits, year in ((_YEAR, "%Y"), (_SHORT_YEAR, "%y"))
+    ]
+
+
+_UNMISTAKABLE: list[Spelling] = [
+    *((f"^{_YEAR}[{mark}]", f"%Y{mark}%m{mark}%d") for mark in "-/."),
+    (r"^(19|20)\d{6}(\D|$)", "%Y%m%d"),
+    *_numeric("%d", "%m", "."),
+    *(
+        (f"^{_DAY}{mark}[A-Za-z]+{mark}{digits}", f"%d{mark}%B{mark}{year}")
+        for mark in (" ", "-", "")
+        for digits, year in ((_YEAR, "%Y"), (_SHORT_YEAR, "%y"))
+    ),
+    *((f"^[A-Za-z]+ {_DAY}{mark} {_YEAR}", f"%B %d{mark} %Y") for mark in (",", "")),
+]
+_ORDERS = {"day": _numeric("%d", "%m", "/-"), "month": _numeric("%m", "%d", "/-")}
+_CLOCKS = (
+    "",
+    *(
+        f"{gap}{clock}{zone}"
+        for gap in ("T", " ")
+        for clock in ("%H:%M:%S%.f", "%H:%M")
+        for zone in ("", "%#z", " UTC")
+    ),
+    *(f"{gap}%I:%M{seconds} %p" for gap in (" ", ", ") for seconds in (":%S", "")),
+)
+_EPOCHS = {"seconds": r"^\d{10}(\.\d+)?$", "milliseconds": r"^\d{13}(\.0)?$"}
+
+
+@dataclass(frozen=True)
+class Time(Reading):
+    spellings: tuple[Spelling, ...]
+    first: str | None = None
+    """Whether the day or the month was found to come first."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        formats = [form for _, form in self.spellings]
+        if any(map(_is_zoned, formats)):
+            return pl.Datetime("us", "UTC")
+        has_clock = any(f"%{code}" in form for form in formats for code in "HIklTRXcr")
+        return pl.Datetime("us") if has_clock else pl.Date()
+
+    @property
+    def note(self) -> str | None:
+        return self.first and f"read as dates with the {self.first} first"
+
+    def parse(self, cells: pl.Expr) -> pl.Expr:
+        return pl.coalesce(_spelt(cells, each).cast(self.dtype) for each in self.spellings)
+
+
+@dataclass(frozen=True)
+class Epoch(Reading):
+    unit: str
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Datetime("us", "UTC")
+
+    @property
+    def note(self) -> str | None:
+        return f"read as {self.unit} since 1970"
+
+    def parse(self, cells: pl.Expr) -> pl.Expr:
+        count = pl.when(cells.str.contains(_EPOCHS[self.unit])).then(cells).cast(pl.Float64)
+        scale = 1e6 if self.unit == "seconds" else 1e3
+        return (count * scale).round().cast(pl.Int64).cast(self.dtype)
+
+
+def time_readings(cells: list[str], declared: str | None) -> list[Reading]:
+    """The readings that fit all cells: none, one, or day-first and month-first."""
+    frame = pl.DataFrame({"cell": [c for c in cells if c not in MARKERS]}, {"cell": pl.String})
+    found: list[Reading]
+    if declared is not None:
+        found = [Time((("", declared),))]
+    elif frame.is_empty():
+        found = [Time((_UNMISTAKABLE[0],))]
+    else:
+        plain = _occurring(frame, _UNMISTAKABLE)
+        found = [Time(plain)] if plain else []
+        if _fit(frame, found):
+            return found
+        for first, dates in _ORDERS.items():
+            if ordered := _occurring(frame, dates):
+                found.append(Time(plain + ordered, first))
+        found += map(Epoch, _EPOCHS)
+    return _fit(frame, found)
+
+
+def _fit(frame: pl.DataFrame, readings: list[Reading]) -> list[Reading]:
+    def is_of_one_kind(reading: Reading) -> bool:
+        # A time without a zone cannot be put in order with one that has a zone.
+        spellings = reading.spellings if isinstance(reading, Time) else ()
+        return len({_is_zoned(form) for _, form in spellings}) <= 1
+
+    return [
+        reading
+        for reading in filter(is_of_one_kind, readings)
+        if not frame.select(reading.misfit(pl.col("cell")).any()).item()
+    ]
+
+
+def _occurring(frame: pl.DataFrame, dates: list[Spelling]) -> tuple[Spelling, ...]:
+    """The spellings, with or without a time of day, that some cell needs."""
+    found = []
+    for pattern, date in dates:
+        left = frame.filter(pl.col("cell").str.contains(pattern))
+        for clock in _CLOCKS:
+            if left.is_empty():
+                break
+            spelling = (pattern, date + clock)
+            rest = left.filter(_spelt(pl.col("cell"), spelling).is_null())
+            if len(rest) < len(left):
+                found.append(spelling)
+            left = rest
+    return tuple(found)
+
+
+def _spelt(cells: pl.Expr, spelling: Spelling) -> pl.Expr:
+    pattern, form = spelling
+    zone = "UTC" if _is_zoned(form) else None
+    times = cells.str.to_datetime(form, time_unit="us", time_zone=zone, strict=False)
+    return pl.when(cells.str.contains(pattern)).then(times)
+
+
+def _is_zoned(form: str) -> bool:
+    return form.endswith(("z", "UTC", "%s", "%+"))
