@@ -1,0 +1,123 @@
+"""Intervals for any ratio of sums, from the cells of a cube rather than from rows."""
+
+from dataclasses import dataclass, replace
+from math import ceil, inf
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from fairpipe.statistics.device import Device, choose_device
+from fairpipe.statistics.estimates import Curve, Limits, Rates
+
+RESAMPLES = 1000
+_RESAMPLES_IN_A_TAIL = 20
+_MOST_DRAWS = 4 * 10**7
+_DRAWS_AT_ONCE = 2 * 10**6
+_WORK_A_DRAW = 200
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """A Bayesian bootstrap, with one more row in whichever cell hurts most.
+
+    That row makes the limits Clopper and Pearson's where there are two kinds of cell, and keeps
+    a group that happens to have one outcome only from getting an interval of no width.
+    """
+
+    weights: Tensor
+    """(groups, cells)"""
+    squares: Tensor
+    numerators: Tensor
+    """(cells,): what one row of each cell adds to the numerator."""
+    denominators: Tensor
+    seed: int = 0
+    device: Device = "cpu"
+
+    @property
+    def value(self) -> Tensor:
+        return (self.weights @ self.numerators) / (self.weights @ self.denominators)
+
+    def shown(self, alpha: float) -> Limits:
+        low, high = self._resample(alpha / 2, max(RESAMPLES, ceil(2 / alpha)))
+        undefined = ~self.value.isfinite()
+        return Limits(low.masked_fill(undefined, torch.nan), high.masked_fill(undefined, torch.nan))
+
+    def limits(self, tail: float) -> Limits:
+        affordable = _MOST_DRAWS // max(self.weights.numel(), 1)
+        wanted = ceil(_RESAMPLES_IN_A_TAIL / tail)
+        return self._resample(tail, max(RESAMPLES, min(wanted, affordable)))
+
+    def take(self, groups: Tensor) -> Self:
+        return replace(
+            self, weights=self.weights[..., groups, :], squares=self.squares[..., groups, :]
+        )
+
+    def grown(self, factor: float) -> Self:
+        return replace(self, weights=self.weights * factor, squares=self.squares * factor)
+
+    def _resample(self, tail: float, resamples: int) -> Limits:
+        shape = self.weights.shape[:-1]
+        # This order statistic errs at most `tail` of the time, however few the resamples.
+        rank = int(tail * (resamples + 1))
+        changes_sign = bool((self.denominators < 0).any())
+        if rank == 0 or changes_sign or not self.weights.numel():
+            return Limits(self.weights.new_full(shape, -inf), self.weights.new_full(shape, inf))
+        groups = torch.cat([self.weights, self.squares], -1).flatten(end_dim=-2)
+        distinct, places = torch.unique(groups, dim=0, return_inverse=True)
+        device = choose_device(self.device, distinct.numel() * resamples * _WORK_A_DRAW)
+        generator = torch.Generator(device).manual_seed(self.seed)
+        at_once = max(1, _DRAWS_AT_ONCE // (resamples * len(self.numerators)))
+        ends = [
+            self._ends(batch.to(device), resamples, rank, generator).cpu()
+            for batch in distinct.split(at_once)
+        ]
+        low, high = torch.cat(ends, dim=1)[:, places]
+        return Limits(low.reshape(shape), high.reshape(shape))
+
+    def _ends(
+        self, groups: Tensor, resamples: int, rank: int, generator: torch.Generator
+    ) -> Tensor:
+        weights, squares = groups[:, None].chunk(2, dim=-1)
+        row_weight = (squares / weights).nan_to_num(0)
+        rows = (weights / row_weight).nan_to_num(0).expand(-1, resamples, -1)
+        # The public Gamma distribution takes no generator, and so would need the global one.
+        drawn = torch._standard_gamma(rows.contiguous(), generator) * row_weight
+        extra = torch.empty_like(drawn[..., :1]).exponential_(generator=generator)
+        extra = extra * row_weight.amax(-1, keepdim=True)
+        numerator, denominator = (
+            (drawn @ per_row)[..., None] + extra * per_row
+            for per_row in (self.numerators.to(drawn), self.denominators.to(drawn))
+        )
+        values = numerator / denominator
+        low = values.nan_to_num(-inf, inf, -inf).amin(-1).kthvalue(rank).values
+        high = values.nan_to_num(inf, inf, -inf).amax(-1).kthvalue(resamples + 1 - rank).values
+        return torch.stack([low, high])
+
+
+def ratio_of_sums(
+    weights: Tensor,
+    squares: Tensor,
+    numerators: Tensor,
+    denominators: Tensor,
+    *,
+    seed: int = 0,
+    device: Device = "cpu",
+) -> Rates | Resampled:
+    """A closed form where rows count in just two ways, and the bootstrap otherwise.
+
+    The arguments are `Resampled`'s. They must list every cell that can occur, empty or not.
+    """
+    cells = list(zip(numerators.tolist(), denominators.tolist(), strict=True))
+    kinds = sorted(set(cells) - {(0, 0)})
+    members = weights.new_tensor([[cell == kind for kind in kinds] for cell in cells])
+    weights, squares = weights @ members, squares @ members
+    if len(kinds) == 2 and all(denominator >= 0 for _, denominator in kinds):
+        (first_top, first_bottom), (second_top, second_bottom) = kinds
+        hit, miss = (0, 1) if first_top * second_bottom > second_top * first_bottom else (1, 0)
+        curve = Curve(*kinds[hit], *kinds[miss])
+        return Rates(
+            weights[..., hit], weights[..., miss], squares[..., hit], squares[..., miss], curve
+        )
+    numerators, denominators = weights.new_tensor(kinds).reshape(-1, 2).T
+    return Resampled(weights, squares, numerators, denominators, seed, device)

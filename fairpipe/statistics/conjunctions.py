@@ -1,0 +1,129 @@
+"""Sums over every conjunction of conditions on coded columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+Conjunction: TypeAlias = tuple[tuple[int, int], ...]
+"""Pairs of a feature's position and one of its conditions."""
+
+# A table this small stays in the cache, so counting into it costs the same as into a tiny one.
+_CELLS_IN_CACHE = 2**15
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column as codes from 0. A condition holds for the codes from its start up to its end."""
+
+    codes: Tensor
+    starts: Tensor
+    ends: Tensor
+    width: int
+    """The number of codes."""
+
+    def holds(self, condition: int) -> Tensor:
+        return (self.codes >= self.starts[condition]) & (self.codes < self.ends[condition])
+
+    def take(self, rows: Tensor) -> "Feature":
+        return Feature(self.codes[rows], self.starts, self.ends, self.width)
+
+    def to(self, device: torch.device) -> "Feature":
+        codes, starts, ends = (part.to(device) for part in (self.codes, self.starts, self.ends))
+        return Feature(codes, starts, ends, self.width)
+
+
+def count_conjunctions(conditions: Sequence[int], depth: int) -> int:
+    """How many there are, given each feature's number of conditions."""
+    of_length = [1] + [0] * depth
+    for count in conditions:
+        for length in range(depth, 0, -1):
+            of_length[length] += of_length[length - 1] * count
+    return sum(of_length[1:])
+
+
+class Conjunctions:
+    """All conjunctions of up to `depth` conditions on different features, shortest first."""
+
+    def __init__(self, features: Sequence[Feature], depth: int) -> None:
+        self.features = features
+        self.depth = min(depth, len(features))
+        self.sets = [
+            chosen
+            for length in range(1, self.depth + 1)
+            for chosen in combinations(range(len(features)), length)
+        ]
+        sizes = [prod(len(features[place].starts) for place in chosen) for chosen in self.sets]
+        self.offsets = torch.tensor([0, *sizes]).cumsum(0)
+
+    def __getitem__(self, index: int) -> Conjunction:
+        which = int(torch.searchsorted(self.offsets, index, right=True)) - 1
+        rest, parts = index - int(self.offsets[which]), []
+        for place in reversed(self.sets[which]):
+            rest, condition = divmod(rest, len(self.features[place].starts))
+            parts.append((place, condition))
+        return tuple(reversed(parts))
+
+    def members(self, index: int) -> Tensor:
+        holds = [self.features[place].holds(condition) for place, condition in self[index]]
+        return torch.stack(holds).all(0)
+
+    def sums(
+        self, kinds: Tensor, kind_count: int, values: Sequence[Tensor | None], rows: Tensor | None
+    ) -> Tensor:
+        """(values, kinds, conjunctions): each value summed over the rows of each kind.
+
+        A value of None counts the rows. `rows` picks the rows to use; None is all.
+        """
+        features = self.features
+        if rows is not None:
+            features, kinds = [feature.take(rows) for feature in features], kinds[rows]
+            values = [value if value is None else value[rows] for value in values]
+        found: dict[tuple[int, ...], Tensor] = {}
+        for cover in self._covers(kind_count):
+            cell, shape = kinds.int(), [kind_count]
+            for place in cover:
+                cell = torch.add(features[place].codes, cell, alpha=features[place].width)
+                shape.append(features[place].width)
+            counts = [torch.bincount(cell, value, prod(shape)).double() for value in values]
+            table = torch.stack(counts).reshape(len(values), *shape)
+            for length in range(1, self.depth + 1):
+                for chosen in combinations(cover, length):
+                    if chosen not in found:
+                        found[chosen] = self._by_condition(table, cover, chosen)
+        return torch.cat([found[chosen] for chosen in self.sets], -1)
+
+    def _covers(self, kind_count: int) -> Iterator[tuple[int, ...]]:
+        """Sets of features to count together, such that each of `sets` lies within one.
+
+        One pass over the rows for six narrow features yields twenty three-way tables.
+        """
+        blocks: list[list[int]] = []
+        widest = (_CELLS_IN_CACHE / kind_count) ** (1 / self.depth)
+        width = widest
+        for place, feature in enumerate(self.features):
+            width *= feature.width
+            if width > widest or not blocks:
+                blocks.append([])
+                width = feature.width
+            blocks[-1].append(place)
+        for chosen in combinations(blocks, min(self.depth, len(blocks))):
+            yield tuple(place for block in chosen for place in block)
+
+    def _by_condition(
+        self, table: Tensor, cover: tuple[int, ...], chosen: tuple[int, ...]
+    ) -> Tensor:
+        others = [axis for axis, place in enumerate(cover, 2) if place not in chosen]
+        table = table.sum(others) if others else table
+        for axis, place in enumerate(chosen, 2):
+            feature = self.features[place]
+            running = torch.cat([torch.zeros_like(table.narrow(axis, 0, 1)), table], axis)
+            running = running.cumsum(axis)
+            table = running.index_select(axis, feature.ends) - running.index_select(
+                axis, feature.starts
+            )
+        return table.flatten(2)

@@ -1,0 +1,214 @@
+"""The search for subgroups whose statistic differs from that of the other rows.
+
+Every subgroup gets limits for its gap, at an error rate divided among all of them. That holds
+the chance of any false finding whatever the true gaps are, which permuting the rows would not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from fairpipe.statistics.conjunctions import Conjunction, Conjunctions, Feature
+from fairpipe.statistics.estimates import Curve, Means, Rates, critical_z
+from fairpipe.statistics.pairwise import End, least_difference
+
+POWER = 0.8
+_MOST_FINDINGS = 10
+_MOST_CANDIDATES = 50_000
+_AT_ONCE = 500_000
+# A finding is no near copy if half its rows are new, and the new ones differ at this level.
+_NEW_SHARE, _NEW_TAIL = 0.5, 0.001
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What each row adds to the statistic: a hit or a miss (Boolean), or a number to average."""
+
+    values: Tensor
+    weights: Tensor | None = None
+    weights_are_counts: bool = False
+    curve: Curve = field(default_factory=Curve)
+
+    def sums(self, conjunctions: Conjunctions, rows: Tensor | None) -> Tensor:
+        """(sums, kinds, conjunctions + 1). The first sum is the count; the last place, all rows."""
+        is_rate = self.values.dtype == torch.bool
+        kinds = self.values.int() if is_rate else torch.zeros_like(self.values, dtype=torch.int32)
+        weights: list[Tensor | None] = [self.weights]
+        if self._is_sampled and self.weights is not None:
+            weights.append(self.weights**2)
+        parts: list[Tensor | None] = [None] if self._is_sampled else []
+        for weight in weights:
+            parts.append(weight)
+            if not is_rate:
+                parts += [
+                    self.values**power * (1 if weight is None else weight) for power in (1, 2)
+                ]
+        kind_count, picked = 1 + is_rate, slice(None) if rows is None else rows
+        totals = [
+            torch.bincount(kinds[picked], part if part is None else part[picked], kind_count)
+            for part in parts
+        ]
+        total = torch.stack([sums.double() for sums in totals])[..., None]
+        return torch.cat([conjunctions.sums(kinds, kind_count, parts, rows), total], -1).cpu()
+
+    def estimates(self, sums: Tensor) -> Rates | Means:
+        first, second = sums[1:].chunk(2) if self._is_sampled else (sums, sums)
+        if self.values.dtype != torch.bool:
+            return Means.from_sums(*first[:, 0], *second[:, 0])
+        # Differences of float sums leave crumbs where there is no row.
+        (misses, hits), (miss_squares, hit_squares) = (
+            part[0].clamp(min=0) * (sums[0] > 0) for part in (first, second)
+        )
+        return Rates(hits, misses, hit_squares, miss_squares, self.curve)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self.weights is not None and not self.weights_are_counts
+
+
+@dataclass(frozen=True)
+class Finding:
+    conjunction: Conjunction
+    count: float
+    value: float
+    others_count: float
+    others_value: float
+    shown_gap: float
+    """The gap is at least this large."""
+
+
+@dataclass(frozen=True)
+class Search:
+    tried: int
+    """Subgroups that are large enough and leave enough other rows."""
+    shown: int
+    """Those shown to differ, near copies included. Counting stops at 50,000."""
+    findings: list[Finding]
+    """Strongest first, without near copies."""
+    count: float
+    median_count: float
+    overall: Rates | Means
+    tail: float
+    max_gap: float
+
+    def detectable_gap(self, count: float) -> float | None:
+        """The least gap in a subgroup of this size that would be found four times in five.
+
+        A rate is moved towards one half, where that is hardest. None if no gap would be found.
+        """
+        share = count / self.count
+        others = self.overall.grown(1 - share)
+        inside: Rates | Means = self.overall.grown(share)
+        slack = critical_z(1 - POWER)
+        if isinstance(inside, Means):
+            spare = slack * (inside.variance / (1 - share)).sqrt()
+            gap = float(self.max_gap - _shown_gap(inside, others, self.tail) + spare)
+            return gap if gap < torch.inf else None
+        base, size = float(inside.share), inside.cautious_size
+        seen = torch.linspace(base, float(base < 0.5), 400, dtype=torch.float64)
+        seen_rates = replace(Rates.counted(seen * size, (1 - seen) * size), curve=inside.curve)
+        enough = (_shown_gap(seen_rates, others, self.tail) > self.max_gap).nonzero()[:, 0]
+        if not len(enough):
+            return None
+        needed = seen[enough[0]]
+        spare = slack * (needed * (1 - needed) / size / (1 - share)).sqrt()
+        true = (needed + (spare if base < 0.5 else -spare)).clamp(0, 1)
+        gap = float((inside.curve(true) - inside.value).abs())
+        return gap if gap < torch.inf else None
+
+
+def search_subgroups(
+    features: Sequence[Feature],
+    outcomes: Outcomes,
+    *,
+    depth: int,
+    max_gap: float,
+    alpha: float,
+    min_count: float = 1,
+) -> Search:
+    """Find subgroups that differ by more than `max_gap`; any is false with chance ≤ `alpha`."""
+    conjunctions = Conjunctions(features, depth)
+    sums = outcomes.sums(conjunctions, None)
+    counts = sums[0].sum(0)
+    total = float(counts[-1])
+    tried = ((counts >= min_count) & (total - counts >= min_count)).nonzero()[:, 0]
+    tail = alpha / (2 * max(len(tried), 1))
+
+    # The display intervals are narrower and far cheaper, so they can sift for the exact ones.
+    rough = torch.cat(
+        [
+            _shown_gap(*_sides(outcomes, sums, some), tail, rough=True)
+            for some in torch.split(tried, _AT_ONCE)
+        ]
+    )
+    candidates = tried[_ranked_above(rough, max_gap)[:_MOST_CANDIDATES]].sort().values
+    gaps = _shown_gap(*_sides(outcomes, sums, candidates), tail)
+    order = _ranked_above(gaps, max_gap)
+    shown, gaps = candidates[order], gaps[order]
+
+    findings = []
+    for place in _distinct(conjunctions, outcomes, sums, shown, max_gap):
+        index = int(shown[place])
+        inside, outside = _sides(outcomes, sums, shown[[place]])
+        count = float(counts[index])
+        figures = count, float(inside.value), total - count, float(outside.value)
+        findings.append(Finding(conjunctions[index], *figures, float(gaps[place])))
+    median = float(counts[tried].median())
+    overall = outcomes.estimates(sums[..., -1:])
+    return Search(len(tried), len(shown), findings, total, median, overall, tail, max_gap)
+
+
+def _distinct(
+    conjunctions: Conjunctions, outcomes: Outcomes, sums: Tensor, shown: Tensor, max_gap: float
+) -> list[int]:
+    """The places in `shown` of the subgroups that still differ without the stronger ones' rows."""
+    kept: list[int] = []
+    places = torch.arange(len(shown))
+    counts, is_above = sums[0].sum(0)[shown], _is_above(outcomes, sums, shown)
+    is_left = torch.ones_like(outcomes.values, dtype=torch.bool)
+    while len(places):
+        kept.append(int(places[0]))
+        places = places[1:]
+        if len(kept) == _MOST_FINDINGS or not len(places):
+            break
+        taken = conjunctions.members(int(shown[kept[-1]])) & is_left
+        is_left &= ~taken
+        sums = sums - outcomes.sums(conjunctions, taken.nonzero()[:, 0])
+        places = places[sums[0].sum(0)[shown[places]] >= _NEW_SHARE * counts[places]]
+        gaps = _shown_gap(*_sides(outcomes, sums, shown[places]), _NEW_TAIL, rough=True)
+        same_way = _is_above(outcomes, sums, shown[places]) == is_above[places]
+        places = places[(gaps > max_gap) & same_way]
+    return kept
+
+
+def _sides(
+    outcomes: Outcomes, sums: Tensor, subgroups: Tensor
+) -> tuple[Rates | Means, Rates | Means]:
+    inside = sums[..., subgroups]
+    return outcomes.estimates(inside), outcomes.estimates(sums[..., -1:] - inside)
+
+
+def _is_above(outcomes: Outcomes, sums: Tensor, subgroups: Tensor) -> Tensor:
+    inside, outside = _sides(outcomes, sums, subgroups)
+    return inside.value > outside.value
+
+
+def _shown_gap(
+    inside: Rates | Means, outside: Rates | Means, tail: float, *, rough: bool = False
+) -> Tensor:
+    ends = []
+    for side in (inside, outside):
+        value, (low, high) = side.value, side.shown(2 * tail) if rough else side.limits(tail)
+        ends.append((End(value, value - low), End(value, high - value)))
+    (inside_low, inside_high), (outside_low, outside_high) = ends
+    return torch.maximum(
+        least_difference(inside_low, outside_high), least_difference(outside_low, inside_high)
+    )
+
+
+def _ranked_above(gaps: Tensor, max_gap: float) -> Tensor:
+    """Largest first; of equal ones the earlier, which has the fewer conditions."""
+    above = (gaps > max_gap).nonzero()[:, 0]
+    return above[gaps[above].round(decimals=10).argsort(descending=True, stable=True)]
