@@ -100,5 +100,5 @@ def group_sums(values: Tensor, sens: Tensor | None) -> Tensor:
     if sens.dtype == values.dtype:
         return values[:, 0] @ sens
     step = max(1, _ELEMENTS_AT_ONCE // max(1, sens.shape[1]))
-    blocks = zip(values[:, 0].split(step), sens.split(step), strict=True)
+    blocks = zip(torch.split(values[:, 0], step), torch.split(sens, step), strict=True)
     return reduce(torch.add, (part @ widened(block) for part, block in blocks))
