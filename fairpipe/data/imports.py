@@ -3,6 +3,7 @@
 import importlib
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -13,7 +14,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from fairpipe.errors import ConfigError
+from fairpipe.errors import ConfigError, FairpipeError, InputError
 from fairpipe.wording import did_you_mean
 
 _lock = threading.RLock()
@@ -46,7 +47,7 @@ def load_object(reference: str, folder: Path) -> Any:
         except (Exception, SystemExit) as error:
             raise ConfigError(
                 f"cannot import {module_name!r} from {folder} or the installed packages: "
-                f"{described(error)}"
+                f"{_described(error)}"
             ) from error
     try:
         return reduce(getattr, name.split("."), module)
@@ -55,9 +56,25 @@ def load_object(reference: str, folder: Path) -> Any:
         raise ConfigError(f"module {module_name!r} has no {name!r}{hint}") from None
 
 
-def described(error: BaseException) -> str:
-    """An error from the user's code, in a line."""
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """Report a fault in code that the config named, with its place instead of a traceback."""
+    try:
+        yield
+    except FairpipeError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what} raised {_described(error)}") from error
+
+
+def _described(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") in _beside_config
+    ]
+    return text + "".join(places[-1:])
 
 
 @contextmanager

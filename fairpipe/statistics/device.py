@@ -24,3 +24,8 @@ def choose_device(requested: Device, work: int) -> torch.device:
     is_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
     is_large = work >= (_WORTH_COPYING if is_started else _WORTH_STARTING_CUDA)
     return torch.device("cuda" if is_large and torch.cuda.is_available() else "cpu")
+
+
+def rows_at_once(device: torch.device) -> int:
+    """How many rows to pass through a network: on a CPU, few enough to stay in its cache."""
+    return 2**12 if device.type == "cpu" else 2**17

@@ -1,18 +1,104 @@
 """The entries of a config's `models`."""
 
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fairpipe.data.imports import Reference
+from fairpipe.data.spelling import Key, Keys, SomeNames, renamed
 from fairpipe.schema import Section
+
+Output = Literal["logits", "probabilities", "scores", "decisions"]
+Coefficients = Annotated[dict[str, float | dict[Key, float]], Field(min_length=1)]
+
+_SYNONYMS = {
+    "weights": "coefficients",
+    "bias": "intercept",
+    "python": "load",
+    "features": "inputs",
+    "columns": "inputs",
+}
+_ONLY_WITH = {
+    "intercept": "coefficients",
+    "link": "coefficients",
+    "inputs": "load",
+    "output": "load",
+    "classes": "load",
+    "accepts_missing": "load",
+}
+
+
+class LinearForm(Section):
+    """One class's score in a multiclass linear model."""
+
+    coefficients: Coefficients
+    """For each column a number, or a number for each of its values."""
+    intercept: float = 0.0
 
 
 class AnyModel(Section):
-    """A linear model by its coefficients."""
+    """A model: linear by `coefficients` or `per_class`, or any other by `load`."""
 
-    coefficients: dict[str, float]
+    coefficients: Coefficients | None = None
+    """For each column a number, or a number for each of its values."""
     intercept: float = 0.0
+    link: Literal["logistic", "identity"] | None = None
+    """From the sum to the score; by default logistic in a binary audit, else identity."""
+    per_class: Annotated[dict[Key, LinearForm], Field(min_length=2)] | None = None
+    """A linear score for each class; the highest wins."""
+    load: Reference | None = None
+    """`module:function`, which returns a torch module or a scikit-learn style estimator."""
+    inputs: SomeNames | None = None
+    """The columns that the loaded model takes, in its order."""
+    output: Output | None = None
+    """What the loaded model gives. Logits become probabilities; scores stay as they are."""
+    classes: Keys | None = None
+    """The class of each output. By default an estimator's `classes_`, else 0, 1, 2 and so on."""
+    accepts_missing: bool = False
+    """Pass rows with missing inputs to the loaded model, instead of leaving them unscored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _under_main_names(cls, options: Any) -> Any:
+        return renamed({"load": options} if isinstance(options, str) else options, _SYNONYMS)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.coefficients, self.per_class, self.load)) != 1:
+            raise ValueError("give exactly one of coefficients, per_class and load")
+        for option, kind in _ONLY_WITH.items():
+            if getattr(self, option) and getattr(self, kind) is None:
+                raise ValueError(f"{option} goes only with {kind}")
+        if self.load and not self.inputs:
+            raise ValueError("load needs inputs: the columns that the model takes, in its order")
+        if mixed := self.numbers & self.categories.keys():
+            raise ValueError(f"column {min(mixed)!r} has both a number and numbers by value")
+        return self
+
+    @property
+    def forms(self) -> list[LinearForm]:
+        """One for each output of a linear model; none for a loaded one."""
+        if self.coefficients is not None:
+            return [LinearForm(coefficients=self.coefficients, intercept=self.intercept)]
+        return list((self.per_class or {}).values())
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(self.coefficients)
+        names = (name for form in self.forms for name in form.coefficients)
+        return self.inputs or tuple(dict.fromkeys(names))
 
     @property
     def numbers(self) -> frozenset[str]:
-        return frozenset(self.coefficients)
+        """The inputs that are known to be numbers before the model is loaded."""
+        terms = (term for form in self.forms for term in form.coefficients.items())
+        return frozenset(name for name, factor in terms if not isinstance(factor, dict))
+
+    @property
+    def categories(self) -> dict[str, set[str]]:
+        """The inputs of a linear model that have a coefficient for each value, and those values."""
+        values: dict[str, set[str]] = {}
+        for form in self.forms:
+            for name, factor in form.coefficients.items():
+                if isinstance(factor, dict):
+                    values.setdefault(name, set()).update(factor)
+        return values

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from fairpipe.data.models import AnyModel
-from fairpipe.data.world import World
+from fairpipe.data.world import Attacked, World
 from fairpipe.schema import Section
 
 
@@ -26,11 +26,19 @@ class Step(Section):
     keyword: ClassVar[str]
     short_forms: ClassVar[tuple[dict[str, Any], ...]] = ()
     """The JSON Schema of each spelling that `spelt_out` accepts besides the options in full."""
+    synonyms: ClassVar[dict[str, str]] = {}
+    """Other names that its options go by."""
 
     @classmethod
     def spelt_out(cls, value: Any) -> Any:
         """The options in full, given what stands after the keyword."""
         return value
+
+    @classmethod
+    def names_options(cls, value: Any) -> bool:
+        """Whether the value is a mapping of options, and not one of columns."""
+        options = cls.model_fields.keys() | cls.synonyms.keys()
+        return isinstance(value, dict) and not options.isdisjoint(value)
 
     @abstractmethod
     def apply(self, world: World, context: StepContext) -> World: ...
@@ -61,7 +69,7 @@ class Step(Section):
         return frozenset()
 
     @property
-    def changes(self) -> frozenset[str]:
+    def writes(self) -> frozenset[str]:
         """The columns whose values it sets, new or not."""
         return self.creates
 
@@ -82,3 +90,21 @@ class Step(Section):
     def scores_with(self) -> str | None:
         """The name of the model that it runs."""
         return None
+
+    @property
+    def is_opaque(self) -> bool:
+        """It may create, change or score anything."""
+        return False
+
+    @property
+    def perturbs(self) -> bool:
+        """Its purpose is to test whether decisions hold."""
+        return False
+
+    def attack_after(self, world: World) -> Attacked | None:
+        """What is still true of the world's attack once this step has made `world`."""
+        return None
+
+
+def noted(world: World, note: str) -> World:
+    return replace(world, notes=(*world.notes, note))

@@ -6,12 +6,30 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from fairpipe.data.spelling import renamed
+from fairpipe.data.steps.attack import Attack
 from fairpipe.data.steps.base import Step
-from fairpipe.data.steps.decisions import Threshold
-from fairpipe.data.steps.selection import Filter
+from fairpipe.data.steps.custom import Python
+from fairpipe.data.steps.derive import Derive
+from fairpipe.data.steps.missing import DropMissing, FillMissing
+from fairpipe.data.steps.noise import Noise
+from fairpipe.data.steps.predict import Predict
+from fairpipe.data.steps.recoding import Bin, Recode, Swap
+from fairpipe.data.steps.reweigh import Reweigh
+from fairpipe.data.steps.sampling import Balance, Sample
+from fairpipe.data.steps.selection import Deduplicate, Filter
+from fairpipe.data.steps.threshold import Threshold
+from fairpipe.data.steps.use import Use
 from fairpipe.wording import did_you_mean
 
-STEPS: dict[str, type[Step]] = {step.keyword: step for step in (Filter, Threshold)}
+STEPS: dict[str, type[Step]] = {
+    step.keyword: step
+    for step in (
+        *(Filter, DropMissing, Deduplicate, Sample, Balance, Reweigh),
+        *(FillMissing, Recode, Bin, Derive, Threshold, Use),
+        *(Noise, Swap, Predict, Attack, Python),
+    )
+}
 
 
 def _read(item: Any) -> Step:
@@ -31,7 +49,7 @@ def _read(item: Any) -> Step:
         hint = did_you_mean(str(keyword), STEPS) or f"; the steps are: {', '.join(STEPS)}"
         raise ValueError(f"unknown step {keyword!r}{hint}")
     step = STEPS[keyword]
-    options = {} if value is None else step.spelt_out(value)
+    options = {} if value is None else renamed(step.spelt_out(value), step.synonyms)
     try:
         return step.model_validate(options)
     except ValidationError as error:
@@ -45,6 +63,8 @@ def _located(detail: Any, step: type[Step]) -> Any:
         known = list(step.model_fields)
         hint = did_you_mean(str(place[0]), known) or f"; the options are: {', '.join(known)}"
         problem = ValueError(f"unknown option {place[0]!r}{hint}")
+        if place[0] in step.synonyms:
+            problem = ValueError(f"{place[0]!r} repeats the option {step.synonyms[place[0]]!r}")
         detail, place = {**detail, "type": "value_error", "ctx": {"error": problem}}, ()
     return {**detail, "loc": (step.keyword, *place)}
 

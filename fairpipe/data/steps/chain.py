@@ -1,31 +1,70 @@
 """A list of steps: running it, and what can be told of it beforehand."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import polars as pl
+
 from fairpipe.data.models import AnyModel
-from fairpipe.data.steps.base import Step, StepContext
+from fairpipe.data.steps.base import Step, StepContext, noted
+from fairpipe.data.steps.randomness import derived_seed
 from fairpipe.data.world import Roles, World
+from fairpipe.errors import ConfigError, InputError, list_problems
 from fairpipe.wording import did_you_mean, some
 
 
 def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> World:
+    """The world after a whole transformation. Errors name the step."""
+    roles = world.roles
     for position, step in enumerate(steps, start=1):
-        digest = hashlib.blake2b(f"{context.seed} {position}".encode(), digest_size=7).digest()
-        world = step.apply(world, replace(context, seed=int.from_bytes(digest)))
+        try:
+            world = _apply(world, step, replace(context, seed=derived_seed(context.seed, position)))
+        except (InputError, pl.exceptions.PolarsError) as error:
+            kind = ConfigError if isinstance(error, ConfigError) else InputError
+            # Polars appends its query plan, after a blank line.
+            message = str(error).partition("\n\n")[0]
+            raise kind(f"{_name(position, step)}: {message}") from error
+    after = world.roles
+    lacks_rule = after.task == "binary" and after.prediction is None and after.threshold is None
+    if lacks_rule and any(step.decides for step in steps):
+        raise ConfigError(
+            "the steps end with new scores but no threshold that suits them; "
+            "add a last step such as 'threshold: 0.5'"
+        )
+    is_idle = not can_change_decisions(steps, roles)
+    for step in steps:
+        if is_idle and step.perturbs and step.writes.isdisjoint({roles.label, roles.score}):
+            columns = some(sorted(step.writes))
+            world = noted(world, f"{step.keyword} of {columns} changes no decision without predict")
     return world
 
 
-def problems_in(steps: Sequence[Step], models: Mapping[str, AnyModel]) -> list[str]:
-    """The mistakes that show without data."""
+def problems_in(
+    steps: Sequence[Step], models: Mapping[str, AnyModel], *, is_preparation: bool = False
+) -> list[str]:
+    """The mistakes that show without data.
+
+    Preparation may tidy a model's inputs for later, as long as it has not run the model itself.
+    """
     problems = []
+    stale: dict[int, str] = {}
+    is_scored = not is_preparation
     for position, step in enumerate(steps, start=1):
-        name = step.scores_with
-        if name is not None and name not in models:
-            hint = did_you_mean(name, models) or f"; the models are: {some(list(models)) or 'none'}"
-            problems.append(f"step {position} ({step.keyword}): unknown model {name!r}{hint}")
-    return problems
+        model = step.scores_with
+        if model is not None and model not in models:
+            hint = did_you_mean(model, models) or f"; the models are: {some([*models]) or 'none'}"
+            problems.append(f"{_name(position, step)}: unknown model {model!r}{hint}")
+        if model is not None or step.is_opaque:
+            stale.clear()
+            is_scored = is_scored or model is not None
+        elif is_scored:
+            for name, entry in models.items():
+                if changed := sorted(step.writes.intersection(entry.columns)):
+                    stale[position] = (
+                        f"{_name(position, step)} changes {some(changed)}, which model {name!r} "
+                        f"reads, so the scores would be stale; add 'predict: {name}' after it"
+                    )
+    return problems + list(stale.values())
 
 
 def columns_read(steps: Sequence[Step], models: Mapping[str, AnyModel]) -> frozenset[str]:
@@ -33,7 +72,8 @@ def columns_read(steps: Sequence[Step], models: Mapping[str, AnyModel]) -> froze
     needed: frozenset[str] = frozenset()
     for step in reversed(steps):
         model = models.get(step.scores_with or "")
-        needed = (needed - step.creates).union(step.reads, model.columns if model else ())
+        later = frozenset() if step.is_opaque else needed - step.creates
+        needed = later.union(step.reads, model.columns if model else ())
     return needed
 
 
@@ -42,10 +82,32 @@ def numbers_read(steps: Sequence[Step], models: Mapping[str, AnyModel]) -> froze
     needed: frozenset[str] = frozenset()
     for step in reversed(steps):
         model = models.get(step.scores_with or "")
-        needed = (needed - step.creates).union(step.numbers, model.numbers if model else ())
+        later = frozenset() if step.is_opaque else needed - step.writes
+        needed = later.union(step.numbers, model.numbers if model else ())
     return needed
 
 
 def can_change_decisions(steps: Sequence[Step], roles: Roles) -> bool:
     source = roles.prediction or roles.score
-    return any(step.decides or source in step.changes for step in steps)
+    return any(step.decides or source in step.writes for step in steps)
+
+
+def _apply(world: World, step: Step, context: StepContext) -> World:
+    model = context.models.get(step.scores_with or "")
+    problems = []
+    for name in sorted(step.reads.union(model.columns if model else ())):
+        try:
+            world.dtype(name)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        many = len(problems) > 1
+        raise InputError(list_problems("columns are absent", problems) if many else problems[0])
+    result = step.apply(world, context)
+    result = replace(result, attacked=step.attack_after(result))
+    result.schema  # noqa: B018  (a mistake of types shows now, with the step's name)
+    return result
+
+
+def _name(position: int, step: Step) -> str:
+    return f"step {position} ({step.keyword})"

@@ -1,15 +1,17 @@
 """Steps that leave rows out by a rule."""
 
-from typing import Any
+from typing import Any, ClassVar, Literal
 
+import polars as pl
 from pydantic import field_validator
 
 from fairpipe.data.rows import numeric_columns, row_expression
+from fairpipe.data.spelling import NAMES_SCHEMA, Names
 from fairpipe.data.steps.base import Step, StepContext
-from fairpipe.data.world import World
+from fairpipe.data.world import HIDDEN, World, named
 from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse_row
-from fairpipe.statel.syntax import columns_in
+from fairpipe.statel.syntax import Row, columns_in
 
 
 class Filter(Step):
@@ -37,16 +39,74 @@ class Filter(Step):
         return text
 
     @property
+    def row(self) -> Row:
+        return parse_row(self.where)
+
+    @property
     def keeps_rows(self) -> bool:
         return False
 
     @property
     def reads(self) -> frozenset[str]:
-        return frozenset(columns_in(parse_row(self.where)))
+        return frozenset(columns_in(self.row))
 
     @property
     def numbers(self) -> frozenset[str]:
-        return frozenset(numeric_columns(parse_row(self.where)))
+        return frozenset(numeric_columns(self.row))
 
     def apply(self, world: World, context: StepContext) -> World:
-        return world.with_frame(world.frame.filter(row_expression(parse_row(self.where), world)))
+        return world.with_frame(world.frame.filter(row_expression(self.row, world)))
+
+
+class Deduplicate(Step):
+    """Keep one row of each set of equal rows."""
+
+    keyword = "deduplicate"
+    short_forms = ({"type": "null"}, NAMES_SCHEMA)
+    synonyms: ClassVar = {"column": "by", "columns": "by", "key": "by", "subset": "by"}
+
+    by: Names = ()
+    """The columns that identify a case; by default all. A row that lacks one of them stays."""
+    keep: Literal["first", "last"] = "first"
+    order_by: Names = ()
+    """What first and last refer to; by default the order of the rows."""
+
+    @classmethod
+    def spelt_out(cls, value: Any) -> Any:
+        return {} if value is True else value if isinstance(value, dict) else {"by": value}
+
+    @property
+    def row_wise(self) -> bool:
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return False
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.by + self.order_by)
+
+    @property
+    def reads_everything(self) -> bool:
+        return not self.by
+
+    def apply(self, world: World, context: StepContext) -> World:
+        frame, roles = world.frame, world.roles
+        if roles.weight is not None and roles.weights == "counts":
+            # The cases within a row are duplicates of each other, unless they lack a key.
+            count = named(roles.weight)
+            one = pl.when(self._lacks_key(world)).then(count).otherwise(1)
+            frame = frame.filter(world.number(roles.weight) > 0).with_columns(
+                one.alias(roles.weight)
+            )
+        if self.order_by:
+            order = [*map(world.column, self.order_by)]
+            frame = frame.sort(order, nulls_last=self.keep == "first", maintain_order=True)
+        names = self.by or [name for name in world.schema if not name.startswith(HIDDEN)]
+        key = pl.struct(map(world.column, names))
+        is_kept = key.is_first_distinct() if self.keep == "first" else key.is_last_distinct()
+        return world.with_frame(frame.filter(is_kept | self._lacks_key(world)))
+
+    def _lacks_key(self, world: World) -> pl.Expr:
+        return pl.any_horizontal(False, *(world.column(name).is_null() for name in self.by))

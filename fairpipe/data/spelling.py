@@ -1,0 +1,65 @@
+"""Types for config values that people write in more than one way."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from fairpipe.data.keys import key_of
+
+Value = bool | int | float | str
+
+NAMES_SCHEMA = {"type": ["string", "array"], "items": {"type": "string"}}
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def renamed(options: Any, synonyms: Mapping[str, str]) -> Any:
+    """The options under their main names. One given twice keeps its synonym, and is refused."""
+    if not isinstance(options, dict):
+        return options
+    result: dict[Any, Any] = {}
+    for name, value in options.items():
+        main = synonyms.get(name, name)
+        result[name if main in options or main in result else main] = value
+    return result
+
+
+def _as_key(value: Any) -> Any:
+    if isinstance(value, date):
+        return str(value)
+    is_finite = isinstance(value, int | float) and abs(value) < float("inf")
+    return key_of(value) if is_finite else value
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise ValueError(f"{name!r} is there twice")
+    return names
+
+
+def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = bounds
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"the lower bound {low:g} is above the upper bound {high:g}")
+    return bounds
+
+
+Key = Annotated[
+    str, BeforeValidator(_as_key), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+"""A value of a column, by its key."""
+Keys = Annotated[tuple[Key, ...], AfterValidator(_distinct)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(listed),
+    AfterValidator(_distinct),
+    WithJsonSchema(NAMES_SCHEMA),
+]
+"""A column, or a list of them."""
+SomeNames = Annotated[Names, Field(min_length=1), WithJsonSchema(NAMES_SCHEMA)]
+Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]

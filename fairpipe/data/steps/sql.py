@@ -1,0 +1,126 @@
+"""What the text of a SQL expression names, and whether it is only an expression."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<text>(?<![\w&])'(?:[^']|'')*')
+      | (?P<quoted>(?<![\w&])(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`))
+      | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w))
+      | (?P<word>[^\W\d]\w*)
+      | (?P<sign>::|(?!--|/\*)[-+*/%<>=!|&^~(),\[\]])
+    )""",
+    re.VERBOSE,
+)
+_KEYWORDS = _words("""
+    all and any asc between both by case desc distinct div else end escape false following for
+    from ilike in is leading like not null nulls or order over partition preceding regexp rlike
+    then trailing true unbounded when xor
+""")
+_PHRASES = frozenset(
+    [
+        *("current row", "rows between", "range between", "rows unbounded", "similar to"),
+        *("nulls first", "nulls last", "double precision", "at time", "time zone"),
+    ]
+)
+_QUERY_WORDS = frozenset(["select", "table", "with", "values", "join", "lateral"])
+_RESHAPING = frozenset(["unnest", "explode", "columns"])
+_UNREPEATABLE = re.compile(r"random|rand|now|uuid|current_(date|time|timestamp)|localtime(stamp)?")
+_TAKES_FROM = frozenset(["extract", "substring", "substr", "trim", "overlay"])
+_CAN_FAIL = frozenset(["cast", "date", "time", "timestamp", "strptime", "regexp_like"])
+# A function that is not listed counts as needing all rows, which costs time but is never wrong.
+_ROW_WISE = _words("""
+    abs cbrt ceil ceiling char_length coalesce concat concat_ws cos date_part ends_with exp
+    extract floor greatest if ifnull initcap least left length ln log log10 log1p log2 lower
+    ltrim mod nullif pi pow power replace right round rtrim sign sin split_part sqrt starts_with
+    strftime strpos substr substring tan trim trunc try_cast upper cast
+""")
+
+
+@dataclass(frozen=True)
+class Survey:
+    columns: frozenset[str]
+    is_row_wise: bool
+    can_fail: bool
+    """Some value may make it fail, as text can in a cast."""
+
+
+def survey(sql: str) -> Survey:
+    """Raises ValueError for anything but a repeatable expression over the table's own columns.
+
+    Polars offers no parse without the columns' types, and its queries can open files.
+    """
+    tokens = _tokens(sql)
+    words = ["", *(text.lower() if kind in ("word", "sign") else "" for kind, text in tokens), ""]
+    columns, functions = set(), set()
+    enclosing: list[str] = []
+    for index, (kind, text) in enumerate(tokens):
+        before, word, after = words[index : index + 3]
+        if word == "(":
+            enclosing.append(before)
+        elif word == ")" and not enclosing:
+            raise ValueError("a ')' closes nothing")
+        elif word == ")":
+            enclosing.pop()
+        elif kind == "quoted":
+            if after == "(":
+                raise ValueError(f"write the function {text} without quotes")
+            columns.add(text[1:-1].replace(text[0] * 2, text[0]))
+        elif kind == "word":
+            _refuse_forbidden(before, word, after, enclosing)
+            names_type = before in ("as", "::") or word == "as"
+            names_literal = index + 1 < len(tokens) and tokens[index + 1][0] == "text"
+            names_part = (before, enclosing[-1:]) == ("(", ["extract"])
+            if word in _KEYWORDS or names_type or names_literal or names_part:
+                continue
+            if after == "(":
+                functions.add(word)
+            elif _PHRASES.isdisjoint([f"{before} {word}", f"{word} {after}"]):
+                columns.add(text)
+    _refuse_bad_syntax(sql)
+    is_row_wise = "over" not in words and functions <= _ROW_WISE
+    return Survey(frozenset(columns), is_row_wise, "::" in words or bool(functions & _CAN_FAIL))
+
+
+def _tokens(sql: str) -> list[tuple[str, str]]:
+    tokens, position, sql = [], 0, sql.rstrip()
+    while position < len(sql):
+        if (match := _TOKEN.match(sql, position)) is None:
+            raise ValueError(f"cannot read the expression from {sql[position:].strip()[:20]!r} on")
+        assert match.lastgroup is not None
+        tokens.append((match.lastgroup, match[match.lastgroup]))
+        position = match.end()
+    return tokens
+
+
+def _refuse_forbidden(before: str, word: str, after: str, enclosing: list[str]) -> None:
+    follows_operand = before != "(" and not _TAKES_FROM.isdisjoint(enclosing[-1:])
+    starts_query = word == "from" and before != "distinct" and not follows_operand
+    if starts_query or word in _QUERY_WORDS or (after == "(" and word.startswith("read_")):
+        raise ValueError(
+            f"{word.upper()} belongs to a query, and only an expression over the columns is "
+            "allowed; put a column of that name in double quotes"
+        )
+    if word == "as" and not enclosing:
+        raise ValueError("leave out AS; the new column's name goes before the expression")
+    if after == "(" and word in _RESHAPING:
+        raise ValueError(f"{word.upper()} does not give one value for each row")
+    if _UNREPEATABLE.fullmatch(word) and (after == "(" or word.startswith(("current", "local"))):
+        raise ValueError(f"{word.upper()} differs each time, so the audit could not be repeated")
+
+
+def _refuse_bad_syntax(sql: str) -> None:
+    try:
+        pl.sql_expr(sql)
+    except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
+        raise ValueError(str(error).partition("\n\n")[0]) from None
+    except pl.exceptions.PolarsError:
+        pass  # it parsed, and wants to know the columns

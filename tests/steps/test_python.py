@@ -1,0 +1,94 @@
+import os
+import sys
+
+import pytest
+
+from fairpipe.data.imports import load_object
+from fairpipe.data.world import HIDDEN
+from fairpipe.errors import ConfigError, InputError
+from tests.support.steps import rows, run
+
+MODULE = """
+import random
+import polars as pl
+
+def add(table, amount): return table.with_columns(pl.col("x") + amount)
+def by_pandas(table): return table.to_pandas().assign(x=7)
+def seeded(table, seed): return table.with_columns(x=seed)
+def unseeded(table):
+    return table.with_columns(pl.col("x").map_elements(lambda _: random.random(), pl.Float64))
+def broken(table): return 1 / 0
+def leaves(table): raise SystemExit(0)
+def nothing(table): pass
+def narrow(table): return table.select("x")
+def shorter(table): return table.head(1)
+def late(table): return table.with_columns(pl.lit("a").cast(pl.Int64))
+"""
+
+
+@pytest.fixture
+def after(tmp_path):
+    (tmp_path / "mine.py").write_text(MODULE)
+    table = {"x": [1, 2], HIDDEN + "row": [0, 1]}
+
+    def apply(name, audit_seed=0, **options):
+        step = {"python": {"function": f"mine:{name}", **options}}
+        return run(table, [step], folder=tmp_path, seed=audit_seed, prediction="x")
+
+    return apply
+
+
+def test_a_function_gets_the_rows_and_its_options(after):
+    assert rows(after("add", options={"amount": 5})) == {"x": [6, 7]}
+    assert rows(after("by_pandas")) == {"x": [7, 7]}
+    assert rows(after("seeded")) == rows(after("seeded")) != rows(after("seeded", audit_seed=1))
+
+
+def test_a_random_function_gives_the_same_rows_on_every_read(after):
+    world = after("unseeded", lazy=True)
+    assert rows(world) == rows(world)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "mention"),
+    [
+        ("broken", {}, r"raised ZeroDivisionError: division by zero \(mine.py, line 10\)"),
+        ("leaves", {}, "raised SystemExit"),
+        ("nothing", {}, "must return a table"),
+        ("narrow", {}, f"lacks {HIDDEN}row"),
+        ("shorter", {"same_rows": True}, "changed the number of rows"),
+        ("late", {"lazy": True}, "raised InvalidOperationError"),
+        ("brokn", {}, "did you mean 'broken'"),
+    ],
+)
+def test_a_fault_in_the_function_names_the_step(after, name, options, mention):
+    with pytest.raises(InputError, match=r"step 1 \(python\): .*" + mention):
+        after(name, **options)
+
+
+def test_each_folder_gets_its_own_modules(tmp_path):
+    for name in "ab":
+        (tmp_path / name / "parts").mkdir(parents=True)
+        (tmp_path / name / "same.py").write_text("from parts.inner import VALUE")
+        (tmp_path / name / "parts" / "inner.py").write_text(f"VALUE = {name!r}")
+    path = list(sys.path)
+    assert [load_object("same:VALUE", tmp_path / name) for name in "abab"] == list("abab")
+    assert sys.path == path
+    with pytest.raises(ConfigError, match="cannot import 'same'"):
+        load_object("same:VALUE", tmp_path)
+
+
+def test_a_module_is_imported_once_until_it_is_edited(tmp_path):
+    (file := tmp_path / "edited.py").write_text("VALUE = [1]")
+    assert load_object("edited:VALUE", tmp_path) is load_object("edited:VALUE", tmp_path)
+    file.write_text("VALUE = [2]")
+    os.utime(file, (0, file.stat().st_mtime + 5))
+    assert load_object("edited:VALUE", tmp_path) == [2]
+
+
+def test_a_module_that_cannot_be_used_is_a_config_error(tmp_path):
+    (tmp_path / "faulty.py").write_text("def (")
+    (tmp_path / "os.py").write_text("VALUE = 1")
+    for reference, mention in [("faulty:f", "SyntaxError"), ("os:VALUE", "rename"), ("f", "form")]:
+        with pytest.raises(ConfigError, match=mention):
+            load_object(reference, tmp_path)
