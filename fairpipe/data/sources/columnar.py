@@ -1,30 +1,80 @@
 """Parquet and Arrow files, and the columns that Hive-style folders add to a file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import PurePath
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import FrameTable, Table
+from fairpipe.data.world import named
+from fairpipe.errors import InputError
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_parquet(file: File) -> Table:
-    frame = pl.scan_parquet(**file.for_polars(), hive_partitioning=False)
+    if file.path is None:
+        return _RemoteParquet(file)
+    frame = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
     return FrameTable(file.name, "parquet", frame, file)
 
 
 def open_arrow(file: File, *, is_stream: bool) -> Table:
-    if is_stream:
+    if is_stream or file.path is None:
         with file.open() as stream:
-            frame = pl.read_ipc_stream(stream).lazy()
+            frame = (pl.read_ipc_stream if is_stream else pl.read_ipc)(stream.read()).lazy()
     else:
-        frame = pl.scan_ipc(**file.for_polars(), hive_partitioning=False)
+        frame = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
     return FrameTable(file.name, "arrow", frame, file)
+
+
+class _RemoteParquet(Table):
+    """Only the footer is fetched on opening, and later only the columns that are read."""
+
+    format = "parquet"
+
+    def __init__(self, file: File) -> None:
+        self.name, self.origin, self._file = file.name, file, file
+        self._copies: dict[frozenset[int], Spool] = {}
+        with self._opened() as parquet:
+            schema = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
+        self.headers, self.dtypes = schema.names(), schema.dtypes()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_copies": {}}
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        import pyarrow.parquet as pq
+
+        key = frozenset(columns)
+        if key not in self._copies:
+            copy, names = Spool(self.name), [self.headers[index] for index in columns]
+            with self._opened() as parquet:
+                schema = parquet.schema_arrow.empty_table().select(names).schema
+                with pq.ParquetWriter(copy, schema) as writer:
+                    for batch in parquet.iter_batches(1 << 18, columns=names):
+                        writer.write_batch(batch.select(names))
+            self._copies[key] = copy
+        rows = self._copies[key].scan(pl.scan_parquet)
+        return rows.select(named(self.headers[index]).alias(str(index)) for index in columns)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        try:
+            with self._file.open() as stream:
+                yield pq.ParquetFile(stream)
+        except (pa.ArrowException, OSError) as error:
+            self._file.confirm_unchanged()
+            raise InputError(f"{self.name} is damaged or cannot be read: {error}") from None
 
 
 def with_partitions(table: Table, below: PurePath) -> Table:
@@ -41,7 +91,7 @@ def with_partitions(table: Table, below: PurePath) -> Table:
 class _Partition(Table):
     def __init__(self, table: Table, values: dict[str, str | None]) -> None:
         self._table, self._values = table, values
-        self.name, self.format, self.file = table.name, table.format, table.file
+        self.name, self.format, self.origin = table.name, table.format, table.origin
         self.separator, self.notes = table.separator, table.notes
         self.headers = [*table.headers, *values]
         self.dtypes = [*table.dtypes, *(pl.String() for _ in values)]
@@ -67,7 +117,8 @@ class _Partition(Table):
         return self._table.place(row)
 
     def examined(self) -> Table:
-        return _Partition(self._table.examined(), self._values)
+        table = self._table.examined()
+        return self if table is self._table else _Partition(table, self._values)
 
     def _is_key(self, index: int) -> bool:
         return index >= len(self._table.headers)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from stat import S_ISREG
-from typing import IO, Any
+from typing import IO
 
 from fairpipe.errors import InputError, TransientError
 from fairpipe.wording import did_you_mean
@@ -22,11 +22,23 @@ _CLUTTER = re.compile(
 )
 
 
-class File(ABC):
-    name: str
+@dataclass
+class Origin:
+    """What is known of stored rows without reading them."""
+
     stamp: str
     """Changes whenever the content may have."""
-    modified: datetime
+    modified: datetime | None
+
+    def sha256(self) -> str | None:
+        return None
+
+    def confirm_unchanged(self) -> None:
+        """A version of a table cannot change, though a file can."""
+
+
+class File(Origin, ABC):
+    name: str
     path: Path | None = None
 
     @abstractmethod
@@ -35,10 +47,6 @@ class File(ABC):
     @abstractmethod
     def current_stamp(self) -> str | None:
         """None where the file has gone."""
-
-    @abstractmethod
-    def for_polars(self) -> dict[str, Any]:
-        """The arguments with which a Polars scan finds the file."""
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
@@ -79,9 +87,6 @@ class LocalFile(File):
         except OSError:
             return None
 
-    def for_polars(self) -> dict[str, Any]:
-        return {"source": self.path, "glob": False}
-
 
 @dataclass(frozen=True)
 class Listing:
@@ -120,13 +125,31 @@ def fixed_start(pattern: PurePath) -> PurePath:
 
 
 def is_data(below: PurePath) -> bool:
-    if "_delta_log" in below.parts:
-        raise InputError(f"{below} is part of a Delta table; give that table's own folder")
     return not any(_CLUTTER.fullmatch(name) for name in below.parts)
 
 
+def inside_delta(given: object) -> InputError:
+    return InputError(
+        f"{given} takes in part of a Delta table, whose files may hold deleted rows; "
+        "give that table's own folder"
+    )
+
+
 def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
+    real = root.resolve()
     paths = [path for path in sorted(set(found)) if is_data(path.relative_to(root))]
+    folders = {
+        above for parent in {path.parent for path in paths} for above in (parent / "_").parents
+    }
+    if any(os.path.isdir(above / "_delta_log") for above in folders):  # noqa: PTH112
+        raise inside_delta(given)
+    # A link such as `latest` would count its target's rows twice.
+    links = [path for path in paths if os.path.realpath(path) != str(real / path.relative_to(root))]
+    seen = {str(real / path.relative_to(root)) for path in set(paths).difference(links)}
+    for link in links:
+        if os.path.realpath(link) in seen:
+            paths.remove(link)
+        seen.add(os.path.realpath(link))
     if not paths:
         raise InputError(f"there are no data files at {given}")
     return Listing(str(given), [(LocalFile(path), path.relative_to(root)) for path in paths])
@@ -136,13 +159,13 @@ def _walk(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}")
 
-    seen = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        # A link to a folder, such as `latest`, would count its rows twice.
-        if (real := Path(parent).resolve()) in seen:
+        if Path(parent).is_symlink() and Path(parent).parent.resolve().is_relative_to(
+            Path(parent).resolve()
+        ):
+            # A link to a folder above would never end.
             folders.clear()
             continue
-        seen.add(real)
         folders[:] = sorted(name for name in folders if not _CLUTTER.fullmatch(name))
         yield from (Path(parent, name) for name in names)
 

@@ -23,7 +23,9 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-def find_layout(name: str, rows: list[Row], spec: SourceSpec, wanted: Wanted) -> Layout:
+def find_layout(
+    name: str, rows: list[Row], spec: SourceSpec, wanted: Wanted, *, unit: str = "line"
+) -> Layout:
     """`rows` are the first rows, each with the number of the line on which it starts."""
     filled = [(line, cells) for line, cells in rows if "".join(cells).strip(PADDING)]
     if not filled:
@@ -49,7 +51,7 @@ def find_layout(name: str, rows: list[Row], spec: SourceSpec, wanted: Wanted) ->
         headers.append("")
     elif len(widths) == 1 and not any(headers[min(widths) :]):
         headers = headers[: min(widths)]
-    notes = _skipped(at, f"above the header on line {line}") if spec.header is None else ()
+    notes = _skipped(at, f"above the header in {unit} {line}") if spec.header is None else ()
     breaks = sum(len(re.findall("\r\n|\r|\n", cell)) for cell in cells)
     following = next((start for start, _ in rows if start > line), line + breaks + 1)
     return Layout(headers, following - 1, notes)

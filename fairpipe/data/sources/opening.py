@@ -1,36 +1,74 @@
 """From a config's `source` to its tables."""
 
+import re
+import zipfile
 from pathlib import Path, PurePath
 from typing import Any
 
+from fairpipe.data.sources.buckets import Server, list_bucket
 from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
+from fairpipe.data.sources.delta import DeltaTable
 from fairpipe.data.sources.files import File, list_local
 from fairpipe.data.sources.memory import NAME, open_table
+from fairpipe.data.sources.postgres import PostgresTable
 from fairpipe.data.sources.source import Source
-from fairpipe.data.sources.spec import SourceSpec, Wanted
+from fairpipe.data.sources.spec import Format, SourceSpec, Wanted
+from fairpipe.data.sources.sqlite import SqliteTable
 from fairpipe.data.sources.table import Table
 from fairpipe.data.sources.text.delimited import DelimitedTable
 from fairpipe.data.sources.text.json_lines import JsonTable
 from fairpipe.data.sources.text.stream import TextFile
 from fairpipe.data.sources.typer import blaming
+from fairpipe.data.sources.workbook import SheetTable
 from fairpipe.errors import InputError
+
+_ARROW_STREAM = b"\xff\xff\xff\xff"
+_FIRST_BYTES: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    _ARROW_STREAM: "arrow",
+    b"\xd0\xcf\x11\xe0": "excel",
+}
+# Only so that a damaged file of these kinds is called damaged, and not read as text.
+_SUFFIXES: dict[str, Format] = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+}
 
 
 def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
     """Look at the start of each file. Relative paths start from `folder`."""
-    assert spec.path is not None
-    listing = list_local(spec.path, folder)
+    if spec.path is None:
+        database = _open_database(spec, folder)
+        return Source(database.name, [database], spec, wanted)
+    scheme = _scheme(spec.path)
+    if scheme not in (None, "s3", "s3a"):
+        raise InputError(
+            f"{scheme}:// is not a place that `path` can name; use a local path or s3://, "
+            "or `database` and `query`"
+        )
+    server = Server.of(spec) if scheme else None
+    listing = list_bucket(spec.path, server) if server else list_local(spec.path, folder)
+    name = listing.description
+    if listing.is_delta:
+        uri, options = (
+            (name, server.storage_options()) if server else (str(Path(name).resolve()), {})
+        )
+        with blaming(name):
+            return Source(name, [DeltaTable(name, uri, spec.version, options)], spec, wanted)
+    if spec.version is not None or spec.format == "delta":
+        raise InputError(f"{name} is not a Delta table: it has no _delta_log folder")
     tables, notes = [], []
     for file, below in listing.files:
-        with blaming(file.name):
-            table = _open_file(file, spec, wanted)
+        table = _open_unchanged(file, spec, wanted)
         if table is None:
             notes.append(f"{file.name} is empty")
         else:
             tables.append(with_partitions(table, below))
     if not tables:
-        raise InputError(f"{listing.description} has no rows: it is empty")
-    return Source(listing.description, tables, spec, wanted, notes=notes)
+        raise InputError(f"{name} has no rows: it is empty")
+    return Source(name, tables, spec, wanted, notes=notes)
 
 
 def source_from_table(table: Any, wanted: Wanted, spec: SourceSpec | None = None) -> Source:
@@ -40,19 +78,63 @@ def source_from_table(table: Any, wanted: Wanted, spec: SourceSpec | None = None
     return Source(NAME, [opened], spec or SourceSpec(path=NAME), wanted)
 
 
+def _scheme(address: str) -> str | None:
+    found = re.match(r"([A-Za-z][\w+]+)://", address)
+    return found[1].lower() if found else None
+
+
+def _open_database(spec: SourceSpec, folder: Path) -> Table:
+    assert spec.database is not None
+    assert spec.query is not None
+    scheme, rest = _scheme(spec.database), spec.database.partition("://")[2]
+    if scheme is None or scheme == "sqlite":
+        return SqliteTable(folder / (rest.removeprefix("/") or spec.database), spec.query)
+    if scheme.partition("+")[0] in ("postgres", "postgresql"):
+        return PostgresTable(f"postgresql://{rest}", spec.query, spec.password_env)
+    raise InputError(
+        f"{scheme}:// is not a database that fairpipe reads (SQLite or PostgreSQL); "
+        "export the rows to Parquet, or pass a table to fairpipe.check"
+    )
+
+
+def _open_unchanged(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
+    try:
+        with blaming(file.name):
+            return _open_file(file, spec, wanted)
+    except InputError:
+        # A file that is still being written looks damaged.
+        file.confirm_unchanged()
+        raise
+
+
 def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
     with file.open() as stream:
-        start = stream.read(8)
-    suffix = PurePath(file.name).suffix.lower()
-    if spec.format == "parquet" or start.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
+        start = stream.read(16)
+    if start == b"SQLite format 3\0":
+        raise InputError(
+            f"{file.name} is an SQLite database; in `source`, give `database` and `query`"
+        )
+    shown = next((kind for first, kind in _FIRST_BYTES.items() if start.startswith(first)), None)
+    if start.startswith(b"PK\x03\x04") and _is_workbook(file):
+        shown = "excel"
+    kind = shown or spec.format or _SUFFIXES.get(PurePath(file.name).suffix.lower())
+    if kind == "parquet":
         return open_parquet(file)
-    is_stream = start.startswith(b"\xff\xff\xff\xff")
-    is_arrow = is_stream or start.startswith(b"ARROW1") or suffix in (".arrow", ".feather", ".ipc")
-    if spec.format == "arrow" or is_arrow:
-        return open_arrow(file, is_stream=is_stream)
+    if kind == "arrow":
+        return open_arrow(file, is_stream=start.startswith(_ARROW_STREAM))
+    if kind == "excel":
+        return SheetTable(file, spec, wanted)
     text = TextFile(file, spec.encoding)
-    if not text.start.strip():
+    if text.is_empty:
         return None
-    if spec.format == "jsonl" or (spec.format is None and JsonTable.recognises(text.start)):
+    if kind == "jsonl" or (kind is None and JsonTable.recognises(text.start)):
         return JsonTable(text)
     return DelimitedTable(text, spec, wanted)
+
+
+def _is_workbook(file: File) -> bool:
+    try:
+        with file.open() as stream, zipfile.ZipFile(stream) as archive:
+            return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InputError(f"{file.name} is damaged or cut short: {error}") from None

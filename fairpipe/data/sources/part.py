@@ -12,6 +12,7 @@ from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
 from fairpipe.data.sources.table import Table
+from fairpipe.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,22 @@ class Part:
     @property
     def fingerprint(self) -> str | None:
         """Changes whenever the rows that `scan` gives may have."""
-        if self.table.file is None:
+        if self.table.origin is None:
             return None
         options = self.spec.model_dump_json(exclude={"path"}, exclude_defaults=True)
         how = repr((options, self.table.headers, dict(self.columns)))
-        return f"{self.table.file.stamp}-{hashlib.sha256(how.encode()).hexdigest()[:16]}"
+        return f"{self.table.origin.stamp}-{hashlib.sha256(how.encode()).hexdigest()[:16]}"
 
     @property
     def modified(self) -> datetime | None:
-        return self.table.file.modified if self.table.file else None
+        return self.table.origin.modified if self.table.origin else None
 
     def sha256(self) -> str | None:
-        return self.table.file.sha256() if self.table.file else None
+        return self.table.origin.sha256() if self.table.origin else None
+
+    def confirm_unchanged(self) -> None:
+        if self.table.origin is not None:
+            self.table.origin.confirm_unchanged()
 
     def scan(self) -> pl.LazyFrame:
         """The rows. The first call on a text file checks all of its rows' shapes."""
@@ -60,7 +65,11 @@ class Part:
             for name, column in self.columns.items()
             if column.index is not None
         }
-        rows = self.table.read(asked or {0: None})
+        try:
+            rows = self.table.read(asked or {0: None})
+        except InputError:
+            self.confirm_unchanged()
+            raise
         stored = rows.collect_schema()
         values = [self._values(name, c, stored).alias(name) for name, c in self.columns.items()]
         return rows.select(values)

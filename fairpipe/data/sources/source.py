@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fairpipe.data.sources.part import Part
-from fairpipe.data.sources.spec import SourceSpec, Wanted
+from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 from fairpipe.data.sources.typer import Typer
 
@@ -23,6 +23,7 @@ class Source:
         notes: Sequence[str] = (),
         is_examined: bool = False,
     ) -> None:
+        tables = _with_late_columns(tables, wanted)
         typer = Typer(description, tables, spec, wanted)
         parts = typer.from_all_rows() if is_examined else typer.from_samples()
         self.description = description
@@ -51,8 +52,7 @@ class Source:
 
     def confirm_unchanged(self) -> None:
         for part in self.parts:
-            if part.table.file is not None:
-                part.table.file.confirm_unchanged()
+            part.confirm_unchanged()
 
     def reconsider(self, error: BaseException) -> "Source":
         """The source as all of its rows show it to be; raises `error` if that is no different."""
@@ -63,7 +63,8 @@ class Source:
             revised = self.examined()
         finally:
             self.confirm_unchanged()
-        if [part.columns for part in revised.parts] == [part.columns for part in self.parts]:
+        pairs = zip(revised.parts, self.parts, strict=True)
+        if all(new.table is old.table and new.columns == old.columns for new, old in pairs):
             raise error
         return revised
 
@@ -77,3 +78,14 @@ class Source:
             notes=self._opening_notes,
             is_examined=True,
         )
+
+
+def _with_late_columns(tables: Sequence[Table], wanted: Wanted) -> Sequence[Table]:
+    """Where a JSON file's start lacks a column that other files have, its rest may not."""
+    if len({tuple(table.headers) for table in tables}) == 1:
+        return tables
+    found = [set(map(fold, wanted.named)).intersection(map(fold, t.headers)) for t in tables]
+    anywhere = set().union(*found)
+    return [
+        t if names == anywhere else t.examined() for t, names in zip(tables, found, strict=True)
+    ]

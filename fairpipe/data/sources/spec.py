@@ -140,6 +140,8 @@ class SourceSpec(Section):
 
     def at(self, path: str | os.PathLike[str]) -> "SourceSpec":
         """The same options for another path."""
+        if self.query is not None and os.fspath(path).endswith((".db", ".sqlite", ".sqlite3")):
+            return self.model_copy(update={"database": os.fspath(path), "password_env": None})
         options = self.model_dump(exclude={*_DATABASE_KEYS}, exclude_defaults=True)
         return SourceSpec.model_validate(options | {"path": path})
 

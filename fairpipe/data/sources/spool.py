@@ -13,12 +13,15 @@ from fairpipe.errors import TransientError
 class Spool:
     """A file without a name, which lasts as long as this object or any scan of it."""
 
+    closed = False
+    """Arrow's writers ask for this."""
+
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | bytearray) -> None:
         try:
             self._file.write(data)
             self._file.flush()

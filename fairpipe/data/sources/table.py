@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from fairpipe.data.sources.files import File
+from fairpipe.data.sources.files import Origin
 from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.spool import Spool
 
 SAMPLE_ROWS = 200
 
@@ -18,7 +21,7 @@ class Table(ABC):
     format: str
     headers: list[str]
     dtypes: list[pl.DataType]
-    file: File | None = None
+    origin: Origin | None = None
     notes: tuple[str, ...] = ()
     separator: str | None = None
     """Tables with one separator are taken to write their numbers and dates alike."""
@@ -46,13 +49,29 @@ class Table(ABC):
 class FrameTable(Table):
     """A table that Polars reads with its own types."""
 
-    def __init__(self, name: str, format: str, frame: pl.LazyFrame, file: File | None = None):
-        self.name, self.format, self.file, self._frame = name, format, file, frame
+    def __init__(self, name: str, format: str, frame: pl.LazyFrame, origin: Origin | None = None):
+        self.name, self.format, self.origin, self._frame = name, format, origin, frame
         schema = frame.collect_schema()
         self.headers, self.dtypes = schema.names(), schema.dtypes()
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         return by_position(self._frame, columns)
+
+
+class CopiedTable(Table):
+    """A table that is fetched into a temporary file on its first read, once in each process."""
+
+    @abstractmethod
+    def fill(self, copy: Spool) -> None: ...
+
+    @cached_property
+    def copy(self) -> Spool:
+        spool = Spool(self.name)
+        self.fill(spool)
+        return spool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "copy"}
 
 
 def by_position(frame: pl.LazyFrame, columns: Mapping[int, object]) -> pl.LazyFrame:

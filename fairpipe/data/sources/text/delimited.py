@@ -46,7 +46,7 @@ class DelimitedTable(Table):
     separator: str
 
     def __init__(self, text: TextFile, spec: SourceSpec, wanted: Wanted) -> None:
-        self.name, self.file = text.file.name, text.file
+        self.name, self.origin = text.file.name, text.file
         start = text.start if text.start.count("\n") > _SNIFFED_ROWS else text.first(1 << 20)
         declared = _SEPARATOR_LINE.match(start)
         stated = spec.separator or (declared[1] if declared and declared[1].isascii() else None)
@@ -83,9 +83,9 @@ class DelimitedTable(Table):
         options: dict[str, Any] = {"separator": self.separator, "schema": schema}
         options |= {"has_header": False, "null_values": [""], "raise_if_empty": False}
         if survey.copy is None:
-            rows = pl.scan_csv(
-                **self._body.text.file.for_polars(), skip_lines=self._body.skip, **options
-            )
+            path = self._body.text.file.path
+            assert path is not None
+            rows = pl.scan_csv(path, glob=False, skip_lines=self._body.skip, **options)
         else:
             rows = survey.copy.scan(pl.scan_csv, **options)
         cells = (pl.col(str(index)) for index in columns)

@@ -25,11 +25,11 @@ class JsonTable(Table):
     format = "jsonl"
 
     def __init__(self, text: TextFile) -> None:
-        self.name, self.file, self._text = text.file.name, text.file, text
+        self.name, self.origin, self._text = text.file.name, text.file, text
         self._copy: Spool | None = None
         self._sample = [row for _, row in islice(self._objects(1 << 16), SAMPLE_ROWS)]
         self._name_columns(dict.fromkeys(key for row in self._sample for key in row))
-        self._is_direct = text.is_plain and not text.has_mark and text.start.lstrip()[0] == "{"
+        self._is_direct = text.is_plain and not text.has_mark and text.start.lstrip()[:1] == "{"
 
     @staticmethod
     def recognises(start: str) -> bool:

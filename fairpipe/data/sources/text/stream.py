@@ -51,6 +51,10 @@ class TextFile:
             )
 
     @property
+    def is_empty(self) -> bool:
+        return not self.start.strip() and not any(block.strip() for block in self.blocks())
+
+    @property
     def is_plain(self) -> bool:
         """Polars can read the file where it lies."""
         return self.encoding == "utf-8" and not self.is_compressed and self.file.path is not None

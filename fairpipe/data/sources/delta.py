@@ -1,0 +1,56 @@
+"""Delta Lake tables."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from fairpipe.data.sources.buckets import without_keys
+from fairpipe.data.sources.extras import driver
+from fairpipe.data.sources.files import Origin
+from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.table import Table, by_position
+from fairpipe.errors import InputError, TransientError
+
+_PASSING = re.compile(r"error sending request|timed out|connection|status 5\d\d", re.IGNORECASE)
+
+
+class DeltaTable(Table):
+    """Every scan reads the version that was current at opening, whatever is written meanwhile."""
+
+    format = "delta"
+
+    def __init__(self, name: str, uri: str, version: int | None, options: dict[str, str]) -> None:
+        self.name, self._uri, self._options = name, uri, options
+        latest = self._load(None)
+        table = latest if version is None else self._load(version)
+        self._version = table.version()
+        # The history of a table loaded at an earlier version numbers its commits wrongly.
+        commits = latest.history(latest.version() - self._version + 1)
+        commit = next((c for c in commits if c.get("version") == self._version), {})
+        written = commit.get("timestamp", 0)
+        self.origin = Origin(
+            stamp=f"{table.metadata().id}-{self._version}-{written}",
+            modified=datetime.fromtimestamp(written / 1000, UTC) if written else None,
+        )
+        schema = self._scan(table).collect_schema()
+        self.headers, self.dtypes = schema.names(), schema.dtypes()
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        return by_position(self._scan(self._load(self._version)), columns)
+
+    def _scan(self, table: Any) -> pl.LazyFrame:
+        return pl.scan_delta(table, storage_options=self._options or None, credential_provider=None)
+
+    def _load(self, version: int | None) -> Any:
+        deltalake = driver("deltalake", "delta", f"the Delta table {self.name}")
+        try:
+            return deltalake.DeltaTable(
+                self._uri, version=version, storage_options=self._options or None
+            )
+        except (deltalake.exceptions.DeltaError, OSError) as error:
+            cause = without_keys(" ".join(re.sub(r"\x1b\[\d+m|↳", "", str(error)).split()))
+            kind = TransientError if _PASSING.search(cause) else InputError
+            raise kind(f"the Delta table {self.name} cannot be read: {cause}") from None

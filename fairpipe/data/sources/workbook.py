@@ -1,0 +1,127 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from fairpipe.data.sources.extras import driver
+from fairpipe.data.sources.files import File
+from fairpipe.data.sources.headers import Layout, Row, find_layout
+from fairpipe.data.sources.readings import PADDING, Reading, clean
+from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
+from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.errors import InputError
+from fairpipe.wording import did_you_mean, some
+
+
+class SheetTable(Table):
+    """Cells are typed like a CSV file's, since people mix numbers with numbers stored as text."""
+
+    format = "excel"
+
+    def __init__(self, file: File, spec: SourceSpec, wanted: Wanted) -> None:
+        self.origin = file
+        sheets = _sheets(file, spec.sheet)
+        sheet, layout = _choose(file.name, sheets, spec, wanted)
+        self.name = file.name
+        self.headers, self.dtypes = layout.headers, [pl.String()] * len(layout.headers)
+        self.notes = layout.notes + ((f"read the sheet {sheet!r}",) if len(sheets) > 1 else ())
+        body = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
+        body = body[: max(len(body) - spec.footer, 0)]
+        if body and len(body[0][1]) < len(self.headers):
+            raise InputError(f"{file.name}: `names` has more names than the sheet has columns")
+        if spec.names and body and len(body[0][1]) > len(spec.names):
+            raise InputError(f"{file.name}: `names` has fewer names than the sheet has columns")
+        self._numbers = pl.Series([number for number, _ in body], dtype=pl.Int64)
+        self._cells = pl.DataFrame(
+            pl.Series(str(index), [cells[index] for _, cells in body], dtype=pl.String)
+            for index in range(len(self.headers))
+        ).select(clean(pl.all()).name.keep())
+
+    def is_untyped(self, index: int) -> bool:
+        return True
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        return self._cells.lazy().select(map(str, columns))
+
+    def sample(self, index: int) -> pl.Series:
+        return self._cells.to_series(index).unique(maintain_order=True).head(SAMPLE_ROWS)
+
+    def place(self, row: int) -> str:
+        return f"row {self._numbers[row]:,}"
+
+
+def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
+    """The filled rows of the chosen sheet, or of every visible sheet that has some."""
+    calamine = driver("python_calamine", "excel", file.name)
+    try:
+        with file.open() as stream:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        names = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            and (chosen is not None or sheet.visible == calamine.SheetVisibleEnum.Visible)
+        ]
+        if chosen is not None:
+            if not (matches := [name for name in names if fold(name) == fold(chosen)]):
+                hint = did_you_mean(chosen, names) or f"; it has: {some(names)}"
+                raise InputError(f"{file.name} has no sheet {chosen!r}{hint}")
+            names = matches
+        sheets = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+    except calamine.PasswordError:
+        raise InputError(f"{file.name} has a password; save a copy without it") from None
+    except calamine.CalamineError as error:
+        raise InputError(f"{file.name} is damaged or is not a workbook: {error}") from None
+    if not any(sheets.values()):
+        raise InputError(f"{file.name} has no rows: it is empty")
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _rows(sheet: Any) -> list[Row]:
+    grid = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        # A cell merged down a column shows its value in every one of those rows.
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row) and any(row):
+                row[left] = grid[top][left]
+    used = [index for index, column in enumerate(zip(*grid, strict=True)) if any(column)]
+    return [
+        (number, [row[index] for index in used])
+        for number, row in enumerate(grid, start=1)
+        if "".join(row).strip(PADDING)
+    ]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _choose(
+    name: str, sheets: dict[str, list[Row]], spec: SourceSpec, wanted: Wanted
+) -> tuple[str, Layout]:
+    """The one sheet that has the most wanted columns; with no such names, the longest."""
+    names, layouts, errors = set(map(fold, wanted.named)), {}, []
+    for sheet, rows in sheets.items():
+        try:
+            first = rows[: SAMPLE_ROWS + (spec.header or 0)]
+            layouts[sheet] = find_layout(name, first, spec, wanted, unit="row")
+        except InputError as error:
+            errors.append(error)
+    if not layouts:
+        raise errors[0]
+    merits = {
+        sheet: len(names.intersection(map(fold, layout.headers))) if names else len(sheets[sheet])
+        for sheet, layout in layouts.items()
+    }
+    best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
+    if len(best) > 1 and names:
+        raise InputError(
+            f"{name} has several sheets that could hold the data ({some(best)}); "
+            "set `sheet` in `source`"
+        )
+    return best[0], layouts[best[0]]

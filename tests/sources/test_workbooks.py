@@ -1,0 +1,90 @@
+import sys
+from datetime import date, datetime
+
+import pytest
+
+from fairpipe.data.sources import Wanted
+from fairpipe.errors import InputError
+from tests.support.sources import ROWS, after_pickling, collect, opened, read
+
+openpyxl = pytest.importorskip("openpyxl")
+pytest.importorskip("python_calamine")
+
+TABLE = [("y", "s", "g"), *ROWS]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def write(edit=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        if edit:
+            edit(book)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        TABLE,
+        [("Decisions",), (), *TABLE, (), (" ",)],
+        [(), *((None, None, *row) for row in TABLE)],
+        [TABLE[0], *(tuple(f" {cell}" for cell in row) for row in ROWS[:2]), *ROWS[2:]],
+        [("X1", "X2", "X3"), *TABLE],
+    ],
+    ids=["plain", "title", "offset", "numbers as text", "two headers"],
+)
+def test_a_sheet_gives_the_clean_rows(workbook, rows):
+    found, source = collect(opened(workbook(Data=rows)))
+    assert found.rows() == after_pickling(source).rows() == ROWS
+
+
+def test_the_sheet_with_the_columns_is_chosen_and_named(workbook):
+    rows, source = collect(opened(workbook(Notes=[("Read me",)] * 9, Data=TABLE, Empty=[])))
+    assert rows.rows() == ROWS
+    assert "'Data'" in source.notes[0]
+
+
+def test_two_sheets_of_data_need_a_choice(workbook):
+    path = workbook(May=TABLE[:2], June=TABLE)
+    with pytest.raises(InputError, match=r"May, June.*`sheet`"):
+        opened(path)
+    with pytest.raises(InputError, match="did you mean 'June'"):
+        opened(path, sheet="Juni")
+    assert read(path, sheet="June").rows() == ROWS
+
+
+def test_a_cell_merged_downwards_fills_its_rows(workbook):
+    assert read(workbook(lambda book: book["Data"].merge_cells("C2:C3"), Data=TABLE)).rows() == ROWS
+
+
+def test_late_text_among_numbers_is_refused_with_its_row(workbook):
+    with pytest.raises(InputError, match=r"row 2,002: .*'high'"):
+        read(workbook(Data=[TABLE[0], *((1, n, "a") for n in range(2000)), (1, "high", "a")]))
+
+
+def test_dates_and_small_numbers_keep_their_values(workbook):
+    noon = datetime.fromisoformat("2026-03-04T12:00")
+    path = workbook(Data=[("t", "s"), (date(2026, 3, 4), 1.234e-12), (noon, 1.234)])
+    rows = read(path, Wanted(numbers=frozenset("s"), times=frozenset("t"))).rows()
+    assert rows == [(noon.replace(hour=0), 1.234e-12), (noon, 1.234)]
+
+
+def test_a_cut_workbook_is_refused(workbook):
+    path = workbook(Data=TABLE)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match="damaged"):
+        opened(path)
+
+
+def test_a_missing_driver_gets_its_install_line(workbook, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(InputError, match=r"pip install 'fairpipe-audit\[excel\]'"):
+        opened(workbook(Data=TABLE))

@@ -1,0 +1,141 @@
+"""Real servers on 127.0.0.1, for the length of a test run. `.ci/install-services` installs them."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+HOST = "127.0.0.1"
+PASSWORD = "s3cret-of-the-tests"
+ACCESS_KEY = "key-of-the-tests"
+
+
+def program(name):
+    prefix = Path(os.environ.get("FAIRPIPE_SERVICES", Path.home() / ".cache/fairpipe/services"))
+    folders = [os.environ["PATH"], prefix / "bin", *Path("/usr/lib/postgresql").glob("*/bin")]
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    if found is None:
+        pytest.skip(f"{name} is not installed; .ci/install-services installs it")
+    return Path(found).resolve()
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+@contextmanager
+def refusing_port():
+    """A port that is ours, on which nothing listens."""
+    with socket.socket() as held:
+        held.bind((HOST, 0))
+        yield held.getsockname()[1]
+
+
+@contextmanager
+def running(command, folder, is_ready, stop="kill", **options):
+    with (folder / "log").open("wb") as log:
+        server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, **options)
+    try:
+        deadline = time.monotonic() + 90
+        while not is_ready():
+            is_starting = server.poll() is None and time.monotonic() < deadline
+            assert is_starting, (folder / "log").read_text()[-3000:]
+            time.sleep(0.2)
+        yield
+    finally:
+        getattr(server, stop)()
+        server.wait()
+
+
+@contextmanager
+def postgres():
+    """Gives the address of a server that demands PASSWORD."""
+    psycopg = pytest.importorskip("psycopg")
+    initdb, (port,) = program("initdb"), free_ports(1)
+    address = f"postgresql://auditor@{HOST}:{port}/postgres"
+    # PostgreSQL refuses to run as root.
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
+
+    def is_ready():
+        try:
+            psycopg.connect(address, password=PASSWORD).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, **user)
+        options = ["-Uauditor", "-Ascram-sha-256", "--pwfile=password", "-EUTF8", "--no-locale"]
+        command = [initdb, "-Ddata", "--no-sync", *options]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, **user)
+        command = [initdb.with_name("postgres"), "-Ddata", "-F", f"-h{HOST}", f"-p{port}", "-k", ""]
+        with running(command, folder, is_ready, stop="terminate", **user):
+            yield address
+
+
+@contextmanager
+def s3(bucket):
+    """Gives the endpoint of a SeaweedFS server that demands the keys, and a client for it."""
+    from pyarrow.fs import S3FileSystem
+
+    weed = program("weed")
+    names = [
+        f"{each}.port{kind}"
+        for each in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    endpoint = f"http://{HOST}:{ports['s3.port']}"
+    client = S3FileSystem(
+        endpoint_override=endpoint,
+        region="us-east-1",
+        access_key=ACCESS_KEY,
+        secret_key=PASSWORD,
+        allow_bucket_creation=True,
+    )
+
+    def is_ready():
+        try:
+            socket.create_connection((HOST, ports["s3.port"])).close()
+            client.create_dir(bucket)
+            with client.open_output_stream(f"{bucket}/ready") as stream:
+                stream.write(b"yes")
+        except OSError:
+            return False
+        return True
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        keys = [{"accessKey": ACCESS_KEY, "secretKey": PASSWORD}]
+        identity = {"name": "tests", "credentials": keys, "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        command = [
+            *(weed, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
+            *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=16"),
+            *("-s3", "-s3.config=s3.json", f"-s3.ip.bind={HOST}", "-s3.port.iceberg=0"),
+            *(f"-{each}.localSocket={folder}/{each}.sock" for each in ("s3", "filer")),
+            *(f"-{option}={port}" for option, port in ports.items()),
+            "-volume.max=32",
+        ]
+        # After its first volume, a new server waits 15 s before it makes any more.
+        settings = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        try:
+            with running(command, folder, is_ready, env=settings):
+                yield endpoint, client
+        finally:
+            for option, port in ports.items():
+                Path(f"/tmp/seaweedfs-{option.split('.')[0]}-grpc-{port}.sock").unlink(
+                    missing_ok=True
+                )

@@ -1,0 +1,41 @@
+"""Reading a source the way an audit does."""
+
+import pickle
+from pathlib import Path
+
+import polars as pl
+
+from fairpipe.data.sources import SourceSpec, Wanted, open_source
+
+CLEAN = "y,s,g\n1,0.9,Métis\n0,0.5,Métis\n1,0.75,b\n0,0.25,b\n"
+ROWS = [(1, 0.9, "Métis"), (0, 0.5, "Métis"), (1, 0.75, "b"), (0, 0.25, "b")]
+FRAME = pl.DataFrame(ROWS, ["y", "s", "g"], orient="row")
+WANTED = Wanted(names=frozenset("yg"), numbers=frozenset("s"))
+LATE = 20_000
+"""More rows than any sample holds."""
+
+
+def opened(path, wanted=WANTED, **options):
+    given = options if path is None else {"path": path, **options}
+    return open_source(SourceSpec.model_validate(given), wanted, Path())
+
+
+def collect(source):
+    """The rows and the source that gave them, after a second look where the sample misled."""
+    try:
+        rows = source.scan().collect()
+    except pl.exceptions.PolarsError as error:
+        source = source.reconsider(error)
+        rows = source.scan().collect()
+    assert rows.schema == source.schema
+    return rows, source
+
+
+def read(path, wanted=WANTED, **options):
+    return collect(opened(path, wanted, **options))[0]
+
+
+def after_pickling(source):
+    """The rows as another process would read them."""
+    parts = pickle.loads(pickle.dumps(source.parts))  # noqa: S301
+    return pl.concat(part.scan() for part in parts).collect()
