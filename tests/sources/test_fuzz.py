@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fairpipe.data.sources import Wanted
 from fairpipe.data.sources.readings import PADDING
 from fairpipe.data.sources.text import stream
-from fairpipe.data.sources.text.shapes import regular_shape
+from fairpipe.data.sources.text.shapes import Quirk, regular_shape
 from fairpipe.errors import InputError
 from tests.support.sources import CLEAN, FRAME, WANTED, read
 
@@ -26,18 +26,22 @@ def as_csv(rows, **dialect):
 
 @settings(max_examples=300)
 @given(
-    st.lists(st.lists(CELLS, min_size=2, max_size=4), min_size=1, max_size=3), st.integers(1, 30)
+    st.lists(st.lists(CELLS, min_size=2, max_size=4), min_size=1, max_size=3),
+    st.integers(1, 30),
+    st.sampled_from([1, 2, 150]),
 )
-def test_the_shape_check_agrees_with_the_csv_module(rows, repeats):
-    rows = [["x", "y", "z"]] * repeats + rows
+def test_the_shape_check_agrees_with_the_csv_module(rows, repeats, length):
+    rows = [["x" * length, "y", "z"]] * repeats + rows + [["x", "y", "z"]] * (repeats % 3)
     shape = regular_shape(as_csv(rows).encode(), ",", 3)
     if any(len(row) != 3 or not "".join(row).strip() for row in rows):
         assert shape is None
     elif all(set("".join(row)) & set("ab0;é") for row in rows):
         cells = [cell for row in rows for cell in row]
         assert shape.rows == len(rows)
-        assert shape.padded or all(cell == cell.strip() for cell in cells)
-        assert shape.zeros or not any(cell.startswith("00") for cell in cells)
+        assert Quirk.PADDING in shape.quirks or all(cell == cell.strip() for cell in cells)
+        assert Quirk.LEADING_ZERO in shape.quirks or not any(
+            cell.startswith("00") for cell in cells
+        )
 
 
 @settings(max_examples=100)

@@ -129,10 +129,8 @@ def s3(bucket):
             *(f"-{option}={port}" for option, port in ports.items()),
             "-volume.max=32",
         ]
-        # After its first volume, a new server waits 15 s before it makes any more.
-        settings = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         try:
-            with running(command, folder, is_ready, env=settings):
+            with running(command, folder, is_ready):
                 yield endpoint, client
         finally:
             for option, port in ports.items():

@@ -54,7 +54,10 @@ class _RemoteParquet(Table):
 
         key = frozenset(columns)
         if key not in self._copies:
-            copy, names = Spool(self.name), [self.headers[index] for index in columns]
+            copy, names = (
+                Spool(self.name, is_rows=False),
+                [self.headers[index] for index in columns],
+            )
             with self._opened() as parquet:
                 schema = parquet.schema_arrow.empty_table().select(names).schema
                 with pq.ParquetWriter(copy, schema) as writer:

@@ -9,22 +9,36 @@ import polars as pl
 
 from fairpipe.errors import TransientError
 
+IN_MEMORY_BYTES = 1 << 18
+PIECE_BYTES = 1 << 26
+"""Polars maps a whole file into memory while it reads it, so a long copy is cut into pieces."""
+
 
 class Spool:
-    """A file without a name, which lasts as long as this object or any scan of it."""
+    """Files without names, which last as long as this object or any scan of it."""
 
     closed = False
     """Arrow's writers ask for this."""
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
-        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+    def __init__(self, origin: str, *, is_rows: bool = True) -> None:
+        """With `is_rows`, each write holds whole rows, so the copy can be cut between writes."""
+        self._origin, self._is_rows = origin, is_rows
+        self._start = bytearray()
+        self._pieces: list[IO[bytes]] = []
+        weakref.finalize(self, _close, self._pieces)
 
     def write(self, data: bytes | bytearray) -> None:
+        if not data:
+            return
+        if not self._pieces and len(self._start) + len(data) < IN_MEMORY_BYTES:
+            self._start += data
+            return
         try:
-            self._file.write(data)
-            self._file.flush()
+            if not self._pieces or (self._is_rows and self._pieces[-1].tell() > PIECE_BYTES):
+                self._pieces.append(tempfile.TemporaryFile())  # noqa: SIM115
+            self._pieces[-1].writelines((self._start, data))
+            self._pieces[-1].flush()
+            self._start.clear()
         except OSError as error:
             raise TransientError(
                 f"a working copy of {self._origin} cannot be written in {tempfile.gettempdir()}: "
@@ -32,7 +46,13 @@ class Spool:
             ) from None
 
     def scan(self, scanner: Callable[..., pl.LazyFrame], **options: Any) -> pl.LazyFrame:
-        if self._file.seek(0, 2) == 0:
+        if not self._pieces and not self._start:
             return pl.LazyFrame(schema=options["schema"])
-        self._file.seek(0)
-        return scanner(self._file, **options)
+        for piece in self._pieces:
+            piece.seek(0)
+        return scanner(self._pieces or bytes(self._start), **options)
+
+
+def _close(pieces: list[IO[bytes]]) -> None:
+    for piece in pieces:
+        piece.close()

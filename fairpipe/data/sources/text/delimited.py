@@ -17,6 +17,7 @@ from fairpipe.data.sources.readings import Number, Reading, Truth, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.text.proof import quirks_if_regular
 from fairpipe.data.sources.text.records import (
     Body,
     EncodingChangedError,
@@ -27,6 +28,7 @@ from fairpipe.data.sources.text.records import (
     lines_of,
     parse,
 )
+from fairpipe.data.sources.text.shapes import Quirk, regular_shape
 from fairpipe.data.sources.text.stream import TextFile
 
 _SEPARATORS = ",;\t|"
@@ -34,11 +36,10 @@ _SNIFFED_ROWS = 40
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\r\n.])"?[,;\t]*[\r\n]', re.IGNORECASE | re.ASCII)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Survey:
+    quirks: Quirk
     copy: Spool | None = None
-    padded: bool = False
-    zeros: bool = False
 
 
 class DelimitedTable(Table):
@@ -77,11 +78,13 @@ class DelimitedTable(Table):
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         survey = self._surveyed(columns.keys())
         schema = {
-            str(index): _parsed_type(columns.get(index), survey)
+            str(index): _parsed_type(columns.get(index), survey.quirks)
             for index in range(len(self.headers))
         }
         options: dict[str, Any] = {"separator": self.separator, "schema": schema}
-        options |= {"has_header": False, "null_values": [""], "raise_if_empty": False}
+        options |= {"has_header": False, "raise_if_empty": False}
+        if Quirk.QUOTED_BLANK in survey.quirks:
+            options["null_values"] = [""]
         if survey.copy is None:
             path = self._body.text.file.path
             assert path is not None
@@ -89,48 +92,42 @@ class DelimitedTable(Table):
         else:
             rows = survey.copy.scan(pl.scan_csv, **options)
         cells = (pl.col(str(index)) for index in columns)
-        return rows.select(clean(c).name.keep() if survey.padded else c for c in cells)
+        is_padded = Quirk.PADDING in survey.quirks
+        return rows.select(clean(each).name.keep() if is_padded else each for each in cells)
 
     def _surveyed(self, used: Collection[int]) -> _Survey:
         text = self._body.text
+        if self._survey is None and text.is_plain and not self._has_odd_head:
+            quirks = quirks_if_regular(self._body)
+            self._survey = None if quirks is None else _Survey(quirks)
         while self._survey is None:
             with suppress(EncodingChangedError):
-                is_direct = text.is_plain and not self._has_odd_head
-                self._survey = (self._in_place(used) if is_direct else None) or self._copy(used)
+                self._survey = self._copy(used)
         self.notes = (*text.notes, *self._layout_notes)
         return self._survey
 
-    def _in_place(self, used: Collection[int]) -> _Survey | None:
-        survey = _Survey()
-        for piece in self._body.walk(used):
-            if not isinstance(piece, Regular):
-                return None
-            survey.padded |= piece.shape.padded
-            survey.zeros |= piece.shape.zeros
-        return survey
-
     def _copy(self, used: Collection[int]) -> _Survey:
-        copy = Spool(self.name)
-        survey = _Survey(copy)
+        copy, quirks = Spool(self.name), Quirk(0)
         for piece in self._body.walk(used):
             if isinstance(piece, Regular):
                 copy.write(piece.data)
-                survey.padded |= piece.shape.padded
-                survey.zeros |= piece.shape.zeros
-            else:
+                quirks |= piece.shape.quirks
+            elif piece:
                 text = io.StringIO()
                 csv.writer(text, delimiter=self.separator).writerows(cells for _, cells in piece)
-                copy.write(text.getvalue().encode(errors="replace"))
-                survey.padded = survey.zeros = True
-        return survey
+                data = text.getvalue().encode(errors="replace")
+                copy.write(data)
+                shape = regular_shape(data, self.separator, len(self.headers))
+                quirks |= shape.quirks if shape else ~Quirk(0)
+        return _Survey(quirks, copy)
 
 
-def _parsed_type(reading: Reading | None, survey: _Survey) -> pl.DataType:
+def _parsed_type(reading: Reading | None, quirks: Quirk) -> pl.DataType:
     """The type that Polars' own parser can be trusted to give the column."""
-    if survey.padded:
+    if Quirk.PADDING in quirks:
         return pl.String()
-    if isinstance(reading, Number) and reading.is_plain and (reading.zeros or not survey.zeros):
-        return reading.dtype
+    if isinstance(reading, Number) and reading.is_plain:
+        return reading.dtype if reading.zeros or Quirk.LEADING_ZERO not in quirks else pl.String()
     return reading.dtype if isinstance(reading, Truth) and not reading.markers else pl.String()
 
 

@@ -1,5 +1,6 @@
 """JSON Lines, and JSON files that hold one list of objects."""
 
+import glob
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -51,7 +52,7 @@ class JsonTable(Table):
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         schema = {self.headers[index]: pl.String for index in columns}
         if self._is_direct:
-            rows = pl.scan_ndjson(self._text.file.open(), schema=schema)
+            rows = pl.scan_ndjson(glob.escape(str(self._text.file.path)), schema=schema)
         else:
             rows = (self._copy or self._tidy()).scan(pl.scan_ndjson, schema=schema)
         return rows.select(clean(pl.nth(at)).alias(str(index)) for at, index in enumerate(columns))

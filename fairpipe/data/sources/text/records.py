@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairpipe.data.sources.readings import PADDING
 from fairpipe.data.sources.text.shapes import Shape, regular_shape
 from fairpipe.data.sources.text.stream import UNDECODED, TextFile
@@ -64,6 +66,23 @@ def lines_of(text: str) -> io.StringIO:
     return io.StringIO(text, newline="")
 
 
+def is_utf8(block: bytes) -> bool:
+    try:
+        return block.isascii() or bool(block.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def whole_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The blocks, joined where one ends inside a quote."""
+    for block in blocks:
+        for _ in range(_BLOCKS_IN_A_QUOTE):
+            if b'"' not in block or np.count_nonzero(np.frombuffer(block, "u1") == 34) % 2 == 0:
+                break
+            block += next(blocks, b"")
+        yield block
+
+
 def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip(PADDING + "\x1a")
 
@@ -81,7 +100,7 @@ class Body:
 
     def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
         """All rows but the blank ones; raises at the first that has the wrong number of cells."""
-        blocks, line = self._blocks(), self.skip + 1
+        blocks, line = whole_quotes(self._blocks()), self.skip + 1
         held: deque[Record] = deque()
         for block in blocks:
             shape = None if self.footer else regular_shape(block, self.separator, self.width)
@@ -104,29 +123,18 @@ class Body:
         raise InputError(f"{self.text.file.name} has fewer rows than when it was read")
 
     def _blocks(self) -> Iterator[bytes]:
-        """Blocks below the header, extended where one ends inside a quote."""
-        blocks, skip = self.text.blocks(), self.skip
-        for block in blocks:
+        skip = self.skip
+        for block in self.text.blocks():
             if skip:
                 above = block.splitlines(keepends=True)[:skip]
                 block, skip = block[sum(map(len, above)) :], skip - len(above)
-            for _ in range(_BLOCKS_IN_A_QUOTE):
-                if b'"' not in block or block.count(b'"') % 2 == 0:
-                    break
-                block += next(blocks, b"")
             if block:
                 yield block
 
     def _is_utf8(self, block: bytes) -> bool:
-        if block.isascii():
-            return True
         if self.text.fall_back_if_legacy(block):
             raise EncodingChangedError
-        try:
-            block.decode()
-        except UnicodeDecodeError:
-            return False
-        return True
+        return is_utf8(block)
 
     def _parse(self, block: bytes, more: Iterator[bytes], line: int) -> tuple[list[Record], int]:
         """The block's rows and the next line's number. A row may run on into further blocks."""

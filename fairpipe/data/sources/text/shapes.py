@@ -5,6 +5,9 @@ a bitmap here, one bit a byte, so that the checks cost far less than parsing doe
 """
 
 from dataclasses import dataclass
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,59 +15,82 @@ from numpy.typing import NDArray
 Bits = NDArray[np.uint64]
 
 _ONE, _LAST = np.uint64(1), np.uint64(63)
+_FEW_COLUMNS = 16
+_ODD_SPACES = ("\xa0".encode(), "\ufeff".encode())
+
+
+class Quirk(Flag):
+    """What some cell may have, that Polars' own parser would get wrong."""
+
+    PADDING = auto()
+    LEADING_ZERO = auto()
+    QUOTED_BLANK = auto()
 
 
 @dataclass(frozen=True)
 class Shape:
     rows: int
     lines: int
-    padded: bool
-    """Some cell may start or end with a space."""
-    zeros: bool
-    """Some cell may be a code with a leading zero."""
+    quirks: Quirk
 
 
 def regular_shape(block: bytes, separator: str, width: int) -> Shape | None:
     """None unless every row has `width` cells, none is blank, and all quotes are in order."""
+    if not block.endswith(b"\n"):
+        return None
     data = np.frombuffer(block, np.uint8)
-    is_break = data == ord("\n")
-    breaks, gaps = _bits(is_break), _bits(data == ord(separator))
-    lines = int(np.bitwise_count(breaks).sum())
 
-    def bits_of(character: str) -> Bits:
-        is_there = character != separator and character.encode() in block
-        return _bits(data == ord(character)) if is_there else np.zeros_like(breaks)
+    def bits_of(characters: str) -> Bits | None:
+        present = [ord(each) for each in characters if each != separator and ord(each) in block]
+        return reduce(or_, (_bits(data == code) for code in present)) if present else None
 
-    returns, quotes, spaces = bits_of("\r"), bits_of('"'), bits_of(" ") | bits_of("\t")
-    if b'"' in block:
+    breaks, gaps = _bits(data == ord("\n")), _bits(data == ord(separator))
+    returns, quotes, spaces = bits_of("\r"), bits_of('"'), bits_of(" \t")
+    rows = lines = _count(breaks)
+    quirks = Quirk(0)
+    if quotes is not None:
         quoted = _between(quotes)
-        spaces |= (breaks | returns) & quoted
-        breaks, gaps, returns = breaks & ~quoted, gaps & ~quoted, returns & ~quoted
-        bounds = breaks | gaps | returns | quotes
-        stray = quotes & ((quoted & ~_following(bounds)) | (~quoted & ~_preceding(bounds)))
-        if stray.any() or quoted[-1] >> _LAST:
+        line_ends = _either(breaks, returns)
+        spaces = _either(line_ends & quoted, spaces)
+        bounds = line_ends | gaps | quotes
+        openers, closers = quotes & quoted, quotes & ~quoted
+        stray = (openers & ~_following(bounds)) | (closers & ~_preceding(bounds))
+        if _any(stray) or quoted[-1] >> _LAST:
             return None
-        is_break = np.unpackbits(breaks.view(np.uint8), bitorder="little").view(np.bool_)
-    if block[-1:] != b"\n" or (returns & ~_preceding(breaks)).any():
+        if _any(_following(openers) & closers):
+            quirks |= Quirk.QUOTED_BLANK
+        breaks, gaps = breaks & ~quoted, gaps & ~quoted
+        returns = None if returns is None else returns & ~quoted
+        rows = _count(breaks)
+    if returns is not None and _any(returns & ~_preceding(breaks)):
         return None
 
-    ends = np.flatnonzero(is_break)
-    if not np.array_equal(_count_before(gaps, ends), np.arange(1, len(ends) + 1) * (width - 1)):
+    starts, edges = _following(breaks), _either(_either(breaks | gaps, returns), quotes)
+    if not _has_width(starts, gaps, breaks, width):
         return None
-    edges = breaks | gaps | returns | quotes
-    filler = edges | spaces
-    if _has_blank_row(filler & ~breaks, breaks):
+    if _has_blank_row(starts, _either(edges, spaces), breaks):
         return None
-    first = _following(edges)
-    zeros = _bits(data == ord("0")) & first & ~_preceding(edges)
-    return Shape(
-        rows=len(ends),
-        lines=lines,
-        padded=bool((spaces & (first | _preceding(edges))).any())
-        or (b"\xa0" in block and b"\xc2\xa0" in block)
-        or (b"\xef" in block and b"\xef\xbb\xbf" in block),
-        zeros=bool(zeros.any() and (zeros & _preceding(_bits(data - ord("0") < 10))).any()),
-    )
+    first, last = _following(edges), _preceding(edges)
+    if spaces is not None and _any(spaces & (first | last)):
+        quirks |= Quirk.PADDING
+    if any(odd[0] in block and odd in block for odd in _ODD_SPACES):
+        quirks |= Quirk.PADDING
+    zeros = _bits(data == ord("0")) & first & ~last
+    if _any(zeros) and _any(zeros & _preceding(_bits(data >= ord("0")))):
+        quirks |= Quirk.LEADING_ZERO
+    return Shape(rows, lines, quirks)
+
+
+def _any(bits: Bits) -> bool:
+    return bool(bits.max())
+
+
+def _count(bits: Bits) -> int:
+    return int(np.bitwise_count(bits).sum(dtype=np.uint32))
+
+
+def _either(bits: Bits, others: Bits | None) -> Bits:
+    return bits if others is None else bits | others
 
 
 def _bits(mask: NDArray[np.bool_]) -> Bits:
@@ -97,18 +123,28 @@ def _between(quotes: Bits) -> Bits:
     return inside
 
 
-def _count_before(bits: Bits, positions: NDArray[np.intp]) -> NDArray[np.int64]:
-    word = positions >> 6
-    through = np.cumsum(np.bitwise_count(bits), dtype=np.int64)
-    return through.take(word) - np.bitwise_count(
-        bits.take(word) >> (positions & 63).view(np.uint64)
-    )
+def _has_width(starts: Bits, gaps: Bits, breaks: Bits, width: int) -> bool:
+    if width <= _FEW_COLUMNS and len(breaks) > 1 and breaks[:-1].min():
+        # Subtracting a row's first bit clears its first gap. Every word has a break, so no
+        # borrow runs further than the next word.
+        left = gaps | breaks
+        for _ in range(width - 1):
+            less = left - starts
+            less[1:] -= left[:-1] < starts[:-1]
+            left &= less
+        return np.array_equal(left, breaks)
+    ends = np.flatnonzero(np.unpackbits(breaks.view(np.uint8), bitorder="little").view(np.bool_))
+    word = ends >> 6
+    through = np.cumsum(np.bitwise_count(gaps), dtype=np.int64).take(word)
+    before = through - np.bitwise_count(gaps.take(word) >> (ends & 63).view(np.uint64))
+    return np.array_equal(before, np.arange(1, len(ends) + 1) * (width - 1))
 
 
-def _has_blank_row(filler: Bits, breaks: Bits) -> bool:
-    starts = _following(breaks)
-    if not (starts & (filler | breaks)).any():
+def _has_blank_row(starts: Bits, filler: Bits, breaks: Bits) -> bool:
+    if not _any(starts & filler):
         return False
     # Adding a row's first bit carries through its filler, and reaches the break if that is all.
-    start, fill, end = (int.from_bytes(b.tobytes(), "little") for b in (starts, filler, breaks))
+    start, fill, end = (
+        int.from_bytes(bits.tobytes(), "little") for bits in (starts, filler & ~breaks, breaks)
+    )
     return (start + fill) & end != 0
