@@ -1,1 +1,57 @@
-"""Batch audits of a model's predictions for fairness and performance."""
+"""Batch audits of a model's predictions for fairness and performance.
+
+Names load on first use, so that `import fairpipe` costs nothing and `fairpipe.statistics` needs
+only torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fairpipe.errors import (
+    ConfigError,
+    FairpipeError,
+    InputError,
+    PublishError,
+    TransientError,
+    ViolationsError,
+)
+
+if TYPE_CHECKING:
+    from fairpipe.audit.api import check
+    from fairpipe.audit.result import Result
+    from fairpipe.audit.verdict import Verdict
+    from fairpipe.orchestration.flow import audit_flow
+    from fairpipe.publishing.run import publish
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConfigError",
+    "FairpipeError",
+    "InputError",
+    "PublishError",
+    "Result",
+    "TransientError",
+    "Verdict",
+    "ViolationsError",
+    "audit_flow",
+    "check",
+    "publish",
+]
+
+_HOMES = {
+    "check": "fairpipe.audit.api",
+    "Result": "fairpipe.audit.result",
+    "Verdict": "fairpipe.audit.verdict",
+    "audit_flow": "fairpipe.orchestration.flow",
+    "publish": "fairpipe.publishing.run",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fairpipe' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

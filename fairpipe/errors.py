@@ -15,6 +15,10 @@ class InputError(FairpipeError):
     """The data cannot be audited as it is. Trying again will not help."""
 
 
+class ColumnTypeError(InputError):
+    """A column's type does not suit its use."""
+
+
 class ConfigError(InputError):
     """The config cannot be run as it is."""
 

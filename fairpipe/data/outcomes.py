@@ -97,7 +97,5 @@ def names_positive(of_class: str | None, roles: Roles) -> bool:
     """Whether this is the positive class of a binary audit, as labels or decisions spell it."""
     if of_class is None:
         return True
-    positives = {binary_class(roles.positive_label)} if roles.label else set()
-    if roles.positive_prediction is not None or not positives:
-        positives.add(binary_class(roles.positive_prediction))
-    return binary_class(of_class) in positives
+    named = [name for name in (roles.positive_label, roles.positive_prediction) if name is not None]
+    return binary_class(of_class) in (list(map(binary_class, named)) or [POSITIVE])

@@ -1,10 +1,8 @@
 """Row formulas as Polars expressions: true, false, or null where undecided."""
 
-import operator
 from collections.abc import Callable
 from datetime import date, datetime, time
 from fractions import Fraction
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -12,18 +10,10 @@ import polars as pl
 from fairpipe.data import outcomes
 from fairpipe.data.keys import key_of
 from fairpipe.data.world import World
-from fairpipe.errors import InputError
+from fairpipe.errors import ColumnTypeError, InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
-
-_OPERATORS: dict[s.Operator, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
-}
+from fairpipe.statel.ranges import OPERATORS
 
 
 def row_expression(row: s.Row, world: World) -> pl.Expr:
@@ -116,7 +106,7 @@ def _atom(row: s.Row, world: World) -> pl.Expr | None:
 
 
 def _compare(row: s.Compare, world: World) -> pl.Expr:
-    compare = _OPERATORS[row.operator]
+    compare = OPERATORS[row.operator]
     left, right = row.left, row.right
     if isinstance(left, s.Literal) and isinstance(right, s.Literal):
         if left.kind is not right.kind:
@@ -126,7 +116,7 @@ def _compare(row: s.Compare, world: World) -> pl.Expr:
     if None in kinds:
         return pl.lit(None, dtype=pl.Boolean)
     if len(set(kinds)) > 1:
-        raise InputError(f"{to_text(row)} compares {kinds[0]} with {kinds[1]}")
+        raise ColumnTypeError(f"{to_text(row)} compares {kinds[0]} with {kinds[1]}")
     result: pl.Expr = compare(_operand(left, right, row, world), _operand(right, left, row, world))
     return result
 
@@ -148,7 +138,7 @@ def _operand(
             return _moment(text, dtype, row)
         case kind, _:
             remedy = {"text": "put the value in quotes", "numbers": "write a number, unquoted"}
-            raise InputError(
+            raise ColumnTypeError(
                 f"{to_text(row)} compares unlike things: column {other.name!r} holds {kind}; "
                 + remedy.get(str(kind), "compare it with a value of that kind")
             )
@@ -175,8 +165,8 @@ def _kind(dtype: pl.DataType) -> str | None:
         return None
     if dtype.is_numeric():
         return "numbers"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return "text"
-    if dtype in (pl.Date, pl.Datetime):
+    if isinstance(dtype, pl.Date | pl.Datetime):
         return "dates"
     return {pl.Boolean(): "true or false", pl.Time(): "times of day"}.get(dtype, f"{dtype} values")

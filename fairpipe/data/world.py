@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from fairpipe.errors import InputError
+from fairpipe.errors import ColumnTypeError, InputError
 from fairpipe.wording import did_you_mean, some
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -88,7 +88,7 @@ class World:
         """The column as float64."""
         dtype = self.dtype(name)
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-            raise InputError(f"column {name!r} must hold numbers, but its type is {dtype}")
+            raise ColumnTypeError(f"column {name!r} must hold numbers, but its type is {dtype}")
         return self.column(name).cast(pl.Float64)
 
     def literal_for(self, name: str, number: float | Fraction) -> pl.Expr:

@@ -1,0 +1,7 @@
+"""`python -m fairpipe`"""
+
+import sys
+
+from fairpipe.cli import main
+
+sys.exit(main())

@@ -1,0 +1,22 @@
+"""An audit in process."""
+
+from datetime import datetime
+
+from fairpipe.audit.plan import ConfigLike, Device, PathLike, make_plan
+from fairpipe.audit.result import Result
+from fairpipe.audit.stages import Stages
+
+
+def check(
+    config: ConfigLike,
+    data: object = None,
+    *,
+    source: PathLike | None = None,
+    as_of: datetime | str | None = None,
+    device: Device = "auto",
+) -> Result:
+    """Audit the config's source, another `source`, or a Polars, pandas or Arrow table.
+
+    `config` is a path or a dict. Nothing is written. Findings do not raise: see `Result.passed`.
+    """
+    return Stages().run(make_plan(config, source=source, data=data, as_of=as_of, device=device))

@@ -1,0 +1,7 @@
+"""Time, windows, joined tables and history."""
+
+from fairpipe.schema import Section
+
+
+class TimeSettings(Section):
+    """Time, windows, joined tables and history."""

@@ -1,0 +1,106 @@
+"""Kinds of value that several config keys share."""
+
+import math
+from collections.abc import Sequence
+from datetime import date
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from fairpipe.data.keys import key_of
+from fairpipe.errors import FormulaError
+from fairpipe.statel.parser import parse
+from fairpipe.statel.printer import number_text
+from fairpipe.statel.syntax import Bound, Test
+
+
+def _exact(value: Any) -> Fraction:
+    """0.8 means 4/5, not the float nearest to it."""
+    if isinstance(value, int | float | str | Fraction) and not isinstance(value, bool):
+        try:
+            match parse(f"count(true) == {value}"):
+                case Test(allowed=Bound(number=number)):
+                    return number
+        except FormulaError:
+            pass
+    raise ValueError(f"must be a number such as 0.8 or 4/5, not {value!r}")
+
+
+def _not_negative(value: Fraction) -> Fraction:
+    if value < 0:
+        raise ValueError("must not be negative")
+    return value
+
+
+def _at_most_one(value: Fraction) -> Fraction:
+    if value > 1:
+        raise ValueError("must lie between 0 and 1; write 80% as 0.8")
+    return value
+
+
+def _key(value: Any) -> str:
+    if isinstance(value, date):
+        return str(value)
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return key_of(value)
+    raise ValueError(f"must be text, a number, true or false, not {value!r}")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _distinct(columns: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(columns)) < len(columns):
+        raise ValueError("names a column twice")
+    return columns
+
+
+def _formula(value: Any) -> str:
+    text = str(value).lower() if isinstance(value, bool) else value
+    if not isinstance(text, str):
+        raise ValueError("must be a formula as text; put it in quotes if it holds ': '")
+    try:
+        parse(text)
+    except FormulaError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+def _one_or_many(*kinds: str) -> WithJsonSchema:
+    one = {"type": list(kinds)}
+    return WithJsonSchema({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
+
+
+Exact = Annotated[
+    Fraction,
+    PlainValidator(_exact),
+    PlainSerializer(number_text),
+    WithJsonSchema({"type": ["number", "string"]}),
+]
+Margin = Annotated[Exact, AfterValidator(_not_negative)]
+Share = Annotated[Margin, AfterValidator(_at_most_one)]
+Confidence = Annotated[float, Field(ge=0.5, lt=1)]
+Name = Annotated[str, Field(min_length=1)]
+Key = Annotated[
+    str, PlainValidator(_key), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+Keys = Annotated[
+    tuple[Key, ...],
+    Field(min_length=1),
+    BeforeValidator(_listed),
+    _one_or_many("string", "number", "boolean"),
+]
+Names = Annotated[
+    tuple[Name, ...], Field(min_length=1), BeforeValidator(_listed), _one_or_many("string")
+]
+Grouping = Annotated[Names, AfterValidator(_distinct)]
+FormulaText = Annotated[str, PlainValidator(_formula), WithJsonSchema({"type": "string"})]

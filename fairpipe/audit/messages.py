@@ -1,0 +1,165 @@
+"""A verdict in one sentence, with the counts that decide it."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from fairpipe.audit.certificates import kind_of_verdict
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure, Number
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.ranges import allows, edges
+from fairpipe.statel.scope import Member, key_text, scope_text
+from fairpipe.statel.status import negation
+from fairpipe.wording import counted, figure, some
+
+if TYPE_CHECKING:
+    from fairpipe.audit.model import Model
+
+
+def message(finding: Finding, model: "Model", confidence: float | None) -> str:
+    path = decisive_path(finding)
+    leaf = path[-1]
+    where = f"{scope_text(leaf.scope)}: " if leaf.scope else ""
+    sentences = [where + _leaf(leaf, confidence)]
+    if finding.status == "pass" and len(tests := [f for f in finding.walk() if not f.parts]) > 1:
+        if all(test.status == "pass" for test in tests):
+            sentences = [f"all {len(tests):,} tests hold; the closest: {sentences[0]}"]
+    sentences += [text for step in path for text in _spread(step, model)]
+    return ". ".join(filter(None, [*sentences, kind_of_verdict(finding, model)]))
+
+
+def witness(finding: Finding) -> str | None:
+    if finding.status == "pass":
+        return None
+    leaf = decisive_path(finding)[-1]
+    names = [scope_text(leaf.scope)] if leaf.scope else []
+    measure = leaf.measure
+    while measure is not None and isinstance(measure.term, s.Change):
+        measure = measure.parts[0]
+    if measure is not None and measure.breakdown is not None:
+        breakdown = measure.breakdown
+        if leaf.status == "no_data":
+            pairs = zip(breakdown.groups.keys, breakdown.values, strict=True)
+            keys = [*breakdown.groups.lacking, *(key for key, value in pairs if value != value)]
+            names.append(some([key_text(key) for key in keys], most=5))
+        else:
+            names.append(" against ".join(map(group_name, measure.parts)))
+    return ": ".join(filter(None, names)) or None
+
+
+def decisive_path(finding: Finding) -> list[Finding]:
+    """From the whole formula down to the part that best explains its status."""
+    path = [finding]
+    while parts := (current := path[-1]).parts:
+        if isinstance(current.formula, s.Not):
+            alike = list(parts)
+        elif isinstance(current.formula, s.Implies):
+            premise, conclusion = parts
+            alike = [conclusion if conclusion.status == current.status else premise]
+            assert alike[0] is conclusion or negation(premise.status) == current.status
+        else:
+            alike = [part for part in parts if part.status == current.status]
+        path.append(alike[0] if len(alike) == 1 else min(alike, key=_slack))
+    return path
+
+
+def group_name(measure: Measure) -> str:
+    member = measure.scope[-1]
+    assert isinstance(member, Member)
+    return key_text(member.key or ())
+
+
+def with_counts(measure: Measure) -> str:
+    """`0.4485 (805 of 1,795)`"""
+    if measure.value is None:
+        return "no value"
+    numerator, denominator = measure.numerator, measure.denominator
+    if numerator is None or denominator is None or isinstance(measure.term, s.Count):
+        return figure(measure.value)
+    is_share = isinstance(measure.value, Fraction) and 0 <= numerator <= denominator
+    is_share = is_share and not isinstance(measure.term, s.Mean)
+    counts = f"{figure(numerator)} {'of' if is_share else '/'} {figure(denominator)}"
+    return f"{figure(measure.value)} ({counts})"
+
+
+def _slack(finding: Finding) -> float:
+    """How far the deciding value is inside its bound; negative where it is outside."""
+    leaf = decisive_path(finding)[-1]
+    if not isinstance(leaf.formula, s.Test) or leaf.measure is None:
+        return 0.0
+    value = leaf.measure.partial if leaf.measure.value is None else leaf.measure.value
+    if value is None:
+        return 0.0
+    distance = min(abs(float(value - edge)) for edge in edges(leaf.formula.allowed))
+    return distance if leaf.status == "pass" else -distance
+
+
+def _leaf(finding: Finding, confidence: float | None) -> str:
+    formula, measure = finding.formula, finding.measure
+    if finding.reason or measure is None:
+        return finding.reason or f"the formula is {to_text(formula)}"
+    if isinstance(formula, s.Given):
+        rows = counted(float(measure.value or 0), "row") if measure.value else "no row"
+        return f"{to_text(formula.row)} is true of {rows}"
+    assert isinstance(formula, s.Test)
+    term = to_text(formula.term)
+    bound = to_text(formula).removeprefix(term).strip()
+    if measure.value is not None:
+        value = with_counts(measure).replace(
+            figure(measure.value), _told_apart(measure.value, formula), 1
+        )
+    elif measure.partial is not None:
+        side = (
+            "at most"
+            if isinstance(formula.term, s.Disparity) and formula.term.kind == "ratio"
+            else "at least"
+        )
+        value = f"{side} {_told_apart(measure.partial, formula)}"
+    else:
+        return f"{term} is undefined: {measure.reason}"
+    if (bounds := finding.bounds) is not None and abs(bounds.high - bounds.low) < float("inf"):
+        value += f" (from {figure(bounds.low)} to {figure(bounds.high)} at {confidence or 0:.4g} confidence)"
+    outcome = {"pass": "which is", "fail": "not"}.get(finding.status, "which may or may not be")
+    text = f"{term} is {value}, {outcome} {bound}"
+    details = [_parts(measure), measure.reason, bounds.note if bounds else ""]
+    return ": ".join(filter(None, [text, "; ".join(filter(None, details))]))
+
+
+def _parts(measure: Measure) -> str:
+    if isinstance(measure.term, s.Change):
+        here, there = map(with_counts, measure.parts)
+        return f"{here} here, {there} after {measure.term.world}"
+    return ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in measure.parts)
+
+
+def _told_apart(value: Number, test: s.Test) -> str:
+    """Enough digits that the shown value is on the same side of the bound as the true one."""
+    for shown in (figure(value), *(f"{float(value):.{digits}g}" for digits in range(5, 18))):
+        if abs(value) == float("inf") or allows(
+            test.allowed, Fraction(shown.replace(",", ""))
+        ) == allows(test.allowed, value):
+            break
+    return shown
+
+
+def _spread(finding: Finding, model: "Model") -> Iterator[str]:
+    """How many groups or worlds share the status, and which worlds were near enough."""
+    formula, parts = finding.formula, finding.parts
+    alike = sum(part.status == finding.status for part in parts)
+    verb = {"pass": "holds", "fail": "fails"}.get(finding.status, f"is {finding.status}")
+    if isinstance(formula, s.ForEach) and parts and finding.status != "pass":
+        yield f"It {verb} in {alike:,} of {counted(len(parts), 'group')}"
+    if isinstance(formula, s.Knowledge):
+        if parts:
+            worlds = f"{alike:,} of the {counted(len(parts), 'world')} of {formula.relation}"
+            yield f"It {verb} in {worlds}"
+        measured = model.nearness(finding.scope, formula.relation)
+        for is_near, heading in ((True, "Near enough"), (False, "Too far")):
+            named = [
+                f"{scope_text(each.world) or 'self'} ({each.how})"
+                for each in measured
+                if each.is_near == is_near
+            ]
+            if named:
+                yield f"{heading}: {some(named, most=3)}"

@@ -1,0 +1,95 @@
+"""Which groups are compared, which are left out, and which are expected but lacking."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpipe.audit.config.model import Config
+from fairpipe.audit.model.cells import Floats, Indices
+from fairpipe.statel.evidence import Groups
+from fairpipe.statel.scope import Key, key_text
+from fairpipe.statel.syntax import Grouping
+from fairpipe.wording import counted, figure, some
+
+ANY = "*"
+MISSING = "its value is missing"
+REMOVED = "none of its rows is left"
+NAMED_IN_A_WARNING = 100
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The groups of a grouping that a world may have."""
+
+    keys: Sequence[Key]
+    sizes: Floats
+    rows: Floats
+    has_missing: np.ndarray
+
+
+def choose(
+    grouping: Grouping,
+    found: Candidates,
+    earlier: Sequence[Key],
+    fixed: Mapping[str, str | None],
+    config: Config,
+) -> tuple[Groups, Indices]:
+    """The groups, and the places of the compared ones among those found.
+
+    `earlier` are the groups before any restriction; `fixed` the columns that `for each` has set.
+    """
+    keys, least = found.keys, config.min_group_size
+    is_present = found.rows > 0
+    places = np.flatnonzero(is_present & ~found.has_missing & (found.sizes >= least))
+    compared = keys if len(places) == len(keys) else [keys[place] for place in places.tolist()]
+
+    left_out: dict[Key, str] = {}
+    for place in np.flatnonzero(is_present & ~found.has_missing & (found.sizes < least)).tolist():
+        left_out[keys[place]] = f"too small ({figure(found.sizes[place])} of the {least:,} needed)"
+    for place in np.flatnonzero(is_present & found.has_missing).tolist():
+        left_out[keys[place]] = f"{MISSING} ({counted(found.rows[place], 'row')})"
+    if earlier:
+        present = {keys[place] for place in np.flatnonzero(is_present).tolist()}
+        for key in earlier:
+            fits = all(
+                fixed.get(name, value) == value for name, value in zip(grouping, key, strict=True)
+            )
+            if key not in present and None not in key and fits:
+                left_out[key] = REMOVED
+
+    lacking = {}
+    for key in _unmet(grouping, compared, fixed, config):
+        reason = left_out.pop(key, REMOVED)
+        absent = "is absent" if len(key) == 1 else "is in no group that is compared"
+        lacking[key] = absent if reason == REMOVED else f"is {reason}"
+    return Groups(grouping, compared, lacking, left_out), places
+
+
+def _unmet(
+    grouping: Grouping, compared: Sequence[Key], fixed: Mapping[str, str | None], config: Config
+) -> Iterator[Key]:
+    """In an intersection an expected value needs some group, not every one."""
+    for position, column in enumerate(grouping):
+        if column in config.expect_groups and column not in fixed:
+            met = {key[position] for key in compared}
+            for value in config.expect_groups[column]:
+                if value not in met:
+                    yield tuple(value if other == column else ANY for other in grouping)
+
+
+def warnings(groups: Groups, least: int) -> Iterator[str]:
+    """Each names groups that are not compared."""
+
+    def named(keys: list[str]) -> str:
+        return some(keys, most=NAMED_IN_A_WARNING)
+
+    reasons = groups.left_out.items()
+    small = [key_text(key) for key, reason in reasons if reason.startswith("too small")]
+    removed = [key_text(key) for key, reason in reasons if reason == REMOVED]
+    if small:
+        yield f"not compared, being smaller than min_group_size {least:,}: {named(small)}"
+    if removed:
+        yield f"not compared, having no rows left: {named(removed)}"
+    for key, reason in groups.lacking.items():
+        yield f"{key_text(key)} is expected but {reason}"

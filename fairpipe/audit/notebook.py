@@ -1,0 +1,26 @@
+"""How a result shows itself in a notebook."""
+
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment
+
+if TYPE_CHECKING:
+    from fairpipe.audit.result import Result
+
+# The class names keep a notebook's MathJax from reading a `$` in a name as mathematics.
+_TEMPLATE = """
+<div class="tex2jax_ignore mathjax_ignore">
+<p><strong>{{ result.name }}: {{ result.status }}</strong>, {{ "{:,}".format(result.rows) }} rows</p>
+<table>
+<tr>{% for heading in ("Status", "Check", "Finding") %}<th style="text-align: left">{{ heading }}</th>{% endfor %}</tr>
+{% for verdict in result.verdicts %}
+<tr>{% for cell in (verdict.status, verdict.check, verdict.message) %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}
+</table>
+<ul>{% for warning in result.warnings %}<li>{{ warning }}</li>{% endfor %}</ul>
+</div>
+"""  # noqa: E501
+
+
+def as_html(result: "Result") -> str:
+    return Environment(autoescape=True).from_string(_TEMPLATE).render(result=result)

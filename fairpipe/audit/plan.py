@@ -1,0 +1,99 @@
+"""The plan: a valid config, and everything else that one audit of it depends on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from fairpipe.audit.catalog import Catalog
+from fairpipe.audit.config.document import read_document
+from fairpipe.audit.config.model import Config
+from fairpipe.audit.config.validation import validate
+from fairpipe.data.sources import SourceSpec
+from fairpipe.errors import ConfigError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+ConfigLike: TypeAlias = PathLike | Mapping[str, Any]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    config: Config
+    folder: Path
+    """What the config's paths are relative to."""
+    as_of: datetime
+    path: Path | None = None
+    """The config's file, if it has one."""
+    other_source: SourceSpec | None = None
+    """Read in place of the config's source."""
+    device: Device = "auto"
+    data: object = field(default=None, repr=False)
+    """A table, read in place of any source."""
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.config.statistics, self.folder)
+
+    @property
+    def is_candidate(self) -> bool:
+        """Other rows stand in for the config's source, so the run is no part of its history."""
+        replaced = self.other_source is not None or self.data is not None
+        return replaced and self.config.source is not None
+
+    def output(self, chosen: PathLike | None = None) -> str:
+        """The folder or URL that runs are published under."""
+        if chosen is not None:
+            return _located(chosen, Path.cwd())
+        configured = self.config.output
+        return (
+            _located("audits", Path.cwd())
+            if configured is None
+            else _located(configured, self.folder)
+        )
+
+
+def make_plan(
+    config: ConfigLike,
+    *,
+    source: PathLike | None = None,
+    data: object = None,
+    as_of: datetime | str | None = None,
+    device: Device = "auto",
+) -> Plan:
+    """Read and validate a config. No data is touched."""
+    if isinstance(config, str | os.PathLike):
+        path = Path(config).expanduser()
+        settings = validate(read_document(path), str(path))
+        file, folder = path.absolute(), path.absolute().parent
+    else:
+        settings, file, folder = validate(config, "the config"), None, Path.cwd()
+    if device not in ("auto", "cpu", "cuda"):
+        raise ConfigError(f"device must be auto, cpu or cuda, not {device!r}")
+    other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
+    return Plan(settings, folder, _moment(as_of), file, other, device, data)
+
+
+def _other_source(config: Config, path: str) -> SourceSpec:
+    try:
+        return config.source.at(path) if config.source else SourceSpec(path=path)
+    except ValueError:
+        raise ConfigError("the source must be a path or an address without a password") from None
+
+
+def _located(place: PathLike, folder: Path) -> str:
+    text = os.fspath(place)
+    return text if "://" in text else str(folder / Path(text).expanduser())
+
+
+def _moment(as_of: datetime | str | None) -> datetime:
+    if as_of is None:
+        return datetime.now(UTC)
+    try:
+        moment = as_of if isinstance(as_of, datetime) else datetime.fromisoformat(str(as_of))
+    except ValueError:
+        raise ConfigError(f"the as-of time {as_of!r} is not like 2026-03-31T02:00+01:00") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

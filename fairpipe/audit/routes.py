@@ -1,0 +1,110 @@
+"""Where a scope's answers are found: which world is read, and which of its cubes."""
+
+from dataclasses import dataclass
+
+from fairpipe.audit.config.model import Config
+from fairpipe.data.cube import Need
+from fairpipe.data.dimensions import (
+    ACTUAL,
+    PREDICTED,
+    Before,
+    ColumnValue,
+    Dimension,
+    GroupKey,
+    truths_in,
+)
+from fairpipe.statel import syntax as s
+from fairpipe.statel.scope import Member, Move, Restrict, Scope, Start, Transform
+
+
+@dataclass(frozen=True)
+class Route:
+    """A world that is read, and the restrictions that are left to apply to its cells."""
+
+    world: Scope
+    rows: tuple[s.Row, ...]
+    members: tuple[Member, ...]
+
+    @property
+    def member_columns(self) -> s.Grouping:
+        return tuple(dict.fromkeys(name for member in self.members for name in member.grouping))
+
+    @property
+    def need(self) -> Need:
+        return need_of_rows(*self.rows) | need_of_groups(self.member_columns)
+
+
+def route(scope: Scope, config: Config) -> Route:
+    world: list[Move] = []
+    rows: list[s.Row] = []
+    members: list[Member] = []
+    for move in scope:
+        match move:
+            case Restrict(row):
+                rows.append(row)
+            case Member():
+                members.append(move)
+            case Start():
+                world.append(move)
+            case Transform(name):
+                world += map(Restrict, rows)
+                rows = []
+                if not _treats_groups_alike(name, members, config):
+                    world += members
+                    members = []
+                world.append(move)
+    return Route(tuple(world), tuple(rows), tuple(members))
+
+
+def _treats_groups_alike(name: str, members: list[Member], config: Config) -> bool:
+    """Whether transforming all groups at once gives each what transforming it alone would."""
+    columns = {column for member in members for column in member.grouping}
+    return all(step.row_wise and not step.writes & columns for step in config.transforms[name])
+
+
+def start_of(scope: Scope) -> Scope:
+    """The untransformed world that the scope sets out from."""
+    return scope[:1] if scope and isinstance(scope[0], Start) else ()
+
+
+def need_of_groups(grouping: s.Grouping) -> Need:
+    return Need(frozenset(map(GroupKey, grouping)))
+
+
+def need_of_rows(*rows: s.Row) -> Need:
+    return Need(frozenset().union(*map(truths_in, rows)))
+
+
+def need_of_term(term: s.Term, config: Config) -> Need:
+    """What the term needs of the world that it is measured in, other worlds and rows aside."""
+    match term:
+        case s.Probability(event, condition):
+            return need_of_rows(event, condition or s.Constant(True))
+        case s.Count(row):
+            return need_of_rows(row)
+        case s.Mean(column):
+            known = need_of_rows(s.IsMissing(s.Column(column)))
+            return known | Need(quantities=frozenset({ColumnValue(column)}))
+        case s.Disparity(term=inner, by=by, control=control):
+            return need_of_term(inner, config) | need_of_groups(by + control)
+        case s.Distance(variable=variable) if not needs_rows(term, config):
+            columns = variable if isinstance(variable, tuple) else ()
+            return need_of_rows(term.left, term.right) | need_of_groups(columns)
+    return Need()
+
+
+def needs_rows(term: s.Distance, config: Config) -> bool:
+    """A column's values go into a published cube only if the config names it as a group."""
+    if isinstance(term.variable, s.Outcome):
+        return False
+    grouped = {column for grouping in config.groups for column in grouping}
+    return term.kind == "winf" or not grouped.issuperset(term.variable)
+
+
+def joint(need: Need) -> Need:
+    """The need of a transformed world, crossed with what each row was before."""
+    earlier: set[Dimension] = {PREDICTED, ACTUAL, *need.dimensions}
+    return need | Need(frozenset(map(Before, earlier)))
+
+
+DECISIONS_BEFORE = Need(frozenset({Before(PREDICTED)}))

@@ -1,0 +1,69 @@
+"""The command line. Each command is a module with `add_parser`, and imports its work late."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from fairpipe import __version__
+from fairpipe.errors import FairpipeError, InputError
+
+COMMANDS = ("check", "run", "serve", "init", "history", "verify", "explain", "schema")
+BAD_INPUT, OTHER_FAULT, INTERRUPTED = 2, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 passed, 1 did not pass, 2 bad config or input, 3 anything else."""
+    options = _parser().parse_args(arguments)
+    progress = logging.getLogger("fairpipe.progress")
+    handler = logging.StreamHandler(sys.stderr)
+    progress.addHandler(handler)
+    progress.setLevel(logging.INFO)
+    progress.propagate = False
+    try:
+        status: int = options.command(options)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python would flush the closed pipe again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return OTHER_FAULT
+    # Nothing may escape: Python's own status for a crash is 1, which means "did not pass".
+    except BaseException as error:
+        return _explain(error)
+    finally:
+        progress.removeHandler(handler)
+
+
+def _explain(error: BaseException) -> int:
+    from fairpipe.cli.terminal import printable
+
+    if os.environ.get("FAIRPIPE_DEBUG"):
+        import traceback
+
+        traceback.print_exception(error)
+    text = str(error)
+    if not isinstance(error, FairpipeError):
+        text = f"{type(error).__name__}: {text} (set FAIRPIPE_DEBUG=1 for the traceback)"
+    print(f"error: {printable(text, keep_lines=True)}", file=sys.stderr)
+    return BAD_INPUT if isinstance(error, InputError) else OTHER_FAULT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fairpipe",
+        description="Audit a model's predictions for fairness and performance.",
+        epilog=main.__doc__,
+    )
+    parser.add_argument("--version", action="version", version=f"fairpipe {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        try:
+            import_module(f"fairpipe.cli.{name}").add_parser(commands)
+        except ModuleNotFoundError:
+            continue
+    return parser

@@ -1,0 +1,35 @@
+"""`fairpipe check`"""
+
+import argparse
+
+from fairpipe.cli.options import Commands, add_audit_options, show
+
+
+def add_parser(commands: Commands) -> None:
+    summary = "audit in process and print the verdicts; writes nothing"
+    parser = commands.add_parser("check", help=summary, description=summary)
+    add_audit_options(parser)
+    parser.add_argument(
+        "--plan",
+        action="store_true",
+        help="validate the config against the source's columns, and show the worlds and reads",
+    )
+    parser.set_defaults(command=_check)
+
+
+def _check(options: argparse.Namespace) -> int:
+    from fairpipe.audit.plan import make_plan
+
+    plan = make_plan(
+        options.config, source=options.source, as_of=options.as_of, device=options.device
+    )
+    if options.plan:
+        from fairpipe.audit.preview import preview
+        from fairpipe.cli.terminal import printable
+
+        print("\n".join(map(printable, preview(plan))))
+        return 0
+
+    from fairpipe.audit.stages import Stages
+
+    return show(Stages().run(plan), options)

@@ -1,0 +1,45 @@
+"""The arguments and the output that `check` and `run` share."""
+
+import argparse
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from fairpipe.audit.result import Result
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_audit_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="the audit's YAML or JSON file")
+    parser.add_argument("--source", metavar="PATH", help="read this in place of the config's")
+    parser.add_argument("--as-of", metavar="TIME", help="judge as of this time (default: now)")
+    parser.add_argument(
+        "--device", choices=("auto", "cpu", "cuda"), default="auto", help="where torch works"
+    )
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument(
+        "--format",
+        choices=("table", "json", "markdown", "junit"),
+        default="table",
+        help="how to print the result (default: table)",
+    )
+    output.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="--format json"
+    )
+
+
+def show(result: "Result", options: argparse.Namespace) -> int:
+    """Print the result in the chosen format, and give the exit status."""
+    from fairpipe.cli import terminal
+
+    terminal.print_warnings(result.warnings)
+    if options.format == "table":
+        terminal.print_verdicts(result)
+    elif options.format == "json":
+        terminal.print_document(result.to_json())
+    else:
+        from fairpipe.publishing import formats
+
+        render = formats.markdown if options.format == "markdown" else formats.junit
+        terminal.print_document(render(result))
+    return 0 if result.passed else 1

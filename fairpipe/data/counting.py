@@ -1,0 +1,177 @@
+"""Counting rows by their keys, batch after batch.
+
+Keys with few values are packed into one integer that indexes an array, which is several times
+faster than hashing them. Any other keys go through Polars' `group_by`.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+ROWS = "n"
+MAX_DENSE_CELLS = 1 << 22
+
+
+class Batch:
+    """Some rows, with each column coded once however many counters read it."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self._codes: dict[str, _Codes | None] = {}
+
+    def codes(self, name: str) -> "_Codes | None":
+        if name not in self._codes:
+            self._codes[name] = _Codes.of(self.frame.get_column(name))
+        return self._codes[name]
+
+
+class Counter:
+    """Counts the rows, and sums some columns, for each combination of the keys."""
+
+    def __init__(self, keys: Sequence[str], sums: Sequence[str], schema: pl.Schema) -> None:
+        self._keys, self._sums, self._schema = list(keys), list(sums), schema
+        self._axes: list[_Axis] = []
+        self._totals: dict[str, NDArray[Any]] = {}
+        self._tables: list[pl.DataFrame] = []
+
+    def add(self, batch: Batch) -> None:
+        codes = [found for key in self._keys if (found := batch.codes(key)) is not None]
+        known: Sequence[_Axis | None] = self._axes or [None] * len(codes)
+        axes = [_Axis.covering(*pair) for pair in zip(codes, known, strict=False)]
+        if len(codes) < len(self._keys) or math.prod(a.size for a in axes) > MAX_DENSE_CELLS:
+            self._keep(self._group(batch.frame.with_columns(pl.lit(1, pl.Int64).alias(ROWS))))
+            return
+        if axes != self._axes:
+            self._flush()
+            cells = math.prod(axis.size for axis in axes)
+            self._axes = axes
+            self._totals = {ROWS: np.zeros(cells, np.int64)}
+            self._totals.update({name: np.zeros(cells) for name in self._sums})
+        index = _pack(codes, axes)
+        for name, total in self._totals.items():
+            weights = None if name == ROWS else batch.frame.get_column(name).to_numpy()
+            total += np.bincount(index, weights, minlength=len(total))
+
+    @property
+    def cells(self) -> int:
+        """A lower bound on the cells so far, at no cost."""
+        return max((table.height for table in self._tables), default=0)
+
+    def result(self) -> pl.DataFrame:
+        self._flush()
+        if not self._tables:
+            columns = {key: self._schema[key] for key in self._keys}
+            return pl.DataFrame(
+                schema={**columns, ROWS: pl.Int64, **dict.fromkeys(self._sums, pl.Float64)}
+            )
+        return self._tables[0] if len(self._tables) == 1 else self._group(pl.concat(self._tables))
+
+    def _group(self, table: pl.DataFrame) -> pl.DataFrame:
+        return add_up(table, self._keys, [ROWS, *self._sums])
+
+    def _keep(self, table: pl.DataFrame) -> None:
+        self._tables.append(table)
+        if sum(each.height for each in self._tables[1:]) > max(self._tables[0].height, 1 << 20):
+            self._tables = [self._group(pl.concat(self._tables))]
+
+    def _flush(self) -> None:
+        if not self._totals:
+            return
+        filled = np.flatnonzero(self._totals[ROWS])
+        columns, rest = {}, filled
+        for key, axis in zip(reversed(self._keys), reversed(self._axes), strict=True):
+            rest, digit = np.divmod(rest, axis.size)
+            columns[key] = axis.decode(digit, self._schema[key])
+        totals = {name: total[filled] for name, total in self._totals.items()}
+        self._keep(pl.DataFrame({**{key: columns[key] for key in self._keys}, **totals}))
+        self._axes, self._totals = [], {}
+
+
+def add_up(table: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -> pl.DataFrame:
+    # The in-memory engine adds floats in the same order every time; the streaming one does not.
+    query = table.lazy().group_by(keys, maintain_order=True).agg(pl.col(measures).sum())
+    return query.collect(engine="in-memory")
+
+
+@dataclass
+class _Codes:
+    """A column as whole numbers."""
+
+    series: pl.Series
+    low: int
+    high: int
+    has_nulls: bool
+
+    @staticmethod
+    def of(column: pl.Series) -> "_Codes | None":
+        dtype = column.dtype
+        if dtype.is_float():
+            whole = column.cast(pl.Int32, strict=False)
+            if not whole.cast(dtype).equals(column):
+                return None
+        elif dtype == pl.Boolean:
+            return _Codes(column.cast(pl.UInt8), 0, 1, column.has_nulls())
+        elif isinstance(dtype, pl.Categorical | pl.Date) or dtype.is_integer():
+            whole = column.to_physical()
+        else:
+            return None
+        low, high = whole.min(), whole.max()
+        if not (isinstance(low, int) and isinstance(high, int)):
+            low = high = 0
+        return _Codes(whole, low, high, column.has_nulls()) if max(-low, high) < 2**30 else None
+
+    @cached_property
+    def values(self) -> NDArray[np.int32]:
+        """Missing values come out as `low`."""
+        filled = self.series.fill_null(self.low) if self.has_nulls else self.series
+        chunks = [chunk.to_numpy() for chunk in filled.get_chunks()]
+        return np.concatenate(chunks, dtype=np.int32, casting="unsafe")
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One key's digits: a digit for each number from `low`, then one for missing values."""
+
+    low: int
+    span: int
+    has_nulls: bool
+
+    @property
+    def size(self) -> int:
+        return self.span + self.has_nulls
+
+    @staticmethod
+    def covering(codes: _Codes, known: "_Axis | None") -> "_Axis":
+        if known is None:
+            return _Axis(codes.low, codes.high - codes.low + 1, codes.has_nulls)
+        low = min(known.low, codes.low)
+        span = max(known.low + known.span, codes.high + 1) - low
+        if span > known.span:
+            span += span // 4  # room to grow, since each change of shape costs a flush
+        return _Axis(low, span, known.has_nulls or codes.has_nulls)
+
+    def decode(self, digits: NDArray[Any], dtype: pl.DataType) -> pl.Series:
+        numbers = pl.Series(digits + self.low).scatter(np.flatnonzero(digits == self.span), None)
+        if isinstance(dtype, pl.Categorical):
+            return numbers.cast(pl.UInt32).cat.to(dtype)
+        return numbers.cast(dtype)
+
+
+def _pack(columns: Sequence[_Codes], axes: Sequence[_Axis]) -> NDArray[np.int32]:
+    index = np.zeros(len(columns[0].series), np.int32)
+    for codes, axis in zip(columns, axes, strict=True):
+        if axis.size == 1:
+            continue
+        index *= axis.size
+        index += codes.values
+        if axis.low:
+            index -= axis.low
+        if codes.has_nulls:
+            index += codes.series.is_null().to_numpy() * np.int32(axis.low + axis.span - codes.low)
+    return index

@@ -1,0 +1,84 @@
+"""A scope names a world by the moves that lead to it from the source."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from fairpipe.statel.printer import grouping_text, to_text
+from fairpipe.statel.syntax import Grouping, Row
+
+Key: TypeAlias = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Start:
+    """Other rows than the audit's own, in place of the source. Only ever the first move."""
+
+    relation: str | None = None
+    file: str | None = None
+    """One of that relation's sources."""
+
+    def __str__(self) -> str:
+        return f"source {self.file}"
+
+
+@dataclass(frozen=True)
+class Restrict:
+    row: Row
+
+    def __str__(self) -> str:
+        return f"given {to_text(self.row)}"
+
+
+@dataclass(frozen=True)
+class Member:
+    """One group. While planning the key is None, which stands for every group."""
+
+    grouping: Grouping
+    key: Key | None
+
+    def __str__(self) -> str:
+        shown = "any" if self.key is None else key_text(self.key)
+        return f"{grouping_text(self.grouping)} = {shown}"
+
+
+@dataclass(frozen=True)
+class Transform:
+    name: str
+    repeat: int = 1
+    """Which draw of a random transformation, counting from 1."""
+
+    @property
+    def label(self) -> str:
+        return self.name if self.repeat == 1 else f"{self.name}#{self.repeat}"
+
+    def __str__(self) -> str:
+        return f"after {self.label}"
+
+
+Move: TypeAlias = Start | Restrict | Member | Transform
+Scope: TypeAlias = tuple[Move, ...]
+
+
+def key_text(key: Key) -> str:
+    """A group's name for people."""
+    names = ["(missing)" if value is None else value for value in key]
+    return names[0] if len(names) == 1 else f"({', '.join(names)})"
+
+
+def scope_text(scope: Scope) -> str:
+    """A world's name for people; empty for the source world."""
+    return ", ".join(map(str, scope))
+
+
+def scope_id(scope: Scope) -> str:
+    """A world's name in stored runs. Unlike `scope_text`, no two worlds share one."""
+    return "/".join(
+        f"member {move.grouping!r} {move.key!r}" if isinstance(move, Member) else repr(str(move))
+        for move in scope
+    )
+
+
+def world_name(scope: Scope) -> str | None:
+    """`a/b` for a world that transformations alone lead to; None for any other."""
+    labels = [move.label for move in scope if isinstance(move, Transform)]
+    return "/".join(labels) if len(labels) == len(scope) else None

@@ -1,0 +1,119 @@
+"""Terms that are made of other terms: `ratio`, `gap` and `change`."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from fairpipe.statel.evidence import Breakdown, Counts, Measure, Number
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.scope import Member, Scope, Transform, key_text
+from fairpipe.statel.structure import Structure
+from fairpipe.statel.syntax import Change, Disparity, Term
+from fairpipe.wording import did_you_mean, some
+
+
+def measure_term(structure: Structure, scope: Scope, term: Term) -> Measure:
+    match term:
+        case Disparity():
+            return _disparity(structure, scope, term)
+        case Change():
+            return _change(structure, scope, term)
+    return structure.measure(scope, term)
+
+
+def _change(structure: Structure, scope: Scope, term: Change) -> Measure:
+    here = measure_term(structure, scope, term.term)
+    other = (*scope, Transform(term.world))
+    if (reason := structure.emptiness(other)) is not None:
+        return Measure(term, scope, None, reason=f"after {term.world}, {reason}", parts=(here,))
+    there = measure_term(structure, other, term.term)
+    if here.value is not None and there.value is not None:
+        return Measure(term, scope, here.value - there.value, parts=(here, there))
+    where, part = ("here", here) if here.value is None else (f"after {term.world}", there)
+    reason = f"{to_text(term.term)} is undefined {where}: {part.reason}"
+    return Measure(term, scope, None, reason=reason, parts=(here, there))
+
+
+def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
+    breakdown = structure.breakdown(scope, term) or _group_by_group(structure, scope, term)
+    defined = [index for index, value in enumerate(breakdown.values) if value == value]
+    result = Measure(term, scope, None, reason=_undefined_groups(breakdown), breakdown=breakdown)
+
+    def undefined(reason: str) -> Measure:
+        return replace(result, reason="; ".join(filter(None, (reason, result.reason))))
+
+    reference = None
+    if term.against is not None:
+        key, keys = structure.key(term.against), breakdown.groups.keys
+        reference = keys.index(key) if key in keys else None
+        if reference not in defined:
+            why = breakdown.groups.left_out.get(key, "it has no value")
+            if reference is None and key not in breakdown.groups.left_out:
+                why = "it is absent" + did_you_mean(key_text(key), map(key_text, keys[:1000]))
+            return undefined(f"nothing can be compared with {key_text(key)}, as {why}")
+    if len(defined) < 2:
+        return undefined("fewer than two groups have a value")
+
+    others = defined if reference is None else [index for index in defined if index != reference]
+    extremes = [_extreme(breakdown, others, pick) for pick in (min, max)]
+    if reference is None:
+        pairs = [extremes]
+    else:
+        pairs = [sorted([other, breakdown.measure(reference)], key=_value) for other in extremes]
+    if term.kind == "ratio" and any(_value(low) < 0 for low, _ in pairs):
+        return undefined("a ratio of negative values means nothing")
+
+    worst = min if term.kind == "ratio" else max
+    low, high = worst(pairs, key=lambda pair: _compare(term, *pair))
+    if result.reason:
+        return replace(result, partial=_compare(term, low, high), parts=(low, high))
+    return replace(result, value=_compare(term, low, high), parts=(low, high))
+
+
+def _compare(term: Disparity, low: Measure, high: Measure) -> Number:
+    if term.kind == "gap":
+        return _value(high) - _value(low)
+    return Fraction(1) if _value(low) == _value(high) else _value(low) / _value(high)
+
+
+def _value(measure: Measure) -> Number:
+    assert measure.value is not None
+    return measure.value
+
+
+def _extreme(breakdown: Breakdown, among: Sequence[int], pick: Callable[..., object]) -> Measure:
+    """The group with the least or greatest value; on a tie, the first or last of them."""
+    values, counts = breakdown.values, breakdown.counts
+    target = pick(map(values.__getitem__, among))
+    # Rounding keeps the order, so only groups that tie as floats need exact arithmetic.
+    ties = [index for index in among if values[index] == target]
+    ordered: Iterable[int] = ties if pick is min else reversed(ties)
+    if isinstance(counts, Counts):
+        distinct: dict[tuple[float, float], int] = {}
+        for index in ordered:
+            distinct.setdefault((counts.numerators[index], counts.denominators[index]), index)
+        ordered = distinct.values()
+    found = pick(map(breakdown.measure, ordered), key=_value)
+    assert isinstance(found, Measure)
+    return found
+
+
+def _group_by_group(structure: Structure, scope: Scope, term: Disparity) -> Breakdown:
+    groups = structure.groups(scope, term.by)
+    measures = [
+        measure_term(structure, (*scope, Member(term.by, key)), term.term) for key in groups.keys
+    ]
+    values = [math.nan if each.value is None else float(each.value) for each in measures]
+    return Breakdown(term.term, scope, groups, values, measures)
+
+
+def _undefined_groups(breakdown: Breakdown) -> str:
+    groups = breakdown.groups
+    reasons = [f"{key_text(key)} is expected but {why}" for key, why in groups.lacking.items()]
+    undefined = [index for index, value in enumerate(breakdown.values) if value != value]
+    if undefined:
+        names = some([key_text(groups.keys[index]) for index in undefined], most=5)
+        why = breakdown.measure(undefined[0]).reason
+        reasons.append(f"{to_text(breakdown.term)} is undefined for {names} ({why})")
+    return some(reasons, most=6)
