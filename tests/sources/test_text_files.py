@@ -53,6 +53,9 @@ SAVED = {
     "separator ends every line": CLEAN.replace("\n", ",\n"),
     "separator ends the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "separator ends the header": HEADER + ",\n" + BODY,
+    "totals": CLEAN + "Total,2.4,\n",
+    "short totals": CLEAN + '"Grand Total:",2.4\n\n',
+    "fixed width": CLEAN.replace("b", "b\0"),
     "percent": "y,s,g\n1,90%,Métis\n0,50 %,Métis\n1,75.0%,b\n0,25%,b\n",
     "exponents": CLEAN.replace("0.9", "9E-01").replace("0.5", ".5"),
     "unnamed index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
@@ -93,6 +96,7 @@ def test_a_file_saved_another_way_gives_the_clean_rows(save, way):
     [
         ("decimal commas", "decimal comma"),
         ("percent", "percent"),
+        ("totals", "totals"),
         ("cp1252", "Windows-1252"),
         ("title", "skipped 2 rows"),
     ],
@@ -149,6 +153,29 @@ def test_lines_are_counted_through_titles_blank_rows_and_quoted_breaks(save):
 def test_a_file_that_cannot_be_read_is_refused(save, content, message):
     with pytest.raises(InputError, match=message):
         read(save(content))
+
+
+@pytest.mark.parametrize(("options", "kept"), [({}, 0), ({"footer": 0}, 1), ({"footer": 2}, -1)])
+def test_a_long_file_loses_only_its_footer(save, options, kept):
+    rows = read(save("g,y,s\n" + "a,1,0.5\n" * 393_215 + "Total,7,1\n"), **options)
+    assert len(rows) == 393_215 + kept
+
+
+@pytest.mark.parametrize("note", ["plain", '"two\nlines"'])
+@pytest.mark.parametrize("at", [0, 9_999, 10_000, 19_999])
+def test_a_file_checked_in_stretches_is_checked_everywhere(save, monkeypatch, note, at):
+    monkeypatch.setattr("fairpipe.data.sources.text.proof.STRETCH_BYTES", 1000)
+    lines = [f"1,0.5,a,{note}\n"] * 20_000
+    assert len(read(save("y,s,g,note\n" + "".join(lines)))) == 20_000
+    lines[at] = "1,0.5,a\n"
+    with pytest.raises(InputError, match="3 cells"):
+        read(save("y,s,g,note\n" + "".join(lines)))
+
+
+def test_a_copy_in_several_pieces_gives_all_rows(save, monkeypatch):
+    monkeypatch.setattr("fairpipe.data.sources.spool.PIECE_BYTES", 1)
+    rows = read(save((CLEAN + BODY * 99_999).encode("utf-16")))
+    assert rows.equals(FRAME.select(pl.all().gather(pl.int_range(400_000) % 4)))
 
 
 def test_a_header_alone_gives_no_rows(save):

@@ -38,8 +38,9 @@ def workbook(tmp_path):
         [(), *((None, None, *row) for row in TABLE)],
         [TABLE[0], *(tuple(f" {cell}" for cell in row) for row in ROWS[:2]), *ROWS[2:]],
         [("X1", "X2", "X3"), *TABLE],
+        [*TABLE, ("Total", 2.4)],
     ],
-    ids=["plain", "title", "offset", "numbers as text", "two headers"],
+    ids=["plain", "title", "offset", "numbers as text", "two headers", "totals"],
 )
 def test_a_sheet_gives_the_clean_rows(workbook, rows):
     found, source = collect(opened(workbook(Data=rows)))
@@ -75,6 +76,12 @@ def test_dates_and_small_numbers_keep_their_values(workbook):
     path = workbook(Data=[("t", "s"), (date(2026, 3, 4), 1.234e-12), (noon, 1.234)])
     rows = read(path, Wanted(numbers=frozenset("s"), times=frozenset("t"))).rows()
     assert rows == [(noon.replace(hour=0), 1.234e-12), (noon, 1.234)]
+
+
+def test_a_number_stored_as_text_may_be_ambiguous(workbook):
+    assert read(workbook(Data=[TABLE[0], (1, 1.234, "a")]))["s"][0] == 1.234
+    with pytest.raises(InputError, match="`decimal: "):
+        read(workbook(Data=[TABLE[0], (0.5, "1.234", "a")]))
 
 
 def test_a_cut_workbook_is_refused(workbook):

@@ -29,8 +29,7 @@ class DeltaTable(Table):
         self._version = table.version()
         # The history of a table loaded at an earlier version numbers its commits wrongly.
         commits = latest.history(latest.version() - self._version + 1)
-        commit = next((c for c in commits if c.get("version") == self._version), {})
-        written = commit.get("timestamp", 0)
+        written = next((c.get("timestamp") for c in commits if c["version"] == self._version), None)
         self.origin = Origin(
             stamp=f"{table.metadata().id}-{self._version}-{written}",
             modified=datetime.fromtimestamp(written / 1000, UTC) if written else None,

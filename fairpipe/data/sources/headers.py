@@ -11,7 +11,10 @@ from fairpipe.wording import counted
 
 Row = tuple[int, list[str]]
 
+TOTALS_NOTE = "skipped the last row, which holds totals; `footer: 0` keeps it"
+
 _DEEPEST_HEADER = 50
+_TOTAL = re.compile(r"((grand )?totals?|summe|gesamt(ergebnis)?|totaal|totale):?", re.IGNORECASE)
 _FIGURE = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?%?|true|false", re.IGNORECASE)
 
 
@@ -45,7 +48,7 @@ def find_layout(
     line, cells = filled[at]
     headers = [cell.strip(PADDING) for cell in spec.names or cells]
     body = [row for _, row in filled[at + 1 :]]
-    widths = set(map(len, body[: max(len(body) - spec.footer, 0)]))
+    widths = set(map(len, body[: max(len(body) - (spec.footer or 0), 0)]))
     # Some programs end every row with a separator, or only the header.
     if widths == {len(headers) + 1} and not any(row[-1].strip() for row in body):
         headers.append("")
@@ -55,6 +58,12 @@ def find_layout(
     breaks = sum(len(re.findall("\r\n|\r|\n", cell)) for cell in cells)
     following = next((start for start, _ in rows if start > line), line + breaks + 1)
     return Layout(headers, following - 1, notes)
+
+
+def footer_rows(declared: int | None, last: list[str]) -> int:
+    """How many rows at the end are not data, given the cells of the last one."""
+    first = next(filter(None, (cell.strip(PADDING) for cell in last)), "")
+    return int(bool(_TOTAL.fullmatch(first))) if declared is None else declared
 
 
 def _most_named(rows: list[Row], names: set[str], *, at_least: int) -> int | None:

@@ -1,6 +1,6 @@
 """Working out how a column of text is to be read, from a sample or from all of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -47,7 +47,6 @@ class Evidence:
             cells,
             zeros=self.must_parse,
             decimal=self.spec.decimal,
-            is_comma_likely=self.separator == ";",
         )
 
     @property
@@ -127,8 +126,19 @@ class Evidence:
         )
 
 
-def decimal_marks(evidence: Sequence[Evidence], separator: str | None) -> set[str]:
-    """The marks that other columns, written by the same program, show beyond doubt."""
-    settled = [each.readings() for each in evidence if each.separator == separator]
-    numbers = [found[0] for found in settled if len(found) == 1]
-    return {n.decimal for n in numbers if isinstance(n, Number) and n.decimal and not n.ornate}
+def settle(evidence: Evidence, others: Iterable[Evidence]) -> list[Reading]:
+    """The column's readings, less one that the other columns or common practice rule out."""
+    found = evidence.readings()
+    if len(found) < 2 or not isinstance(found[0], Number):
+        return found
+    point, comma = found
+    # Only in a text file has one program written all the columns.
+    fellows = [each.readings() for each in others if each.separator == evidence.separator]
+    numbers = [each[0] for each in fellows if len(each) == 1 and evidence.separator]
+    marks = {n.decimal for n in numbers if isinstance(n, Number) and n.decimal and not n.ornate}
+    if len(marks) == 1:
+        return [point if marks == {"."} else comma]
+    is_in_doubt = any("," in cell for cell in evidence.cells) or any(
+        table.may_group_with_points(index) for table, index in evidence.columns
+    )
+    return found if is_in_doubt else [point]

@@ -1,6 +1,6 @@
 """Polars, pandas and Arrow tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import polars as pl
@@ -15,6 +15,7 @@ NAME = "the table"
 def open_table(given: Any, wanted: Wanted) -> Table:
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return FrameTable(NAME, "table", given.lazy())
+    convert: Callable[[Any], pl.Series]
     used = set(map(fold, wanted.named))
     if hasattr(given, "iloc") and hasattr(given, "columns"):
         columns = list(_pandas_columns(given))

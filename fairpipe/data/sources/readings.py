@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-PADDING = " \t\r\n\xa0\ufeff"
+PADDING = " \t\r\n\xa0\ufeff\0"
 MARKERS = (
     *("NA", "N/A", "na", "n/a", "NaN", "nan", "NAN", "-nan", "NaT", "<NA>", "#N/A", "\\N", "."),
     *("null", "NULL", "Null", "None", "none", "NONE"),
@@ -127,9 +127,7 @@ class Number(Reading):
         return pl.when(cells.str.contains(self.pattern)).then(bare.cast(self.dtype, strict=False))
 
 
-def number_readings(
-    cells: list[str], *, zeros: bool, decimal: str | None, is_comma_likely: bool
-) -> list[Reading]:
+def number_readings(cells: list[str], *, zeros: bool, decimal: str | None) -> list[Reading]:
     """The simplest readings that fit all cells: none, one, or two that disagree."""
     values = [cell for cell in cells if cell not in MARKERS]
     base = Number(zeros=zeros, markers=len(values) < len(cells))
@@ -144,9 +142,8 @@ def number_readings(
     if whole := next(fitting(None), None):
         return [whole]
     found = [reading for mark in decimal or ".," if (reading := next(fitting(mark), None))]
-    has_comma = any("," in value for value in values)
-    has_point = any("." in value for value in values)
-    return found if has_comma or (has_point and is_comma_likely) else found[:1]
+    has_mark = any("," in value or "." in value for value in values)
+    return found if has_mark else found[:1]
 
 
 def clean(cells: pl.Expr) -> pl.Expr:

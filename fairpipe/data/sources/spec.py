@@ -52,8 +52,8 @@ class SourceSpec(Section):
     """The line or sheet row that holds the column names, counting from 1."""
     names: tuple[str, ...] | None = Field(None, min_length=1)
     """Column names, for a file without a header. With `header` they replace the file's."""
-    footer: int = Field(0, ge=0, le=100)
-    """How many rows at the end hold totals or remarks, blank rows aside."""
+    footer: int | None = Field(None, ge=0, le=100)
+    """How many last rows hold totals or remarks; by default, one that starts with Total."""
     sheet: str | None = None
     """The name of the workbook's sheet."""
     missing: tuple[str, ...] | dict[str, tuple[str, ...]] = ()

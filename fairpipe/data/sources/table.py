@@ -34,6 +34,10 @@ class Table(ABC):
         """The column holds cells of text, whose type is for us to work out."""
         return False
 
+    def may_group_with_points(self, index: int) -> bool:
+        """1.234 in this column may well be a thousand and more."""
+        return self.separator == ";"
+
     def sample(self, index: int) -> pl.Series:
         return self.read({index: None}).head(SAMPLE_ROWS).collect().to_series()
 

@@ -42,6 +42,7 @@ _CLOCKS = (
     ),
     *(f"{gap}%I:%M{seconds} %p" for gap in (" ", ", ") for seconds in (":%S", "")),
 )
+_SERIAL_OF_1970 = 25_569
 _EPOCHS = {"seconds": r"^\d{10}(\.\d+)?$", "milliseconds": r"^\d{13}(\.0)?$"}
 
 
@@ -65,6 +66,24 @@ class Time(Reading):
 
     def parse(self, cells: pl.Expr) -> pl.Expr:
         return pl.coalesce(_spelt(cells, each).cast(self.dtype) for each in self.spellings)
+
+
+@dataclass(frozen=True)
+class Serial(Reading):
+    """A spreadsheet's count of days, from 1982 to 2064."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Datetime("us")
+
+    @property
+    def note(self) -> str | None:
+        return "read as a spreadsheet's day numbers (46023 is 1 January 2026)"
+
+    def parse(self, cells: pl.Expr) -> pl.Expr:
+        days = pl.when(cells.str.contains(r"^[345]\d{4}(\.\d+)?$")).then(cells).cast(pl.Float64)
+        seconds = ((days - _SERIAL_OF_1970) * 86_400).round().cast(pl.Int64)
+        return (seconds * 1_000_000).cast(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -101,7 +120,7 @@ def time_readings(cells: list[str], declared: str | None) -> list[Reading]:
         for first, dates in _ORDERS.items():
             if ordered := _occurring(frame, dates):
                 found.append(Time(plain + ordered, first))
-        found += map(Epoch, _EPOCHS)
+        found += [*map(Epoch, _EPOCHS), Serial()]
     return _fit(frame, found)
 
 

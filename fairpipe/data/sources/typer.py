@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from fairpipe.data.sources.columns import common_type, is_text, match_columns
-from fairpipe.data.sources.inference import Evidence, decimal_marks
+from fairpipe.data.sources.inference import Evidence, settle
 from fairpipe.data.sources.part import Column, Part
-from fairpipe.data.sources.readings import Number, Reading
+from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 from fairpipe.errors import InputError, list_problems
@@ -92,14 +92,7 @@ class Typer:
         return count > 1 or (count == 0 and evidence.must_parse)
 
     def _readings(self, evidence: Evidence) -> list[Reading]:
-        found = evidence.readings()
-        if len(found) > 1 and isinstance(found[0], Number):
-            marks = decimal_marks(list(self._evidence.values()), evidence.separator)
-            if len(marks) == 1:
-                return [
-                    each for each in found if isinstance(each, Number) and each.decimal in marks
-                ]
-        return found
+        return settle(evidence, self._evidence.values())
 
     def _parts(self) -> list[Part]:
         problems: list[str] = []
@@ -108,8 +101,10 @@ class Typer:
             found = self._readings(evidence)
             if len(found) > 1 and evidence.name in self.wanted.named:
                 problems.append(evidence.ambiguity())
-            is_text_ = len(found) != 1 or (evidence.is_blank and not evidence.must_parse)
-            readings[key] = Reading() if is_text_ else found[0]
+            stays_text = len(found) != 1 or (evidence.is_blank and not evidence.must_parse)
+            readings[key] = Reading() if stays_text else found[0]
+        if problems:
+            raise InputError(self._message(problems))
         columns: list[dict[str, Column]] = [{} for _ in self.tables]
         for name in dict.fromkeys(name for positions in self._positions for name in positions):
             for kept, column in zip(columns, self._unite(name, readings, problems), strict=False):

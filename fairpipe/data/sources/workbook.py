@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,18 @@ import polars as pl
 
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import File
-from fairpipe.data.sources.headers import Layout, Row, find_layout
+from fairpipe.data.sources.headers import TOTALS_NOTE, Layout, Row, find_layout, footer_rows
 from fairpipe.data.sources.readings import PADDING, Reading, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
 from fairpipe.errors import InputError
 from fairpipe.wording import did_you_mean, some
+
+_GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
+
+
+class _Doubtful(str):
+    """A cell such as 1.234 that was stored as text, not as a number."""
 
 
 class SheetTable(Table):
@@ -29,11 +36,19 @@ class SheetTable(Table):
         self.headers, self.dtypes = layout.headers, [pl.String()] * len(layout.headers)
         self.notes = layout.notes + ((f"read the sheet {sheet!r}",) if len(sheets) > 1 else ())
         body = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
-        body = body[: max(len(body) - spec.footer, 0)]
+        footer = footer_rows(spec.footer, body[-1][1] if body else [])
+        self.notes += (TOTALS_NOTE,) if footer and not spec.footer else ()
+        body = body[: max(len(body) - footer, 0)]
         if body and len(body[0][1]) < len(self.headers):
             raise InputError(f"{file.name}: `names` has more names than the sheet has columns")
         if spec.names and body and len(body[0][1]) > len(spec.names):
             raise InputError(f"{file.name}: `names` has fewer names than the sheet has columns")
+        self._doubtful = {
+            index
+            for _, cells in body
+            for index, cell in enumerate(cells)
+            if type(cell) is _Doubtful
+        }
         self._numbers = pl.Series([number for number, _ in body], dtype=pl.Int64)
         self._cells = pl.DataFrame(
             pl.Series(str(index), [cells[index] for _, cells in body], dtype=pl.String)
@@ -42,6 +57,9 @@ class SheetTable(Table):
 
     def is_untyped(self, index: int) -> bool:
         return True
+
+    def may_group_with_points(self, index: int) -> bool:
+        return index in self._doubtful
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         return self._cells.lazy().select(map(str, columns))
@@ -96,6 +114,8 @@ def _rows(sheet: Any) -> list[Row]:
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return _Doubtful(value) if _GROUPED.fullmatch(value) else value
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value).lower() if isinstance(value, bool) else str(value)

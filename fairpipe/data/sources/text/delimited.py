@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.data.sources.headers import Layout, find_layout
+from fairpipe.data.sources.headers import TOTALS_NOTE, Layout, find_layout, footer_rows
 from fairpipe.data.sources.readings import Number, Reading, Truth, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.spool import Spool
@@ -103,7 +103,8 @@ class DelimitedTable(Table):
         while self._survey is None:
             with suppress(EncodingChangedError):
                 self._survey = self._copy(used)
-        self.notes = (*text.notes, *self._layout_notes)
+        totals = (TOTALS_NOTE,) if self._body.skips_totals else ()
+        self.notes = (*text.notes, *self._layout_notes, *totals)
         return self._survey
 
     def _copy(self, used: Collection[int]) -> _Survey:
@@ -139,11 +140,10 @@ def _first_rows(start: str, separator: str, count: int) -> list[Record]:
     return list(islice(until_a_bad_quote(), count))
 
 
-def _sample(rows: list[Record], layout: Layout, footer: int) -> list[list[str]]:
+def _sample(rows: list[Record], layout: Layout, footer: int | None) -> list[list[str]]:
     body = [cells for line, cells in rows if line > layout.skip and not is_blank(cells)]
-    return [
-        cells for cells in body[: max(len(body) - footer, 0)] if len(cells) == len(layout.headers)
-    ]
+    del body[max(len(body) - footer_rows(footer, body[-1] if body else []), 0) :]
+    return [cells for cells in body if len(cells) == len(layout.headers)]
 
 
 def _sniff(start: str, spec: SourceSpec, wanted: Wanted) -> str:

@@ -15,14 +15,13 @@ from fairpipe.data.sources.text.shapes import Quirk, regular_shape
 
 STRETCH_BYTES = 1 << 23
 """The least that is worth a thread."""
+_LAST_LINE_BYTES = 1 << 16
 _MOST_THREADS = 8
 _LONGEST_LINE = 1 << 22
 
 
 def quirks_if_regular(body: Body) -> Quirk | None:
     """None where the file needs a closer look, or a stretch of it starts inside a quote."""
-    if body.footer:
-        return None
     file, is_irregular = body.text.file, Event()
 
     def check(start: int, end: int) -> Quirk:
@@ -38,6 +37,9 @@ def quirks_if_regular(body: Body) -> Quirk | None:
 
     with file.open() as source:
         cuts = _cuts(source, body.skip)
+        source.seek(max(cuts[0], cuts[-1] - _LAST_LINE_BYTES))
+        if body.has_footer(source.read(_LAST_LINE_BYTES)):
+            return None
     with ThreadPoolExecutor(len(cuts) - 1) as pool:
         quirks = reduce(or_, pool.map(check, cuts, cuts[1:]))
     return None if is_irregular.is_set() else quirks

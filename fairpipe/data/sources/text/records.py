@@ -5,9 +5,11 @@ import io
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
+from fairpipe.data.sources.headers import footer_rows
 from fairpipe.data.sources.readings import PADDING
 from fairpipe.data.sources.text.shapes import Shape, regular_shape
 from fairpipe.data.sources.text.stream import UNDECODED, TextFile
@@ -35,6 +37,24 @@ class Regular:
     data: bytes
     line: int
     shape: Shape
+
+
+class _Peeking(Iterator[bytes]):
+    """Blocks, of which the last is joined to the one before, so that it holds the whole footer."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._ahead = blocks, deque(islice(blocks, 2))
+
+    @property
+    def is_spent(self) -> bool:
+        return not self._ahead
+
+    def __next__(self) -> bytes:
+        if not self._ahead:
+            raise StopIteration
+        self._ahead.extend(islice(self._blocks, 1))
+        block = self._ahead.popleft()
+        return block + self._ahead.pop() if len(self._ahead) == 1 else block
 
 
 def parse(lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Record]:
@@ -87,7 +107,7 @@ def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip(PADDING + "\x1a")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Body:
     """The rows below the header."""
 
@@ -96,21 +116,31 @@ class Body:
     skip: int
     """The lines above the first row."""
     width: int
-    footer: int
+    footer: int | None
+    skips_totals: bool = False
+    """Set by a walk that found a row of totals at the end."""
 
     def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
         """All rows but the blank ones; raises at the first that has the wrong number of cells."""
-        blocks, line = whole_quotes(self._blocks()), self.skip + 1
-        held: deque[Record] = deque()
+        blocks, line = _Peeking(whole_quotes(self._blocks())), self.skip + 1
         for block in blocks:
-            shape = None if self.footer else regular_shape(block, self.separator, self.width)
-            if self._is_utf8(block) and shape:
+            is_plain = self._is_utf8(block) and not (blocks.is_spent and self.has_footer(block))
+            if is_plain and (shape := regular_shape(block, self.separator, self.width)):
                 yield Regular(block, line, shape)
                 line += shape.lines
                 continue
             records, line = self._parse(block, blocks, line)
-            held.extend(record for record in records if not is_blank(record[1]))
-            yield [self._checked(*held.popleft(), used) for _ in range(len(held) - self.footer)]
+            records = [record for record in records if not is_blank(record[1])]
+            if blocks.is_spent and records:
+                footer = footer_rows(self.footer, records[-1][1])
+                self.skips_totals = footer > 0 and self.footer is None
+                del records[max(len(records) - footer, 0) :]
+            yield [self._checked(*record, used) for record in records]
+
+    def has_footer(self, end: bytes) -> bool:
+        """Whether the last of these lines is not data."""
+        last = end.rstrip().rpartition(b"\n")[2].decode(errors="replace").replace('"', "")
+        return footer_rows(self.footer, last.split(self.separator)) > 0
 
     def line_of(self, row: int) -> int:
         for piece in self.walk(()):

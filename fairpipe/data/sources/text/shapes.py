@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from functools import reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ Bits = NDArray[np.uint64]
 
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 _FEW_COLUMNS = 16
-_ODD_SPACES = ("\xa0".encode(), "\ufeff".encode())
+_ODD_SPACES = ("\xa0".encode(), "\ufeff".encode(), b"\0")
 
 
 class Quirk(Flag):
@@ -81,7 +82,7 @@ def regular_shape(block: bytes, separator: str, width: int) -> Shape | None:
     return Shape(rows, lines, quirks)
 
 
-def _any(bits: Bits) -> bool:
+def _any(bits: NDArray[Any]) -> bool:
     return bool(bits.max())
 
 
