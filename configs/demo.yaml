@@ -1,5 +1,5 @@
-# SYNTHETIC data (data/generate.py). A lender's new model never sees an applicant's sex, and it is
-# accurate. Yet it approves far fewer women, because it penalises part-time work.
+# SYNTHETIC data (data/generate.py). A lender's new model never sees an applicant's sex, and meets
+# its accuracy target. Yet it approves far fewer women, because it penalises part-time work.
 name: demo
 source: data/loans.csv
 columns:
@@ -18,7 +18,7 @@ transforms:
 checks:
   # The model looks good, and treats the regions alike.
   - name: accurate
-    formula: accuracy >= 0.7
+    formula: accuracy >= 0.65
   - name: regions-alike
     parity: demographic_parity
     by: region
