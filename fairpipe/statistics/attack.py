@@ -60,11 +60,11 @@ class Attacker:
             return Found(self.ball.at(moves), exact=True)
         return self._search(lambda outputs: (outputs * weights.to(outputs)).sum(1))
 
-    def mispredict(self, truth: Tensor) -> Found:
-        """Move a single output as far from the truth as possible, up or down."""
+    def mispredict(self, truth: Tensor, link: Callable[[Tensor], Tensor] = torch.positive) -> Found:
+        """Move a single output, after a rising link, as far from the truth as possible."""
         up = torch.ones_like(truth)[:, None]
         ends = (self.push(weights) for weights in (up, -up))
-        return self._best(ends, lambda outputs: (outputs[:, 0] - truth).abs())
+        return self._best(ends, lambda outputs: (link(outputs[:, 0]) - truth).abs())
 
     def misclassify(self, classes: Tensor) -> Found:
         """Let any other output beat each row's own class."""
@@ -76,7 +76,10 @@ class Attacker:
         # The runner-up is not always the easiest class to reach, so each rival gets its turn.
         against_own = torch.zeros_like(start).scatter(1, own, -1)
         tries = (self.push(against_own.scatter(1, rival[:, None], 1)) for rival in ranked.T)
-        return self._best(tries, lambda outputs: -_lead(outputs, own))
+        # A tie goes to the first class, so of two ties only one may be a wrong decision.
+        return self._best(
+            tries, lambda outputs: (outputs.argmax(1) != classes).to(outputs) - _lead(outputs, own)
+        )
 
     def impersonate(self, target: int) -> Found:
         """Let the target's output beat all others."""
@@ -148,7 +151,7 @@ class Attacker:
             return gradient.sign_()
         # Squares of a saturated model's gradients would underflow.
         gradient = (gradient / gradient.abs().amax(1, keepdim=True)).nan_to_num_()
-        return (gradient / gradient.norm(dim=1, keepdim=True)).nan_to_num_()
+        return torch.nn.functional.normalize(gradient)
 
 
 def _lead(outputs: Tensor, column: Tensor) -> Tensor:

@@ -83,20 +83,20 @@ class Moves:
         return self.most.where(direction > 0, -self.least)
 
     def _stretched(self, direction: Tensor, at_most: float) -> Tensor:
-        """clamp(λ·direction) for the greatest λ that keeps it in the sphere.
+        """clamp(λ·direction) for the greatest λ that keeps it in the sphere, with λ² limited.
 
         Both the projection and the furthest move have this form, by their KKT conditions.
         """
-        if self.least.dim() == self.most.dim() == 1:
-            # Without bounds, a side of the box is 0 or no tighter than the sphere.
-            direction = direction * (self.most > 0)
-            length = direction.norm(dim=1, keepdim=True)
-            return direction * (self.radius / length).nan_to_num(0, 0).clamp(max=at_most)
-        size, room = direction.abs(), self._room(direction)
-        order = (room / size).nan_to_num(0).argsort(1)
-        spent = room.where(size > 0, 0).square().gather(1, order)
-        left = self.radius**2 - (spent.cumsum(1) - spent)
-        free = size.square().gather(1, order).flip(1).cumsum(1).flip(1)
-        # Candidate k lets the first k columns rest on the box; none overshoots, and one is right.
-        factor = (left.clamp(min=0) / free).where(free > 0, 0).amax(1, keepdim=True).sqrt()
-        return (direction * factor.clamp(max=at_most)).clamp(self.least, self.most)
+        size, room = direction.square(), self._room(direction).square()
+        squared = size.new_zeros(len(size), 1)
+        # Columns that reach the box rest there and leave the radius to the others. Each round
+        # adds to them, and never overshoots; two or three rounds are usual.
+        for _ in range(size.shape[1] + 1):
+            is_resting = size * squared >= room
+            left = self.radius**2 - (room * is_resting).sum(1, keepdim=True)
+            free = size.masked_fill(is_resting, 0).sum(1, keepdim=True)
+            reach = (left / free).where(free > 0, 0).clamp(max=at_most)
+            if not (reach > squared).any():
+                break
+            squared = reach.maximum(squared)
+        return (direction * squared.sqrt()).clamp(self.least, self.most)

@@ -234,3 +234,16 @@ def test_cuda_gives_the_verdict_of_the_cpu(norm, importable):
     model = {"load": importable(network), "inputs": NAMES, "output": "logits"}
     on_cpu, on_cuda = (attacked("binary", model, norm=norm, device=d) for d in ("cpu", "cuda"))
     assert np.mean(np.array(decisions(on_cpu)) != decisions(on_cuda)) < 0.001
+
+
+def test_the_worst_error_is_judged_after_the_link():
+    model = {"coefficients": {"a": 1}, "link": "logistic"}
+    steps = "[attack: {model: m, radius: 1}]"
+    world = run({"a": [2.0], "y": [0.9]}, steps, model=model, task="regression", label="y")
+    assert rows(world)["a"] == [1]
+
+
+def test_a_tie_that_loses_the_decision_is_preferred_to_one_that_keeps_it():
+    model = Affine(torch.tensor([[-2.0], [0.0], [1.0]]), torch.tensor([-2.0, 0.0, -1.0]))
+    found = Attacker(model, Ball(torch.zeros(1, 1).double(), 1.0)).misclassify(torch.tensor([1]))
+    assert model(found.points).argmax() == 0

@@ -130,6 +130,10 @@ def test_estimators_serve_multiclass_and_regression(importable):
     assert predicted(classifier, "multiclass") == list(classifier.predict(X))
     regressor = LinearRegression().fit(X, X[:, 0] ** 2)
     assert predicted(regressor, "regression") == pytest.approx(regressor.predict(X))
+    as_scores = {"load": importable(regressor), "inputs": ["a", "b"], "output": "scores"}
+    assert scores(run(TABLE, PREDICT, model=as_scores, **ROLES)) == pytest.approx(
+        regressor.predict(X)
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from fairpipe.data.batches import once_in_batches
 from fairpipe.data.imports import users_code
 from fairpipe.data.keys import as_key, key_of
 from fairpipe.data.models.config import AnyModel
-from fairpipe.data.models.scorer import Differentiable, Scorer, logistic
+from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
 from fairpipe.data.world import Roles, World
 from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.attack import Affine
@@ -39,6 +39,11 @@ class EstimatorScorer(Scorer):
         usual = "probabilities" if is_binary and hasattr(estimator, "predict_proba") else None
         self.output = model.output or usual or "decisions"  # type: ignore[assignment]
         self._method = _METHODS[self.output]
+        is_classifier = hasattr(estimator, "classes_")
+        if not is_classifier and not hasattr(estimator, self._method):
+            self._method = "predict"
+        if is_classifier and world.roles.task == "regression":
+            raise ConfigError(f"the audit is of a regression, but {model.load} is a classifier")
         if not hasattr(estimator, self._method):
             raise ConfigError(
                 f"{model.load} must return a torch module or an estimator with {self._method}(), "
@@ -92,7 +97,9 @@ class EstimatorScorer(Scorer):
         margin = outputs[0] * self.towards_positive(1, roles)[0]
         if self.output == "decisions":
             return margin > 0
-        return (margin if self.output == "scores" else logistic(margin)) >= self._cut_off(roles)
+        if self._method == "predict_proba":
+            return logistic(margin) >= self._cut_off(roles)
+        return super().decision(outputs, roles)
 
     def _outcome_type(self, roles: Roles) -> pl.DataType:
         if roles.task == "multiclass":
@@ -110,6 +117,8 @@ class EstimatorScorer(Scorer):
         if values.ndim not in (1, 2) or len(values) != inputs.height:
             raise InputError(f"the model returned shape {values.shape} for {inputs.height:,} rows")
         values = values.reshape(inputs.height, -1)
+        if self.output == "probabilities":
+            refuse_non_probabilities(torch.tensor(values))
         if values.dtype == object or values.dtype.kind == "U":
             columns = pl.DataFrame(values.tolist(), orient="row")
         else:

@@ -60,7 +60,7 @@ class NetworkScorer(Scorer):
         # Without a row to score, one of zeros shows how many outputs there are.
         whole = points[is_whole] if is_whole.any() else points.new_zeros(1, points.shape[1])
         with torch.no_grad():
-            parts = whole.to(device, self._dtype).split(rows_at_once(device))
+            parts = torch.split(whole.to(device, self._dtype), rows_at_once(device))
             values = torch.cat([forward(part) for part in parts]).to("cpu", torch.float64)
         outputs = values.new_full((len(points), values.shape[1]), torch.nan)
         outputs[is_whole] = values

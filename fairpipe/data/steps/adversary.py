@@ -67,7 +67,7 @@ class Adversary:
                 problems.append(f"{name!r} holds categories, which cannot move; use swap")
         fixed = (*step.immutable, *(name for name in numeric if world.dtype(name) == pl.Boolean))
         movable = list(step.columns) or [name for name in numeric if name not in fixed]
-        for name in {world.roles.label, world.roles.weight}.intersection(movable):
+        for name in set(movable) & {world.roles.label, world.roles.weight}:
             problems.append(f"{name!r} is the label or the weight; make it immutable")
         if not movable:
             problems.append("no input is left to move")
@@ -117,8 +117,11 @@ class Adversary:
         device = choose_device(self._context.device, len(points) * self._model.cost * searches)
         model = self._model.on(device)
         # A row without all its inputs has no score to attack, and stays as it is.
-        whole = points.isfinite().all(1).nonzero()[:, 0]
-        for rows in whole.split(rows_at_once(device)) if len(whole) else ():
+        is_whole = points.isfinite().all(1)
+        if self._world.roles.task == "regression" and self._step.target is None:
+            is_whole &= truth.isfinite()
+        whole = is_whole.nonzero()[:, 0]
+        for rows in torch.split(whole, rows_at_once(device)) if len(whole) else ():
             self._parts += 1
             attacker = Attacker(
                 model,
@@ -154,7 +157,8 @@ class Adversary:
         if target is not None:
             return attacker.impersonate(self._scorer.class_keys(self._outputs).index(target))
         if roles.task == "regression":
-            return attacker.mispredict(truth)
+            is_linked = self._scorer.output == "logits"
+            return attacker.mispredict(truth, torch.sigmoid if is_linked else torch.positive)
         decided = attacker.outputs(attacker.ball.centre).argmax(1)
         return attacker.misclassify(truth.where(~truth.isnan(), decided).long())
 

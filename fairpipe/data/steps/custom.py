@@ -82,7 +82,7 @@ class Python(RandomStep):
         if isinstance(table, pl.DataFrame):
             return table.lazy()
         if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
-            return pl.from_pandas(table).lazy()  # type: ignore[no-any-return]
+            return pl.from_pandas(table).lazy()
         if hasattr(table, "__arrow_c_stream__"):
             return pl.DataFrame(table).lazy()
         raise InputError(f"{self.function} must return a table, not {type(table).__name__}")

@@ -62,7 +62,7 @@ class FillMissing(Step):
     def spelt_out(cls, value: Any) -> Any:
         if not isinstance(value, dict) or any(isinstance(item, dict) for item in value.values()):
             return value
-        synonyms: ClassVar = {"column": "columns", "strategy": "value", "with": "value"}
+        synonyms = {"column": "columns", "strategy": "value", "with": "value"}
         if (options := renamed(value, synonyms)).keys() == {"columns", "value"}:
             names = listed(options["columns"])
             if isinstance(names, list):

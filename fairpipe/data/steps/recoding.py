@@ -79,6 +79,7 @@ class Recode(_Relabelling):
         def converted(value: Value | None) -> Value | None:
             return key_of(value) if kind == pl.String and value is not None else value
 
+        rest: pl.Expr
         if self.otherwise is not None:
             rest = pl.when(old.is_not_null()).then(pl.lit(converted(self.otherwise), kind))
         elif kind == pl.String:
