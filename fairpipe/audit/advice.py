@@ -63,7 +63,7 @@ def _about_groups(model: Model, needs: Iterable[Need]) -> None:
         if keys.has_nulls():
             rows = counted(int(cube.filter(keys.is_null())["n"].sum()), "row")
             model.warn(
-                f"column {column!r} is missing in {rows}; they are shown as a group, but not compared"
+                f"column {column!r} is missing in {rows}: shown as a group, but not compared"
             )
         distinct = keys.drop_nulls().unique()
         for spellings in _alike(distinct)[:20]:

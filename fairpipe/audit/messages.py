@@ -1,20 +1,23 @@
 """A verdict in one sentence, with the counts that decide it."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from fairpipe.audit.catalog import REGRESSION
 from fairpipe.audit.certificates import kind_of_verdict
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import allows, edges
 from fairpipe.statel.scope import Member, key_text, scope_text
-from fairpipe.statel.status import negation
 from fairpipe.wording import counted, figure, some
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
+
+_RELATION = {"pass": "which is", "fail": "not"}
 
 
 def message(finding: Finding, model: "Model", confidence: float | None) -> str:
@@ -22,9 +25,9 @@ def message(finding: Finding, model: "Model", confidence: float | None) -> str:
     leaf = path[-1]
     where = f"{scope_text(leaf.scope)}: " if leaf.scope else ""
     sentences = [where + _leaf(leaf, confidence)]
-    if finding.status == "pass" and len(tests := [f for f in finding.walk() if not f.parts]) > 1:
-        if all(test.status == "pass" for test in tests):
-            sentences = [f"all {len(tests):,} tests hold; the closest: {sentences[0]}"]
+    tests = [part.status for part in finding.walk() if not part.parts]
+    if finding.status == "pass" and len(tests) > 1 and set(tests) == {"pass"}:
+        sentences = [f"all {len(tests):,} tests hold; the closest: {sentences[0]}"]
     sentences += [text for step in path for text in _spread(step, model)]
     return ". ".join(filter(None, [*sentences, kind_of_verdict(finding, model)]))
 
@@ -57,7 +60,6 @@ def decisive_path(finding: Finding) -> list[Finding]:
         elif isinstance(current.formula, s.Implies):
             premise, conclusion = parts
             alike = [conclusion if conclusion.status == current.status else premise]
-            assert alike[0] is conclusion or negation(premise.status) == current.status
         else:
             alike = [part for part in parts if part.status == current.status]
         path.append(alike[0] if len(alike) == 1 else min(alike, key=_slack))
@@ -72,15 +74,18 @@ def group_name(measure: Measure) -> str:
 
 def with_counts(measure: Measure) -> str:
     """`0.4485 (805 of 1,795)`"""
-    if measure.value is None:
-        return "no value"
-    numerator, denominator = measure.numerator, measure.denominator
-    if numerator is None or denominator is None or isinstance(measure.term, s.Count):
-        return figure(measure.value)
+    return "no value" if measure.value is None else figure(measure.value) + _counts(measure)
+
+
+def _counts(measure: Measure) -> str:
+    term, numerator, denominator = measure.term, measure.numerator, measure.denominator
+    if numerator is None or denominator is None or isinstance(term, s.Count):
+        return ""
+    name = term.name if isinstance(term, s.Statistic) else ""
+    if isinstance(term, s.Mean) or name in REGRESSION:
+        return f" (over {counted((measure.rows or 0) - measure.undecided, 'row')})"
     is_share = isinstance(measure.value, Fraction) and 0 <= numerator <= denominator
-    is_share = is_share and not isinstance(measure.term, s.Mean)
-    counts = f"{figure(numerator)} {'of' if is_share else '/'} {figure(denominator)}"
-    return f"{figure(measure.value)} ({counts})"
+    return f" ({figure(numerator)} {'of' if is_share else '/'} {figure(denominator)})"
 
 
 def _slack(finding: Finding) -> float:
@@ -96,34 +101,27 @@ def _slack(finding: Finding) -> float:
 
 
 def _leaf(finding: Finding, confidence: float | None) -> str:
-    formula, measure = finding.formula, finding.measure
+    formula, measure, bounds = finding.formula, finding.measure, finding.bounds
     if finding.reason or measure is None:
         return finding.reason or f"the formula is {to_text(formula)}"
     if isinstance(formula, s.Given):
-        rows = counted(float(measure.value or 0), "row") if measure.value else "no row"
+        rows = counted(float(measure.value), "row") if measure.value else "no row"
         return f"{to_text(formula.row)} is true of {rows}"
     assert isinstance(formula, s.Test)
     term = to_text(formula.term)
-    bound = to_text(formula).removeprefix(term).strip()
     if measure.value is not None:
-        value = with_counts(measure).replace(
-            figure(measure.value), _told_apart(measure.value, formula), 1
-        )
+        value = _told_apart(measure.value, formula) + _counts(measure)
     elif measure.partial is not None:
-        side = (
-            "at most"
-            if isinstance(formula.term, s.Disparity) and formula.term.kind == "ratio"
-            else "at least"
-        )
-        value = f"{side} {_told_apart(measure.partial, formula)}"
+        is_ratio = isinstance(formula.term, s.Disparity) and formula.term.kind == "ratio"
+        value = f"at {'most' if is_ratio else 'least'} {_told_apart(measure.partial, formula)}"
     else:
         return f"{term} is undefined: {measure.reason}"
-    if (bounds := finding.bounds) is not None and abs(bounds.high - bounds.low) < float("inf"):
-        value += f" (from {figure(bounds.low)} to {figure(bounds.high)} at {confidence or 0:.4g} confidence)"
-    outcome = {"pass": "which is", "fail": "not"}.get(finding.status, "which may or may not be")
-    text = f"{term} is {value}, {outcome} {bound}"
-    details = [_parts(measure), measure.reason, bounds.note if bounds else ""]
-    return ": ".join(filter(None, [text, "; ".join(filter(None, details))]))
+    if bounds is not None and confidence is not None and math.isfinite(bounds.high - bounds.low):
+        value += f" ({100 * confidence:g}% bounds: {figure(bounds.low)} to {figure(bounds.high)})"
+    needed = to_text(formula).removeprefix(term).strip()
+    text = f"{term} is {value}, {_RELATION.get(finding.status, 'not known to be')} {needed}"
+    details = "; ".join(filter(None, [_parts(measure), measure.reason, bounds and bounds.note]))
+    return f"{text}: {details}" if details else text
 
 
 def _parts(measure: Measure) -> str:
@@ -136,9 +134,7 @@ def _parts(measure: Measure) -> str:
 def _told_apart(value: Number, test: s.Test) -> str:
     """Enough digits that the shown value is on the same side of the bound as the true one."""
     for shown in (figure(value), *(f"{float(value):.{digits}g}" for digits in range(5, 18))):
-        if abs(value) == float("inf") or allows(
-            test.allowed, Fraction(shown.replace(",", ""))
-        ) == allows(test.allowed, value):
+        if allows(test.allowed, float(shown.replace(",", ""))) == allows(test.allowed, value):
             break
     return shown
 

@@ -17,7 +17,7 @@ from fairpipe.statel.printer import to_text
 from fairpipe.statel.status import Status
 
 if TYPE_CHECKING:
-    from fairpipe.audit.checks import Check
+    from fairpipe.audit.checks.base import Check
     from fairpipe.audit.model import Model
 
 SCHEMA = pl.Schema(

@@ -7,8 +7,7 @@ faster than hashing them. Any other keys go through Polars' `group_by`.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 ROWS = "n"
 MAX_DENSE_CELLS = 1 << 22
+_WHOLE = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 
 
 class Batch:
@@ -53,7 +53,7 @@ class Counter:
             self._axes = axes
             self._totals = {ROWS: np.zeros(cells, np.int64)}
             self._totals.update({name: np.zeros(cells) for name in self._sums})
-        index = _pack(codes, axes)
+        index = _pack(codes, axes, batch.frame.height)
         for name, total in self._totals.items():
             weights = None if name == ROWS else batch.frame.get_column(name).to_numpy()
             total += np.bincount(index, weights, minlength=len(total))
@@ -99,39 +99,35 @@ def add_up(table: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) ->
     return query.collect(engine="in-memory")
 
 
-@dataclass
 class _Codes:
-    """A column as whole numbers."""
+    """A column as whole numbers, where a missing value stands as some number that occurs."""
 
-    series: pl.Series
-    low: int
-    high: int
-    has_nulls: bool
+    def __init__(self, whole: pl.Series) -> None:
+        self.nulls = whole.is_null().to_numpy() if whole.has_nulls() else None
+        self.filler = 0 if self.nulls is None else cast(int | None, whole.min()) or 0
+        filled = whole if self.nulls is None else whole.fill_null(self.filler)
+        self._chunks = [chunk.to_numpy() for chunk in filled.get_chunks() if len(chunk)]
+        self.low = min(int(chunk.min()) for chunk in self._chunks)
+        self.high = max(int(chunk.max()) for chunk in self._chunks)
+        self._narrowed: dict[np.dtype[Any], NDArray[Any]] = {}
 
     @staticmethod
     def of(column: pl.Series) -> "_Codes | None":
         dtype = column.dtype
         if dtype.is_float():
             whole = column.cast(pl.Int32, strict=False)
-            if not whole.cast(dtype).equals(column):
-                return None
-        elif dtype == pl.Boolean:
-            return _Codes(column.cast(pl.UInt8), 0, 1, column.has_nulls())
-        elif isinstance(dtype, pl.Categorical | pl.Date) or dtype.is_integer():
-            whole = column.to_physical()
-        else:
-            return None
-        low, high = whole.min(), whole.max()
-        if not (isinstance(low, int) and isinstance(high, int)):
-            low = high = 0
-        return _Codes(whole, low, high, column.has_nulls()) if max(-low, high) < 2**30 else None
+            return _Codes(whole) if whole.cast(dtype).equals(column) else None
+        if dtype == pl.Boolean:
+            return _Codes(column.cast(pl.UInt8))
+        if isinstance(dtype, pl.Categorical | pl.Date) or dtype in _WHOLE:
+            codes = _Codes(column.to_physical())
+            return codes if max(-codes.low, codes.high) < 2**31 else None
+        return None
 
-    @cached_property
-    def values(self) -> NDArray[np.int32]:
-        """Missing values come out as `low`."""
-        filled = self.series.fill_null(self.low) if self.has_nulls else self.series
-        chunks = [chunk.to_numpy() for chunk in filled.get_chunks()]
-        return np.concatenate(chunks, dtype=np.int32, casting="unsafe")
+    def wrapped_to(self, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if dtype not in self._narrowed:
+            self._narrowed[dtype] = np.concatenate(self._chunks, dtype=dtype, casting="unsafe")
+        return self._narrowed[dtype]
 
 
 @dataclass(frozen=True)
@@ -149,12 +145,12 @@ class _Axis:
     @staticmethod
     def covering(codes: _Codes, known: "_Axis | None") -> "_Axis":
         if known is None:
-            return _Axis(codes.low, codes.high - codes.low + 1, codes.has_nulls)
+            return _Axis(codes.low, codes.high - codes.low + 1, codes.nulls is not None)
         low = min(known.low, codes.low)
         span = max(known.low + known.span, codes.high + 1) - low
         if span > known.span:
             span += span // 4  # room to grow, since each change of shape costs a flush
-        return _Axis(low, span, known.has_nulls or codes.has_nulls)
+        return _Axis(low, span, known.has_nulls or codes.nulls is not None)
 
     def decode(self, digits: NDArray[Any], dtype: pl.DataType) -> pl.Series:
         numbers = pl.Series(digits + self.low).scatter(np.flatnonzero(digits == self.span), None)
@@ -163,15 +159,17 @@ class _Axis:
         return numbers.cast(dtype)
 
 
-def _pack(columns: Sequence[_Codes], axes: Sequence[_Axis]) -> NDArray[np.int32]:
-    index = np.zeros(len(columns[0].series), np.int32)
+def _pack(columns: Sequence[_Codes], axes: Sequence[_Axis], rows: int) -> NDArray[Any]:
+    """Each row's cell. The narrowest type is the fastest, and its wrapping around cancels out."""
+    dtype = np.min_scalar_type(math.prod(axis.size for axis in axes))
+    modulus = 256**dtype.itemsize
+    index = np.zeros(rows, dtype)
     for codes, axis in zip(columns, axes, strict=True):
-        if axis.size == 1:
-            continue
-        index *= axis.size
-        index += codes.values
-        if axis.low:
-            index -= axis.low
-        if codes.has_nulls:
-            index += codes.series.is_null().to_numpy() * np.int32(axis.low + axis.span - codes.low)
+        if axis.size > 1:
+            index *= axis.size
+            index += codes.wrapped_to(dtype)
+            if axis.low:
+                index -= axis.low % modulus
+            if codes.nulls is not None:
+                index += codes.nulls * dtype.type(axis.low + axis.span - codes.filler)
     return index

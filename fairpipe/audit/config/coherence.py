@@ -65,7 +65,7 @@ def _in_names(config: Config) -> Iterator[str]:
             yield f"{count} checks are named {name!r}; give each its own name"
     for name in config.transforms:
         if name in (s.SELF, s.PREVIOUS, PREPARE) or "/" in name or "#" in name:
-            yield f"transforms.{name}: choose a name other than self, previous and prepare, without / or #"
+            yield f"transforms.{name}: self, previous, prepare, / and # are taken; rename it"
     for section in ("definitions", "statistics"):
         for name in getattr(config, section):
             if name in RESERVED or name in catalog.BUILT_IN or not NAME.fullmatch(name):
@@ -105,6 +105,7 @@ def _in_flip_rate(name: str, config: Config) -> Iterator[str]:
 def _in_statistic(term: s.Statistic, config: Config) -> Iterator[str]:
     name = catalog.main_name(term.name)
     known = [*catalog.BUILT_IN, *config.statistics]
+    has_class = term.of_class is not None or config.positive is not None
     if name not in known:
         hint = did_you_mean(name, known) or f"; the statistics are: {', '.join(known)}"
         yield f"unknown statistic {name!r}{hint}"
@@ -115,12 +116,11 @@ def _in_statistic(term: s.Statistic, config: Config) -> Iterator[str]:
         yield f"{name} belongs to `task: regression`"
     elif name in catalog.OF_SCORES and not _may_have(config, "score"):
         yield f"{name} needs the scores of a binary audit; name their column in columns.score"
-    elif config.task == "multiclass" and term.of_class is config.positive is None:
-        if name != "accuracy":
-            yield f'a multiclass audit needs a class, as in {term.name}("A"), or `positive`'
-    if name in catalog.BUILT_IN and name not in catalog.LABEL_FREE:
-        if not _may_have(config, "label"):
-            yield f"{term.name} needs the true outcome; name its column in columns.label"
+    elif config.task == "multiclass" and name != "accuracy" and not has_class:
+        yield f'a multiclass audit needs a class, as in {term.name}("A"), or `positive`'
+    needs_label = name in catalog.BUILT_IN and name not in catalog.LABEL_FREE
+    if needs_label and not _may_have(config, "label"):
+        yield f"{term.name} needs the true outcome; name its column in columns.label"
 
 
 def _may_have(config: Config, role: str) -> bool:

@@ -44,20 +44,20 @@ class Config(TimeSettings, OperationSettings, ReportSettings):
     """The groupings that every statistic is reported for; a list is an intersection."""
     min_group_size: StrictInt = Field(1, ge=1)
     """Smaller groups are reported, but not compared."""
-    expect_groups: dict[Name, Keys] = {}
+    expect_groups: dict[Name, Keys] = Field(default_factory=dict)
     """Values that must occur: if one vanishes, the checks on its column cannot pass."""
     confidence: Confidence | None = None
     """Judge the population that the rows were drawn from, at this confidence."""
     prepare: tuple[AnyStep, ...] = ()
     """Steps applied before everything else."""
-    transforms: dict[Name, tuple[AnyStep, ...]] = {}
+    transforms: dict[Name, tuple[AnyStep, ...]] = Field(default_factory=dict)
     """Named lists of steps, for `after`, `change` and relations."""
-    relations: dict[Name, Relation] = {}
-    definitions: dict[Name, FormulaText] = {}
+    relations: dict[Name, Relation] = Field(default_factory=dict)
+    definitions: dict[Name, FormulaText] = Field(default_factory=dict)
     """Named formulas, for use in other formulas."""
-    models: dict[Name, AnyModel] = {}
+    models: dict[Name, AnyModel] = Field(default_factory=dict)
     """Models for the `predict` and `attack` steps."""
-    statistics: dict[Name, Reference] = {}
+    statistics: dict[Name, Reference] = Field(default_factory=dict)
     """Custom linear-fractional statistics, as module:Class."""
     checks: tuple[AnyCheck, ...]
     fail_on: tuple[Literal["fail", "no_data", "inconclusive"], ...] = (

@@ -10,7 +10,7 @@ from fairpipe.audit.config.sections import Within
 from fairpipe.audit.model.distances import wasserstein
 from fairpipe.audit.worlds import keeps
 from fairpipe.data import outcomes
-from fairpipe.statel.scope import Restrict, Scope
+from fairpipe.statel.scope import Member, Restrict, Scope
 from fairpipe.wording import figure
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ def _points(model: "Model", scope: Scope, within: Within) -> tuple[torch.Tensor,
     route = routes.route(scope, model.config)
     world = model.world(route.world)
     frame = world.frame
-    for move in (*map(Restrict, route.rows), *route.members):
+    moves: list[Restrict | Member] = [*map(Restrict, route.rows), *route.members]
+    for move in moves:
         frame = frame.filter(keeps(move, world))
     columns = [*map(world.number, within.columns), outcomes.weight(world)]
     rows = frame.select(column.alias(str(place)) for place, column in enumerate(columns))
