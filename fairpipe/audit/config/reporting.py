@@ -1,7 +1,45 @@
 """What the reports say and share."""
 
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from fairpipe.audit.config.values import Keys, Name
 from fairpipe.schema import Section
+
+
+class Hiring(Section):
+    """The tables of New York City's Local Law 144: by sex, by race or ethnicity, and by both."""
+
+    sex: Name | None = None
+    """The column of sex categories."""
+    race: Name | None = None
+    """The column of race or ethnicity categories."""
+    unknown: Keys | None = None
+    """Values that stand for an unknown category, as a missing value does."""
+    exclude_under_2_percent: bool = False
+    """List categories under 2% of all people, but leave them out of the impact ratios."""
+
+    @model_validator(mode="after")
+    def _names_columns(self) -> Self:
+        if self.sex == self.race:
+            raise ValueError("name a column for `sex`, another for `race`, or both")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.sex, self.race) if name is not None)
+
+    @property
+    def groupings(self) -> list[tuple[str, ...]]:
+        return list(dict.fromkeys([*((name,) for name in self.columns), self.columns]))
 
 
 class ReportSettings(Section):
     """What the reports say and share."""
+
+    positive_is: Literal["favourable", "adverse"] | None = None
+    """What a positive decision is for the person, so that the report can say who is harmed."""
+    profiles: bool = True
+    """Count scores in bins, for the report's threshold curves and calibration."""
+    hiring: Hiring | None = None

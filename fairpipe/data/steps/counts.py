@@ -1,0 +1,101 @@
+"""Tables that count people, in place of listing them."""
+
+from typing import ClassVar, Self
+
+import polars as pl
+from pydantic import model_validator
+
+from fairpipe.data.steps.base import Step, StepContext
+from fairpipe.data.world import World
+from fairpipe.errors import ConfigError, InputError, list_problems
+from fairpipe.wording import figure
+
+_ROWS_NAMED = 10
+
+
+class CountTable(Step):
+    """Each row counts a group's applicants, and how many of them were selected."""
+
+    keyword = "count_table"
+    short_forms = ({"type": "null"},)
+    synonyms: ClassVar = {"total": "applicants"}
+
+    applicants: str = "applicants"
+    """The column that counts everyone."""
+    selected: str | None = None
+    """The column that counts positive decisions; the default is `selected`."""
+    above_median: str | None = None
+    """In place of `selected`: the column that counts scores above the whole sample's median."""
+
+    @model_validator(mode="after")
+    def _names_two_columns(self) -> Self:
+        if self.selected is not None and self.above_median is not None:
+            raise ValueError("give selected or above_median, not both")
+        if self.positives == self.applicants:
+            raise ValueError(f"column {self.applicants!r} cannot hold both counts")
+        return self
+
+    @property
+    def positives(self) -> str:
+        return self.above_median or self.selected or "selected"
+
+    @property
+    def keeps_rows(self) -> bool:
+        return False
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset({self.applicants, self.positives})
+
+    @property
+    def numbers(self) -> frozenset[str]:
+        return self.reads
+
+    @property
+    def writes(self) -> frozenset[str]:
+        return self.reads
+
+    @property
+    def decides(self) -> bool:
+        return True
+
+    def apply(self, world: World, context: StepContext) -> World:
+        roles = world.roles
+        if roles.task != "binary":
+            raise ConfigError(f"a count table has two outcomes, and this audit is {roles.task}")
+        if roles.weight not in (None, self.applicants):
+            raise ConfigError("a count table brings its own weights; drop columns.weight")
+        everyone, chosen = world.number(self.applicants), world.number(self.positives)
+        self._refuse_impossible(world, everyone, chosen)
+        halves = [
+            world.frame.with_columns(
+                size.alias(self.applicants), pl.lit(said).alias(self.positives)
+            )
+            for said, size in ((True, chosen), (False, everyone - chosen))
+        ]
+        return world.with_frame(pl.concat(halves)).with_roles(
+            prediction=self.positives,
+            positive_prediction=None,
+            threshold=None,
+            weight=self.applicants,
+            weights="counts",
+        )
+
+    def _refuse_impossible(self, world: World, everyone: pl.Expr, chosen: pl.Expr) -> None:
+        are_whole = (everyone % 1 == 0) & (chosen % 1 == 0)
+        is_possible = (are_whole & chosen.is_between(0, everyone)).fill_null(False)
+        rows = world.frame.select(chosen=chosen, everyone=everyone, is_possible=is_possible)
+        wrong = rows.with_row_index(offset=1).filter(~pl.col("is_possible")).head(_ROWS_NAMED)
+        problems = [
+            f"row {row}: {self.positives} is {_shown(part)} and {self.applicants} is {_shown(whole)}"
+            for row, part, whole, _ in wrong.collect().iter_rows()
+        ]
+        if problems:
+            rule = (
+                f"counts must be whole numbers, with {self.positives} from 0 to {self.applicants}"
+            )
+            raise InputError(list_problems(rule, problems))
+
+
+def _shown(count: float | None) -> str:
+    return "missing" if count is None else figure(count)
