@@ -1,0 +1,69 @@
+"""`fairpipe init`"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from fairpipe.cli.options import Commands
+from fairpipe.errors import FairpipeError, InputError
+
+_PRINT = "-"
+
+
+def add_parser(commands: Commands) -> None:
+    summary = "write a first config from a look at the data; never overwrites"
+    parser = commands.add_parser("init", help=summary, description=summary)
+    parser.add_argument("data", metavar="DATA", help="a file, folder, glob or s3:// address")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="default: DATA's name with .yaml, here; - prints it"
+    )
+    told = parser.add_argument_group("what it would otherwise guess")
+    told.add_argument("--label", metavar="COLUMN", help="the true outcome")
+    output = told.add_mutually_exclusive_group()
+    output.add_argument("--prediction", metavar="COLUMN", help="the decisions")
+    output.add_argument("--score", metavar="COLUMN", help="the scores")
+    told.add_argument("--threshold", type=float, help="the least score of a positive decision")
+    told.add_argument("--positive", metavar="VALUE", help="the positive class")
+    told.add_argument(
+        "--group", metavar="COLUMN", action="append", default=[], help="compare by this; repeatable"
+    )
+    told.add_argument("--names", metavar="A,B,C", help="column names, for a file without a header")
+    told.add_argument("--sheet", help="the workbook's sheet")
+    parser.set_defaults(command=_init)
+
+
+def _init(options: argparse.Namespace) -> int:
+    from fairpipe.audit.drafting import Hints, draft, name_for
+    from fairpipe.cli.terminal import print_document, print_warnings, printable
+
+    is_printed = options.output == _PRINT
+    path = Path(options.output or f"{name_for(options.data)}.yaml")
+    taken = InputError(f"{path} exists and is left as it is; name another file with --output")
+    if not is_printed and path.exists():
+        raise taken
+    hints = Hints(
+        label=options.label,
+        prediction=options.prediction,
+        score=options.score,
+        threshold=options.threshold,
+        positive=options.positive,
+        groups=tuple(options.group),
+        names=tuple(map(str.strip, options.names.split(","))) if options.names else None,
+        sheet=options.sheet,
+    )
+    text, notes = draft(options.data, path.parent, hints)
+    print_warnings(notes)
+    if is_printed:
+        print_document(text.rstrip("\n"))
+        return 0
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if path.exists() and isinstance(error, FileExistsError):
+            raise taken from None
+        raise FairpipeError(f"{path} cannot be written: {error.strerror}") from None
+    command = f"fairpipe check {shlex.quote(str(path))}"
+    print(printable(f"Wrote {path}. Review the lines marked as guesses, then run: {command}"))
+    return 0
