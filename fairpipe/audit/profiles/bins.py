@@ -1,0 +1,115 @@
+"""Scores counted in bins whose edges follow from the threshold alone, so that cubes add."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from fairpipe.data.cube import Need
+from fairpipe.data.dimensions import Dimension, GroupKey
+from fairpipe.data.world import Roles, World
+from fairpipe.statel import syntax as s
+
+if TYPE_CHECKING:
+    from fairpipe.audit.config.model import Config
+    from fairpipe.audit.model import Model
+    from fairpipe.audit.model.cells import Floats
+    from fairpipe.statel.scope import Key
+
+BINS = 51
+"""From 0 in steps of 0.02, the last bin holds a probability of exactly 1."""
+SLOTS = BINS + 2
+"""With one slot for all lower scores, and one for all higher."""
+MOST_GROUPS = 50
+NEGATIVE, POSITIVE, UNLABELLED = range(3)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Bin k, counted from 1, starts at (first + k - 1) × step."""
+
+    first: int
+    step: Fraction
+
+    @staticmethod
+    def of(roles: Roles) -> "Ruler":
+        threshold = roles.threshold
+        if not isinstance(threshold, int | float) or 0 < threshold < 1:
+            return PROBABILITIES
+        step = Fraction(10) ** math.floor(math.log10(max(abs(threshold), 1))) / 5
+        return Ruler(round(threshold / step) - BINS // 2, step)
+
+    @property
+    def edges(self) -> "Floats":
+        return np.array([float((self.first + k) * self.step) for k in range(BINS + 1)])
+
+
+PROBABILITIES = Ruler(0, Fraction(1, 50))
+
+
+@dataclass(frozen=True)
+class ScoreBin(Dimension):
+    is_optional = True
+
+    @property
+    def name(self) -> str:
+        return "bin:score"
+
+    def of(self, world: World) -> pl.Expr:
+        score = world.roles.score
+        if score is None:
+            return pl.lit(None, pl.UInt8)
+        ruler = Ruler.of(world.roles)
+        # A stored 0.58 is a little less than 0.58, yet it reaches that threshold.
+        slack = 4e-6 if world.dtype(score) == pl.Float32 else 1e-12
+        place = world.number(score) * float(1 / ruler.step) + (1 - ruler.first + slack)
+        return place.clip(0, SLOTS - 1).cast(pl.UInt8)
+
+
+def are_wanted(config: "Config") -> bool:
+    is_scored = config.columns.score is not None or any(step.scores_with for step in config.prepare)
+    return config.profiles and config.task == "binary" and is_scored
+
+
+def need(by: s.Grouping) -> Need:
+    return Need(frozenset({ScoreBin(), *map(GroupKey, by)}))
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """The compared groups' rows, by label (NEGATIVE, POSITIVE, UNLABELLED), group and slot."""
+
+    keys: "list[Key]"
+    weights: "Floats"
+    rows: "Floats"
+
+
+def histograms(model: "Model", by: s.Grouping) -> Histograms | None:
+    """None where there are too many groups to have been counted."""
+    return model.remember(("histograms", by), lambda: _histograms(model, by))
+
+
+def _histograms(model: "Model", by: s.Grouping) -> Histograms | None:
+    view = model.view((), need(by), by)
+    cells, grid = view.cells, view.grid
+    if grid.size > MOST_GROUPS or view.total("n").sum() != model.view((), Need()).total("n")[0]:
+        return None
+    slot = cells.frame[ScoreBin().name].cast(pl.Int64).fill_null(-1).to_numpy()
+    label = np.full(len(slot), UNLABELLED)
+    if cells.roles.label is not None:
+        truth = cells.truth(s.Outcome("actual"))
+        label = np.where(truth < 0, UNLABELLED, truth)
+    is_scored = slot >= 0
+    places = label[is_scored], grid.group[is_scored], slot[is_scored]
+    is_large = view.total("size") >= model.config.min_group_size
+    chosen = [i for i, key in enumerate(grid.key_list) if is_large[i] and None not in key]
+
+    def table(measure: str) -> "Floats":
+        sums = np.zeros((3, grid.size, SLOTS))
+        np.add.at(sums, places, cells.measure(measure)[is_scored])
+        return sums[:, chosen]
+
+    return Histograms([grid.key_list[i] for i in chosen], table("w"), table("size"))

@@ -1,0 +1,100 @@
+"""How each gap and ratio would move with the threshold."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from fairpipe.audit import catalog
+from fairpipe.audit.profiles import bins
+from fairpipe.statel import syntax as s
+from fairpipe.statel.printer import to_text
+
+if TYPE_CHECKING:
+    from fairpipe.audit.config.model import Config
+    from fairpipe.audit.model import Model
+    from fairpipe.audit.model.cells import Floats
+
+MOST_GROUPINGS = 4
+
+
+def disparities(config: "Config") -> list[s.Disparity]:
+    """The plain disparities of rates that the checks test in the source world."""
+    if config.columns.prediction is not None or config.threshold == "soft":
+        return []
+    formulas = (check.outline(config) for check in config.checks if not check.start(config))
+    terms = dict.fromkeys(term for formula in formulas for term in _tested(formula, config))
+    found = [
+        term
+        for term in terms
+        if isinstance(term, s.Disparity) and not term.control and _follows_threshold(term.term)
+    ]
+    groupings = [*dict.fromkeys(term.by for term in found)][:MOST_GROUPINGS]
+    return [term for term in found if term.by in groupings]
+
+
+def tables(model: "Model") -> Iterator[pl.DataFrame]:
+    roles = model.roles(())
+    if roles.prediction is not None or roles.is_soft:
+        return
+    edges = bins.Ruler.of(roles).edges
+    for term in disparities(model.config):
+        found = bins.histograms(model, term.by)
+        values = None if found is None else _curve(model, term, found)
+        if found is None or values is None:
+            continue
+        everyone = found.weights.sum(axis=(0, 1))
+        share = _from_each_edge(everyone) / everyone.sum()
+        # Where scores are few, as deciles are, only an edge with scores at it is a new threshold.
+        is_shown = everyone[1:] > 0
+        if is_shown.sum() > 1:
+            table = pl.DataFrame({"threshold": edges, "value": values, "positive_rate": share})
+            yield table.filter(is_shown).select(
+                pl.lit(to_text(term)).alias("term"), pl.all().fill_nan(None)
+            )
+
+
+def _curve(model: "Model", term: s.Disparity, found: bins.Histograms) -> "Floats | None":
+    """The disparity at each edge; NaN wherever a group has no value."""
+    assert isinstance(term.term, s.Statistic)
+    weights = found.weights
+    if model.plan.catalog.rate(term.term.name).reads == "decision":
+        weights = np.stack([weights.sum(axis=0), np.zeros_like(weights[0])])
+    elif model.labels_are_selective:
+        return None
+    reference = None if term.against is None else model.key(term.against)
+    tally = model.tally((), term.term)
+    if len(found.keys) < 2 or tally is None or reference not in (None, *found.keys):
+        return None
+    kinds = np.concatenate([weights[:2].cumsum(axis=-1)[..., :-1], _from_each_edge(weights[:2])])
+    with np.errstate(all="ignore"):
+        rates = np.tensordot(tally.unit_numerator, kinds, 1)
+        rates /= np.tensordot(tally.unit_denominator, kinds, 1)
+        rates[~np.isfinite(rates)] = np.nan
+        other = rates.max(axis=0) if reference is None else rates[found.keys.index(reference)]
+        low, high = np.minimum(rates, other), np.maximum(rates, other)
+        gaps: Floats = (high - low).max(axis=0)
+        ratios: Floats = np.where(low == high, 1.0, low / high).min(axis=0)
+    return gaps if term.kind == "gap" else ratios
+
+
+def _from_each_edge(weights: "Floats") -> "Floats":
+    """The weight at or above each edge."""
+    return weights[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+
+def _tested(formula: s.Node, config: "Config") -> Iterator[s.Term]:
+    if isinstance(formula, s.Test):
+        yield formula.term
+    elif isinstance(formula, s.Reference):
+        yield from _tested(config.named_formulas.formulas[formula.name], config)
+    elif isinstance(formula, s.Not | s.And | s.Or | s.Implies):
+        for part in s.children(formula):
+            yield from _tested(part, config)
+
+
+def _follows_threshold(term: s.Term) -> bool:
+    if not isinstance(term, s.Statistic) or term.of_class is not None:
+        return False
+    return term.name not in (*catalog.OF_SCORES, *catalog.REGRESSION, "base_rate")
