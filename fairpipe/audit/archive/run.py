@@ -1,0 +1,108 @@
+"""One published run, opened for reading."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fairpipe.audit.archive.manifest import LATEST, MANIFEST, Manifest, RunSummary
+from fairpipe.audit.archive.place import Place, place_at
+from fairpipe.data.sources.buckets import without_keys
+from fairpipe.errors import InputError, TransientError
+
+if TYPE_CHECKING:
+    from fairpipe.audit.model import Model
+    from fairpipe.audit.plan import Plan
+    from fairpipe.audit.reading import Reading
+
+
+class Run:
+    """Every file is checked against its hash as it is read."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self.address: Path | str = place.address()
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        content = self.stored(MANIFEST)
+        if content is None:
+            raise InputError(f"{self.address} is not a published run: it has no {MANIFEST}")
+        return Manifest.parse(content, self._place.address(MANIFEST))
+
+    def stored(self, name: str) -> bytes | None:
+        """A file as it is, unchecked; None if it is absent."""
+        with reading(self._place.address(name)):
+            return self._place.read(name)
+
+    def stored_names(self) -> list[str]:
+        with reading(self.address):
+            return sorted(self._place.files(""))
+
+    def read(self, name: str) -> bytes:
+        expected = self.manifest.files.get(name)
+        if expected is None:
+            raise self.damaged(name, "is not in the manifest")
+        content = self.stored(name)
+        if content is None:
+            raise self.damaged(name, "is absent")
+        if digest(content) != expected:
+            raise self.damaged(name, "has changed since it was published")
+        return content
+
+    def table(self, name: str) -> pl.DataFrame:
+        """`statistics`, `verdicts`, `evidence`, or the path of another Arrow file."""
+        file = f"{name.removesuffix('.arrow')}.arrow"
+        content = self.read(file)
+        try:
+            return pl.read_ipc(content)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            raise self.damaged(file, "is not an Arrow file") from None
+
+    def readings(self) -> dict[str, "Reading"]:
+        """The cubes of each world, by its `scope_id`."""
+        from fairpipe.audit.archive.cubes import read_cubes
+
+        return read_cubes(self).readings
+
+    def model(self, plan: "Plan | None" = None) -> "Model":
+        """The cubes under `plan`, or else under the stored config, none of whose code is run."""
+        from fairpipe.audit.archive.cubes import read_model
+
+        return read_model(self, plan)
+
+    def damaged(self, name: str, problem: str) -> InputError:
+        return InputError(f"the run {self.address} is damaged: {name} {problem}")
+
+
+def open_run(address: str | os.PathLike[str]) -> Run:
+    """The run in this folder; for an audit's folder or its latest.json, the latest run."""
+    text = os.fspath(address).rstrip("/")
+    folder, _, last = text.rpartition("/")
+    run = Run(place_at((folder or ".") if last in (LATEST, MANIFEST) else text or "/"))
+    if run.stored(MANIFEST) is None and (pointer := run.stored(LATEST)) is not None:
+        latest = RunSummary.parse(pointer, f"{run.address}/{LATEST}")
+        return Run(place_at(f"{run.address}/{Path(latest.run_id).name}"))
+    return run
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@contextmanager
+def reading(address: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = InputError if isinstance(address, Path) else TransientError
+        raise kind(f"{address} cannot be read: {cause_of(error)}") from None
+
+
+def cause_of(error: OSError) -> str:
+    return without_keys(error.strerror or str(error))

@@ -1,0 +1,1 @@
+"""What a run leaves behind: Arrow files, Great Expectations suites and reports."""

@@ -1,0 +1,142 @@
+"""The manifest of a result: what was audited, how, and with what."""
+
+import hashlib
+import os
+import platform
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from fairpipe import __version__
+from fairpipe.audit.archive import Manifest, RunSummary, Store
+from fairpipe.audit.archive.manifest import Input, TableEntry, VerdictSummary
+from fairpipe.audit.config.model import Config
+from fairpipe.audit.config.operations import OperationSettings
+from fairpipe.audit.result import Result
+from fairpipe.data.sources import Part
+from fairpipe.errors import FairpipeError
+
+LIBRARIES = ("polars", "torch", "numpy", "scipy", "pyarrow", "great-expectations", "prefect")
+RUNS_TO_ASK = 3
+"""How many of the newest runs are asked for the hashes of unchanged files."""
+_SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(api|access)[-_]?key", re.I)
+_SECRET_IN_URL = re.compile(r"(?<=://)[^/\s@]*:[^/\s]*(?=@)|(?<=\?)\w[\w.-]*=\S+")
+
+
+def run_id_of(result: Result) -> str:
+    """It depends on the result alone, so a retry in any process finds the run that it wrote."""
+    plan = result.model.plan
+    inputs = [(part.name, part.fingerprint) for part in result.inputs]
+    facts = (plan.as_of, plan.is_candidate, plan.config, inputs, result.verdicts, result.seconds)
+    identity = hashlib.sha256(ascii(facts).encode())
+    identity.update(result.statistics_frame.select("numerator", "denominator").write_csv().encode())
+    moment = plan.as_of.astimezone(UTC)
+    return f"{moment.year:04}{moment:%m%dT%H%M%S}Z-{identity.hexdigest()[:10]}"
+
+
+def describe(
+    result: Result,
+    run_id: str,
+    tables: Sequence[TableEntry],
+    store: Store,
+    runs: Sequence[RunSummary],
+) -> Manifest:
+    """Everything but the hashes of the run's files."""
+    plan = result.model.plan
+    return Manifest(
+        name=result.name,
+        run_id=run_id,
+        as_of=plan.as_of,
+        published_at=datetime.now(UTC),
+        status=result.status,
+        passed=result.passed,
+        is_candidate=plan.is_candidate,
+        rows=result.rows,
+        verdicts=tuple(VerdictSummary(**each.to_dict()) for each in result.verdicts),
+        config=stored_config(plan.config),
+        inputs=_inputs(result, _known_hashes(store, result.name, runs)),
+        versions=_versions(),
+        seed=plan.config.seed,
+        device=plan.device,
+        seconds=result.seconds,
+        warnings=tuple(result.warnings),
+        tables=tuple(tables),
+    )
+
+
+def stored_config(config: Config) -> dict[str, Any]:
+    """The config without what may be secret: who is notified, and passwords given to own code."""
+    private = set(OperationSettings.model_fields) - {"schedule"}
+    stored = config.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
+    for key in {"prepare", "transforms", "models"} & stored.keys():
+        stored[key] = _scrubbed(stored[key])
+    return stored
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_scrubbed(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            key: _masked(item) if key == "options" else _scrubbed(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _masked(value: Any, name: str = "") -> Any:
+    """The arguments of a user's function."""
+    if _SECRET_NAME.search(name):
+        return "***"
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _masked(item, key) for key, item in value.items()}
+    return _SECRET_IN_URL.sub("***", value) if isinstance(value, str) and "://" in value else value
+
+
+def _known_hashes(store: Store, audit: str, runs: Sequence[RunSummary]) -> dict[Any, str]:
+    known = {}
+    for run in sorted(runs, key=lambda run: run.published_at)[-RUNS_TO_ASK:]:
+        with suppress(FairpipeError):
+            inputs = store.open(audit, run.run_id).manifest.inputs
+            known |= {(each.name, each.fingerprint): each.sha256 for each in inputs if each.sha256}
+    return known
+
+
+def _inputs(result: Result, known: dict[Any, str]) -> tuple[Input, ...]:
+    folder = f"{result.model.plan.folder}{os.sep}"
+
+    def entry(part: Part) -> Input:
+        name = part.name.removeprefix(folder).encode(errors="backslashreplace").decode()
+        return Input(
+            name=name,
+            format=part.format,
+            fingerprint=part.fingerprint,
+            modified=part.modified,
+            sha256=known.get((name, part.fingerprint)) or _hash_as_read(part),
+        )
+
+    with ThreadPoolExecutor(4) as pool:
+        return tuple(dict.fromkeys(pool.map(entry, result.inputs)))
+
+
+def _hash_as_read(part: Part) -> str | None:
+    """No hash is better than that of other bytes than were audited."""
+    with suppress(FairpipeError, OSError):
+        content = part.sha256()
+        part.confirm_unchanged()
+        return content
+    return None
+
+
+def _versions() -> dict[str, str]:
+    versions = {"fairpipe": __version__, "python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    return versions

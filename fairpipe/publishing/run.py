@@ -1,0 +1,80 @@
+"""Publishing a result."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairpipe.audit.archive import Store
+from fairpipe.audit.archive.cubes import cube_files
+from fairpipe.audit.archive.manifest import MANIFEST, SUMMARY
+from fairpipe.audit.archive.run import cause_of, digest
+from fairpipe.audit.plan import PathLike
+from fairpipe.audit.result import Result
+from fairpipe.errors import ConfigError, FairpipeError, PublishError
+from fairpipe.publishing.gx.validation import Validation, validate
+from fairpipe.publishing.index import write_index
+from fairpipe.publishing.provenance import describe, run_id_of
+from fairpipe.publishing.report import render_report
+from fairpipe.publishing.tables import table_files
+
+__all__ = ["Validation", "publish", "validate", "write_run"]
+
+log = logging.getLogger("fairpipe")
+
+
+def publish(result: Result, output: PathLike | None = None) -> Path | str:
+    """Write the result under `output`, a folder or s3:// address; by default, the config's.
+
+    Sets and returns `result.run_dir`. Publishing one result twice gives one run.
+    """
+    return write_run(result, validate(result), output)
+
+
+def write_run(result: Result, validation: Validation, output: PathLike | None = None) -> Path | str:
+    """The second half of `publish`. After a PublishError it can be called again."""
+    plan = result.model.plan
+    store = Store(plan.output(output))
+    run_id = run_id_of(result)
+    try:
+        files = {} if store.has(result.name, run_id) else _files(result, validation, store, run_id)
+        store.add(result.name, run_id, files)
+    except ConfigError:
+        raise
+    except (OSError, FairpipeError) as error:
+        cause = cause_of(error) if isinstance(error, OSError) else error
+        raise PublishError(
+            f"the audit finished ({result.status}), but it could not be published to "
+            f"{store.address(result.name)}: {cause}"
+        ) from error
+    result.run_dir = store.address(result.name, run_id)
+
+    with _keeping_the_run("old runs were not removed"):
+        if getattr(plan.config, "retention", None) is not None:
+            from fairpipe.audit.nightly.retention import prune
+
+            prune(plan, store)
+    with _keeping_the_run("the index page was not updated"), store.lock():
+        write_index(store)
+    return result.run_dir
+
+
+def _files(result: Result, validation: Validation, store: Store, run_id: str) -> dict[str, bytes]:
+    runs = store.runs(result.name)
+    tables, files = table_files(result)
+    manifest = describe(result, run_id, tables, store, runs)
+    earlier = [run for run in runs if not run.is_candidate and run.as_of < result.as_of]
+    files |= cube_files(result.model) | validation.files
+    files[SUMMARY] = manifest.summary.to_bytes()
+    files["report.html"] = render_report(result, manifest, earlier).encode()
+    hashes = {name: digest(content) for name, content in sorted(files.items())}
+    return files | {MANIFEST: manifest.model_copy(update={"files": hashes}).to_bytes()}
+
+
+@contextmanager
+def _keeping_the_run(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = cause_of(error) if isinstance(error, OSError) else error
+        log.warning("the run is published, but %s: %s", consequence, cause)
