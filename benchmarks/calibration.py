@@ -135,8 +135,7 @@ def standardised_gaps(study: Study, rng) -> Results:
         sizes = np.maximum(rows * np.linspace(0.2, 1.8, strata) / strata, 1).astype(int)
         sizes = np.concatenate([sizes, sizes[::-1]])
         cells = draw_rates(rng, study.populations, sizes, np.r_[by_stratum, by_stratum + 0.1])
-        group, stratum = torch.cartesian_prod(torch.arange(2), torch.arange(strata)).T
-        factors = standardising_factors(group, stratum, cells.total[0])
+        factors = standardising_factors(cells.total[0].reshape(2, strata)).flatten()
         sums = [part * factors**power for power in (1, 2) for part in (cells.hits, cells.misses)]
         groups = Rates(*(part.unflatten(-1, (2, strata)).sum(-1) for part in sums))
         limits = disparity_limits("gap", groups, ALPHA)

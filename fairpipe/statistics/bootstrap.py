@@ -1,7 +1,9 @@
 """Intervals for any ratio of sums, from the cells of a cube rather than from rows."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from math import ceil, inf
+from operator import add
 from typing import Self
 
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 from fairpipe.statistics.device import Device, choose_device
 from fairpipe.statistics.estimates import Curve, Limits, Rates
 
+HIT, MISS, IGNORED = 0, 1, -1
 RESAMPLES = 1000
 _RESAMPLES_IN_A_TAIL = 20
 _MOST_DRAWS = 4 * 10**7
@@ -95,6 +98,18 @@ class Resampled:
         return torch.stack([low, high])
 
 
+def as_share(numerators: Tensor, denominators: Tensor) -> tuple[Curve, list[int]] | None:
+    """If rows count in just two ways: the curve, and whether each cell is HIT, MISS or IGNORED."""
+    cells = list(zip(numerators.tolist(), denominators.tolist(), strict=True))
+    kinds = sorted(set(cells) - {(0, 0)})
+    if len(kinds) != 2 or any(denominator < 0 for _, denominator in kinds):
+        return None
+    if kinds[0][0] * kinds[1][1] < kinds[1][0] * kinds[0][1]:
+        kinds.reverse()
+    sides = [kinds.index(cell) if cell in kinds else IGNORED for cell in cells]
+    return Curve(*kinds[HIT], *kinds[MISS]), sides
+
+
 def ratio_of_sums(
     weights: Tensor,
     squares: Tensor,
@@ -104,20 +119,21 @@ def ratio_of_sums(
     seed: int = 0,
     device: Device = "cpu",
 ) -> Rates | Resampled:
-    """A closed form where rows count in just two ways, and the bootstrap otherwise.
+    """A closed form where there is one, and the bootstrap otherwise.
 
     The arguments are `Resampled`'s. They must list every cell that can occur, empty or not.
     """
-    cells = list(zip(numerators.tolist(), denominators.tolist(), strict=True))
-    kinds = sorted(set(cells) - {(0, 0)})
-    members = weights.new_tensor([[cell == kind for kind in kinds] for cell in cells])
-    weights, squares = weights @ members, squares @ members
-    if len(kinds) == 2 and all(denominator >= 0 for _, denominator in kinds):
-        (first_top, first_bottom), (second_top, second_bottom) = kinds
-        hit, miss = (0, 1) if first_top * second_bottom > second_top * first_bottom else (1, 0)
-        curve = Curve(*kinds[hit], *kinds[miss])
-        return Rates(
-            weights[..., hit], weights[..., miss], squares[..., hit], squares[..., miss], curve
-        )
-    numerators, denominators = weights.new_tensor(kinds).reshape(-1, 2).T
-    return Resampled(weights, squares, numerators, denominators, seed, device)
+    if (share := as_share(numerators, denominators)) is None:
+        used = (numerators != 0) | (denominators != 0)
+        cells = (part[..., used] for part in (weights, squares, numerators, denominators))
+        weights, squares, numerators, denominators = cells
+        return Resampled(weights, squares, numerators, denominators, seed, device)
+    curve, sides = share
+
+    def total(sums: Tensor, wanted: int) -> Tensor:
+        return reduce(add, (sums[..., cell] for cell, side in enumerate(sides) if side == wanted))
+
+    hits, misses = total(weights, HIT), total(weights, MISS)
+    if squares is weights:
+        return Rates(hits, misses, hits, misses, curve)
+    return Rates(hits, misses, total(squares, HIT), total(squares, MISS), curve)

@@ -16,7 +16,7 @@ _MOST_PAIRS = 10**6
 _STEADY = 5.0
 
 
-def unpaired_change(now: Limits, before: Limits) -> Limits:
+def _unpaired_change(now: Limits, before: Limits) -> Limits:
     """Sound however the two worlds depend on each other; the two error rates add."""
     return Limits(
         (now.low - before.high).nan_to_num(-inf, inf, -inf),
@@ -32,6 +32,9 @@ class Paired:
     before: Rates
     squares: Tensor
     """(groups, 2, 2): Σw² of the rows that are a hit or a miss now, and a hit or a miss before."""
+
+    def take(self, groups: Tensor) -> "Paired":
+        return Paired(self.now.take(groups), self.before.take(groups), self.squares[groups])
 
     def grown(self, factor: float) -> "Paired":
         return Paired(self.now.grown(factor), self.before.grown(factor), self.squares * factor)
@@ -53,7 +56,7 @@ class Paired:
         no less than in the pair that was. So each limit is the weakest of the pairs that may be it.
         """
         alone = alpha * _ON_EACH_WORLD_ALONE / 2
-        low, high = unpaired_change(
+        low, high = _unpaired_change(
             disparity_limits(kind, self.now, alone, reference),
             disparity_limits(kind, self.before, alone, reference),
         )

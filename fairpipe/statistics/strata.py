@@ -73,16 +73,17 @@ def _breslow_day(a: Tensor, b: Tensor, c: Tensor, d: Tensor, odds_ratio: float) 
     return _finite(float(torch.special.gammaincc(a.new_tensor((len(a) - 1) / 2), statistic / 2)))
 
 
-def standardising_factors(group: Tensor, stratum: Tensor, totals: Tensor) -> Tensor:
-    """What to multiply each weight by, for every group to have the strata's overall mix.
+def common_mix(totals: Tensor) -> Tensor:
+    """Each stratum's weight, from the denominators as (groups, strata).
 
-    Each argument has one entry for each group in each stratum; `totals` are the denominators.
-    A stratum that lacks any group offers no like for it, and gets the factor 0.
+    A stratum with one group has nothing to compare, and weighs nothing.
     """
-    is_present = totals > 0
-    groups_in = torch.bincount(stratum, is_present.to(totals))
-    mix = torch.bincount(stratum, totals) * (groups_in == len(torch.unique(group)))
-    return torch.where(is_present, mix[stratum] / totals, 0)
+    return totals.sum(0) * ((totals > 0).sum(0) > 1)
+
+
+def standardising_factors(totals: Tensor) -> Tensor:
+    """What to multiply the weights by, for every group to have the common mix of strata."""
+    return torch.where(totals > 0, common_mix(totals) / totals, 0)
 
 
 def _finite(value: float) -> float | None:

@@ -14,6 +14,8 @@ from fairpipe.wording import did_you_mean
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
+    from fairpipe.audit.model import Model
+    from fairpipe.audit.verdict import Verdict
 
 
 class ParityCheck(Check):
@@ -73,3 +75,8 @@ class ParityCheck(Check):
             reference=None if self.reference is None else tuple(map(s.Literal, self.reference)),
             control=self.control or (),
         )
+
+    def judge(self, model: "Model") -> "Verdict":
+        from fairpipe.audit.inference.parity_notes import annotated
+
+        return annotated(super().judge(model), model)

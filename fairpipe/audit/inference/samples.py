@@ -1,0 +1,100 @@
+"""A cube's sums, as the samples that intervals are worked out from."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from fairpipe.audit.model.cells import Floats
+from fairpipe.audit.model.tally import Tally
+from fairpipe.data.cube import MOMENTS
+from fairpipe.data.outcomes import names_positive
+from fairpipe.data.rows import class_key
+from fairpipe.data.world import Roles
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Measure
+from fairpipe.statistics.bootstrap import Resampled, ratio_of_sums
+from fairpipe.statistics.estimates import Means, Rates
+
+if TYPE_CHECKING:
+    from fairpipe.audit.model import Model
+
+Sample = Rates | Means | Resampled
+_SHOWN_CONFIDENCE = 0.95
+
+
+def shown_alpha(confidence: float | None) -> float:
+    return 1 - (confidence or _SHOWN_CONFIDENCE)
+
+
+def shown_intervals(model: "Model", tally: Tally) -> tuple[Floats, Floats]:
+    """`ci_low` and `ci_high` in each group; NaN where there is none."""
+    low, high = sample_of(model, tally).shown(shown_alpha(model.config.confidence))
+    if tally.quantity in ("absolute_error", "squared_error"):
+        low = low.clamp(min=0)
+    is_defined = ~np.isnan(tally.values)
+    ends = low.numpy(), high.numpy()
+    shown_low, shown_high = (np.where(is_defined & np.isfinite(end), end, np.nan) for end in ends)
+    return shown_low, shown_high
+
+
+def squared(roles: Roles) -> str:
+    """The measure that holds Σw². A weight that counts cases is that many cases of weight 1."""
+    return "w2" if roles.weight is not None and roles.weights == "sampling" else "w"
+
+
+def sample_of(model: "Model", tally: Tally, term: s.Term | None = None) -> Sample:
+    """All groups of the tally. Only soft scores need the term, for its class."""
+    roles, kinds = tally.view.cells.roles, tally.kinds
+    if kinds.count == 1:
+        w, ww = kinds.sums("w"), kinds.sums(squared(roles))
+        moments = MOMENTS if squared(roles) == "w2" else MOMENTS[:2] * 2
+        wx, wxx, wwx, wwxx = (kinds.sums(f"{moment}:{tally.quantity}") for moment in moments)
+        return Means.from_sums(*(torch.from_numpy(x[0]) for x in (w, wx, wxx, ww, wwx, wwxx)))
+
+    def by_kind(measure: str) -> torch.Tensor:
+        sums = kinds.sums(measure)
+        if tally.quantity is not None:
+            # A score s counts as a coin that says yes with chance s, which varies more than s.
+            said = kinds.sums(f"{measure}x:{tally.quantity}")[2:]
+            halves = [(sums[2:] - said).clip(0), said]
+            of_class = class_key(term.of_class) if isinstance(term, s.Statistic) else None
+            sums = np.concatenate(halves if names_positive(of_class, roles) else halves[::-1])
+        return torch.from_numpy(sums.T)
+
+    weights = by_kind("w")
+    return ratio_of_sums(
+        weights,
+        weights if squared(roles) == "w" else by_kind("w2"),
+        *units(tally),
+        seed=model.config.seed,
+        device=model.plan.device,
+    )
+
+
+def units(tally: Tally) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.from_numpy(tally.unit_numerator), torch.from_numpy(tally.unit_denominator)
+
+
+def defined_groups(model: "Model", disparity: Measure) -> tuple[torch.Tensor, int | None]:
+    """Which of the compared groups have a value, and which of those is the reference."""
+    term, breakdown = disparity.term, disparity.breakdown
+    assert isinstance(term, s.Disparity)
+    assert breakdown is not None
+    defined = np.flatnonzero(~np.isnan(breakdown.values))
+    if term.against is None:
+        return torch.from_numpy(defined), None
+    reference = breakdown.groups.keys.index(model.key(term.against))
+    return torch.from_numpy(defined), int(defined.searchsorted(reference))
+
+
+def compared_sample(model: "Model", disparity: Measure) -> Sample | None:
+    """The compared groups with all strata pooled, or None if the term is no ratio of sums."""
+    term, scope = disparity.term, disparity.scope
+    assert isinstance(term, s.Disparity)
+    if isinstance(term.term, s.Count | s.FlipRate):
+        return None
+    if (tally := model.tally(scope, term.term, term.by)) is None:
+        return None
+    places = torch.from_numpy(model.compared(scope, term.by)[1])
+    return sample_of(model, tally, term.term).take(places)
