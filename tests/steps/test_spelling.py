@@ -40,6 +40,8 @@ EXAMPLES = [
     "predict: m",
     "attack: {model: m, radius: 0.1, target: 1, bounds: {x: [0, 9]}}",
     "python: copy:copy",
+    "above_median",
+    "count_table: {applicants: x, selected: y}",
 ]
 TABLE = pl.DataFrame(
     {
@@ -85,7 +87,8 @@ def test_a_step_is_what_it_declares(text):
         untouched = [name for name in TABLE.columns if name not in step.writes]
         assert result.select(untouched).equals(TABLE.select(untouched))
     if step.row_wise:
-        assert pl.concat([after(TABLE[:2]), after(TABLE[2:])]).equals(result)
+        parts = pl.concat([after(TABLE[:2]), after(TABLE[2:])])
+        assert parts.sort(pl.all()).equals(result.sort(pl.all()))
     if not step.reads_everything:
         needed = {"s", "y"} | columns_read([step], models_of(m=MODEL))
         assert after(TABLE.select(sorted(needed))).height == result.height

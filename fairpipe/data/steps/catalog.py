@@ -9,8 +9,10 @@ from pydantic_core import CoreSchema, core_schema
 from fairpipe.data.spelling import renamed
 from fairpipe.data.steps.attack import Attack
 from fairpipe.data.steps.base import Step
+from fairpipe.data.steps.counts import CountTable
 from fairpipe.data.steps.custom import Python
 from fairpipe.data.steps.derive import Derive
+from fairpipe.data.steps.median import AboveMedian
 from fairpipe.data.steps.missing import DropMissing, FillMissing
 from fairpipe.data.steps.noise import Noise
 from fairpipe.data.steps.predict import Predict
@@ -27,6 +29,7 @@ STEPS: dict[str, type[Step]] = {
     for step in (
         *(Filter, DropMissing, Deduplicate, Sample, Balance, Reweigh),
         *(FillMissing, Recode, Bin, Derive, Threshold, Use),
+        *(CountTable, AboveMedian),
         *(Noise, Swap, Predict, Attack, Python),
     )
 }

@@ -73,7 +73,7 @@ class Threshold(Step):
         # A score pushed as far as it goes is the worst at any cut-off, unless the attack took
         # its direction from the old decision.
         attacked = world.attacked
-        if attacked is None or not isinstance(self.at, float):
+        if attacked is None or self.at in (None, "soft"):
             return None
         return attacked if attacked.target is not None or world.roles.label else None
 
