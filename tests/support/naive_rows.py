@@ -1,0 +1,159 @@
+"""Worlds as lists of dicts, for the naive evaluator. None stands for missing and undecided."""
+
+import operator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from fairpipe.statel import syntax as s
+from fairpipe.statel.parser import parse_row
+
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+
+
+def negation(value):
+    return None if value is None else not value
+
+
+def conjunction(values):
+    values = list(values)
+    return False if False in values else None if None in values else True
+
+
+def disjunction(values):
+    return negation(conjunction(map(negation, values)))
+
+
+def connective(node, value_of):
+    """Kleene's logic, which rows and verdicts share."""
+    match node:
+        case s.Constant(value):
+            return value
+        case s.Not(body):
+            return negation(value_of(body))
+        case s.And(parts):
+            return conjunction(map(value_of, parts))
+        case s.Or(parts):
+            return disjunction(map(value_of, parts))
+    return disjunction([negation(value_of(node.premise)), value_of(node.conclusion)])
+
+
+@dataclass(frozen=True)
+class World:
+    """Each row holds its cells, and its decision under the key `predicted`."""
+
+    rows: list
+    config: dict
+    score: str | None
+    threshold: object
+    fixed: tuple = ()
+    """The columns of the groupings that this world is a group of."""
+
+    @classmethod
+    def of(cls, rows, config):
+        def exact(cell):
+            return (None if cell != cell else Fraction(cell)) if isinstance(cell, float) else cell
+
+        rows = [{name: exact(cell) for name, cell in row.items()} for row in rows]
+        columns = config["columns"]
+        world = cls(rows, config, columns.get("score"), config.get("threshold"))
+        if "prediction" in columns:
+            return world.with_column("predicted", lambda row: row[columns["prediction"]])
+        return world.decided()
+
+    def with_column(self, name, cell):
+        return replace(self, rows=[row | {name: cell(row)} for row in self.rows])
+
+    def decided(self):
+        def decision(row):
+            score = row[self.score]
+            if score is None or self.threshold == "soft":
+                return score
+            return int(score >= self.threshold)
+
+        return self.with_column("predicted", decision)
+
+    def keeping(self, keep):
+        return replace(self, rows=[row for row in self.rows if keep(row)])
+
+    def where(self, condition):
+        return self.keeping(lambda row: self.holds(condition, row))
+
+    def label(self, row):
+        return row[self.config["columns"]["label"]]
+
+    def weight(self, row):
+        return row[self.config["columns"]["weight"]] if "weight" in self.config["columns"] else 1
+
+    def total(self):
+        return Fraction(sum(map(self.weight, self.rows)))
+
+    def count(self):
+        return self.total() if self.config.get("weights") == "counts" else Fraction(len(self.rows))
+
+    def holds(self, node, row):
+        match node:
+            case s.Column(name):
+                return row[name]
+            case s.Literal(value):
+                return value
+            case s.Compare(left, sign, right):
+                sides = [self.holds(left, row), self.holds(right, row)]
+                return None if None in sides else COMPARISONS[sign](*sides)
+            case s.OneOf(column, values, negated):
+                found = disjunction(self.holds(s.Compare(column, "==", v), row) for v in values)
+                return negation(found) if negated else found
+            case s.IsMissing(column, negated):
+                return (row[column.name] is None) != negated
+            case s.Outcome(kind, of_class):
+                return self._outcome(kind, 1 if of_class is None else of_class.value, row)
+        return connective(node, lambda part: self.holds(part, row))
+
+    def _outcome(self, kind, positive, row):
+        pair = [row["predicted"], self.label(row)]
+        predicted, actual = (None if value is None else value == positive for value in pair)
+        return {
+            "predicted": predicted,
+            "actual": actual,
+            "correct": None if None in pair else pair[0] == pair[1],
+            "tp": conjunction([predicted, actual]),
+            "fp": conjunction([predicted, negation(actual)]),
+            "fn": conjunction([negation(predicted), actual]),
+            "tn": conjunction([negation(predicted), negation(actual)]),
+        }[kind]
+
+    def after(self, name):
+        world = self
+        for step in [] if name == "self" else self.config["transforms"][name]:
+            world = world._stepped(step)
+        return world
+
+    def _stepped(self, step):
+        match step:
+            case {"filter": text}:
+                return self.where(parse_row(text))
+            case {"threshold": {"top": places}}:
+                return self.with_column("predicted", lambda row: self._is_in_top(row, places))
+            case {"threshold": threshold}:
+                return replace(self, threshold=threshold).decided()
+            case {"use": {"score": score, "threshold": threshold}}:
+                return replace(self, score=score, threshold=threshold).decided()
+            case {"use": {"prediction": column}}:
+                return self.with_column("predicted", lambda row: row[column])
+            case {"fill_missing": {"x": value}}:
+                return self.with_column("x", lambda row: value if row["x"] is None else row["x"])
+            case {"recode": {"g": names}}:
+                return self.with_column("g", lambda row: names.get(row["g"], row["g"]))
+        raise NotImplementedError(step)
+
+    def _is_in_top(self, row, places):
+        if row[self.score] is None:
+            return None
+        higher = s.Compare(s.Column(self.score), ">", s.Literal(row[self.score]))
+        return int(self.where(higher).count() < places)
