@@ -49,6 +49,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name in ("statistics", "tasks"):
+            return import_module(f"fairpipe.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'fairpipe' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

@@ -17,7 +17,7 @@ def key_of(value: Scalar) -> str:
         return "true" if value else "false"
     if isinstance(value, str):
         return value
-    if value == int(value):
+    if value == int(value) and (not isinstance(value, float) or abs(value) <= _LARGEST_WHOLE_FLOAT):
         return str(int(value))
     return str(pl.select(pl.lit(float(value)).cast(pl.String)).item())
 

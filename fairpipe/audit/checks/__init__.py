@@ -15,6 +15,7 @@ from fairpipe.audit.checks.properties import (
     PerformanceCheck,
     RobustnessCheck,
 )
+from fairpipe.audit.checks.scan import ScanCheck
 from fairpipe.wording import nearest
 
 KINDS: tuple[type[Check], ...] = (
@@ -23,6 +24,7 @@ KINDS: tuple[type[Check], ...] = (
     PerformanceCheck,
     GeneralizationCheck,
     RobustnessCheck,
+    ScanCheck,
 )
 
 

@@ -45,6 +45,8 @@ def _in_roles(config: Config) -> Iterator[str]:
     elif columns.prediction is not None:
         if threshold is not None:
             yield "`threshold` turns columns.score into decisions; drop it, or columns.prediction"
+    elif any(step.decides for step in config.prepare):
+        pass
     elif columns.score is None:
         yield "columns needs `prediction` (decisions), or `score` with a `threshold`"
     elif threshold is None:

@@ -3,8 +3,10 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +47,10 @@ for _tag, _pattern in {
 
 def read_document(path: Path) -> Any:
     text = _read_text(path)
-    # Editors indent JSON with tabs, which YAML forbids.
+    # JSON may hold tabs and surrogate pairs, which YAML does not read.
     if text.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):
-            json.loads(text)
-            text = text.replace("\t", " ")
+            return json.loads(text, object_pairs_hook=partial(_without_repeats, path))
     try:
         loader = _Loader(text)
         node = loader.get_single_node()
@@ -63,6 +64,13 @@ def read_document(path: Path) -> Any:
         raise ConfigError(f"{path} is not YAML: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path} nests more than {MAX_DEPTH} levels deep") from None
+
+
+def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ConfigError(f"{path}: the key {key!r} occurs twice; keep one")
+    return dict(pairs)
 
 
 def _read_text(path: Path) -> str:

@@ -11,6 +11,7 @@ from fairpipe.audit.checks import AnyCheck
 from fairpipe.audit.config.operations import OperationSettings
 from fairpipe.audit.config.reporting import ReportSettings
 from fairpipe.audit.config.sections import Columns, Limits, Positive, Relation
+from fairpipe.audit.config.sharing import SharingSettings
 from fairpipe.audit.config.timing import TimeSettings
 from fairpipe.audit.config.values import Confidence, FormulaText, Grouping, Key, Keys, Name
 from fairpipe.data.imports import Reference
@@ -23,7 +24,7 @@ from fairpipe.statel.parser import parse
 PREPARE = "prepare"
 
 
-class Config(TimeSettings, OperationSettings, ReportSettings):
+class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """A fairpipe audit. Paths are relative to the config file."""
 
     name: Name
@@ -31,7 +32,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings):
     source: SourceSpec | None = None
     """The rows: a file, folder or glob, or a mapping for options and databases."""
     task: Task = "binary"
-    columns: Columns
+    columns: Columns = Field(default_factory=Columns)
     threshold: float | Literal["soft"] | None = None
     """A score at or above it is a positive decision; `soft` takes the score as a probability."""
     positive: Key | Positive | None = None
@@ -71,6 +72,11 @@ class Config(TimeSettings, OperationSettings, ReportSettings):
     seed: StrictInt = Field(0, ge=0)
     """Seeds every random step and resampling."""
     limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("source", mode="before", json_schema_input_type=str | SourceSpec)
+    @classmethod
+    def _may_be_a_plain_path(cls, given: Any) -> Any:
+        return given
 
     @field_validator("name")
     @classmethod

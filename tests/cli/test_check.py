@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from fairpipe.audit import stages
+from fairpipe.audit.config.document import read_document
+from fairpipe.cli import main
+from tests.support.audits import settings
+
+ROOT = Path(__file__).resolve().parents[2]
+DEMO = str(ROOT / "configs" / "demo.yaml")
+HEAVY = {"torch", "polars", "numpy", "pydantic", "prefect", "great_expectations", "scipy", "pandas"}
+
+
+def modules_after(*arguments):
+    program = (
+        "import sys\nfrom fairpipe.cli import main\n"
+        "try: main(sys.argv[1:])\nfinally: print(*sys.modules, file=sys.stderr)"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
+    return set(ran.stderr.split())
+
+
+def test_help_imports_no_heavy_library():
+    modules = modules_after("--help")
+    assert "fairpipe.cli.check" in modules
+    assert not modules & HEAVY
+
+
+def test_check_imports_neither_prefect_nor_great_expectations():
+    assert modules_after("check", DEMO) & HEAVY == {"torch", "polars", "numpy", "pydantic"}
+
+
+def test_the_demo_tells_its_story_and_check_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["check", DEMO]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines[1:7]] == ["PASS"] * 2 + ["FAIL"] * 3 + ["PASS"]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "rows.csv").write_text('y,p,g\n1,1,"[bold]\x1b[2Ja"\n0,1,b\n')
+    path = tmp_path / "audit.json"
+    path.write_text(json.dumps(settings("gap(accuracy by g) <= 0", source="rows.csv")))
+    return str(path)
+
+
+def test_names_do_not_control_the_terminal(config, capsys):
+    main(["check", config])
+    assert r"[bold]\x1b[2Ja has 1" in capsys.readouterr().out
+
+
+def test_source_replaces_the_configs_and_is_relative_to_the_caller(config, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "rows.csv").write_text("y,p,g\n1,1,a\n0,0,b\n")
+    monkeypatch.chdir(elsewhere)
+    assert (main(["check", config]), main(["check", config, "--source", "rows.csv"])) == (1, 0)
+
+
+def test_a_crash_exits_3_without_a_traceback(config, monkeypatch, capsys):
+    monkeypatch.setattr(stages, "open_dataset", lambda plan: 1 / 0)
+    assert main(["check", config]) == 3
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
+def test_plan_shows_the_reads_and_finds_a_wrong_type(config, capsys):
+    assert main(["check", DEMO, "--plan"]) == 0
+    assert "Worlds: 2 reads" in capsys.readouterr().out
+    Path(config).write_text(json.dumps(settings('P(y == "a") > 0', source="rows.csv")))
+    assert main(["check", config, "--plan"]) == 2
+    assert "holds numbers" in capsys.readouterr().err
+
+
+def test_the_published_schema_is_current_and_accepts_every_example(capsys):
+    assert main(["schema"]) == 0
+    schema = json.loads(capsys.readouterr().out)
+    assert schema == json.loads((ROOT / "docs" / "config.schema.json").read_text())
+    validator = jsonschema.Draft202012Validator(schema)
+    for path in (ROOT / "configs").glob("*.yaml"):
+        validator.validate(read_document(path))
+    assert not validator.is_valid({**read_document(Path(DEMO)), "treshold": 1})
