@@ -68,7 +68,7 @@ def main() -> None:
     selected = plain_counts(path).filter(prediction=1).group_by("race").agg(pl.col("len").sum())
     assert dict(selected.iter_rows()) == {
         row["key"][0]: row["numerator"]
-        for row in fairpipe.check(CONFIG, source=path).to_dict()["statistics"]
+        for row in fairpipe.check(CONFIG, source=path).statistics
         if row["statistic"] == "positive_rate" and row["by"] == ["race"]
     }
     ours, plain = race(lambda: audit_all(path, ROWS), lambda: plain_counts(path), rounds=7)

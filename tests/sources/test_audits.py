@@ -19,7 +19,7 @@ def positives(result):
     """Each group's positive decisions and rows."""
     return {
         (*row["by"], *row["key"]): (row["numerator"], row["denominator"])
-        for row in result.to_dict()["statistics"]
+        for row in result.statistics
         if row["statistic"] == "positive_rate"
     }
 
@@ -50,9 +50,9 @@ def test_real_untidy_files_give_their_counts(shared_data, name):
 
 @pytest.mark.parametrize("spelling", [("0.0", "1.0"), ("False", "True"), ("No", "Yes")])
 def test_classes_in_another_spelling_give_the_clean_result(save, spelling):
-    clean = fairpipe.check(CONFIG, source=save(CLEAN)).to_dict()["statistics"]
+    clean = fairpipe.check(CONFIG, source=save(CLEAN)).statistics
     spelt = CLEAN.replace("\n0,", f"\n{spelling[0]},").replace("\n1,", f"\n{spelling[1]},")
-    assert fairpipe.check(CONFIG, source=save(spelt)).to_dict()["statistics"] == clean
+    assert fairpipe.check(CONFIG, source=save(spelt)).statistics == clean
 
 
 @pytest.mark.parametrize(
