@@ -10,7 +10,7 @@ from fairpipe.cli import main
 
 CASES = [
     case
-    for name in ("core.json", "logic.json")
+    for name in ("core.json", "logic.json", "input.json")
     for case in json.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
 ]
 
@@ -21,7 +21,7 @@ def rounded(fraction):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["why"])
 def test_a_small_audit_gives_the_known_answer(case, tmp_path, capsys):
-    (tmp_path / "data.csv").write_text(case["csv"], encoding="utf-8")
+    (tmp_path / "data.csv").write_bytes(case["csv"].encode(case.get("encoding", "utf-8")))
     config = tmp_path / "audit.yaml"
     config.write_text(json.dumps(case["config"] | {"name": "case", "source": "data.csv"}))
     expected = case["expect"]

@@ -4,7 +4,6 @@ import copy
 import json
 import math
 
-import polars as pl
 import pytest
 
 import fairpipe
@@ -62,7 +61,7 @@ def is_refused(config, data):
 def mangled_configs(seed, count):
     audit = RandomAudit(6 * seed)
     config = audit.config | {"checks": PRESETS, "positive": 1, "fail_on": ["fail"], "seed": 1}
-    return [mangled(config, audit.rng) for _ in range(count)], pl.DataFrame(audit.rows)
+    return [mangled(config, audit.rng) for _ in range(count)], audit.frame()
 
 
 class Careless(Trees):
@@ -78,7 +77,7 @@ def careless_configs(seed, count):
     worlds = dict.fromkeys(("g", "x", "z", "flag", "y"), audit.config["transforms"]["rival"])
     config = audit.config | {"transforms": audit.config["transforms"] | worlds}
     checks = [{"name": "c", "formula": f"{to_text(trees.term())} > 0"} for _ in range(count)]
-    return [config | {"checks": [check]} for check in checks], pl.DataFrame(audit.rows)
+    return [config | {"checks": [check]} for check in checks], audit.frame()
 
 
 @pytest.mark.parametrize("make", [mangled_configs, careless_configs])

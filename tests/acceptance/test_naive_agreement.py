@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from fairpipe.statel import syntax as s
+from fairpipe.statel.parser import parse, parse_row
 from fairpipe.statel.printer import to_text
 from tests.support import naive
 from tests.support.random_audits import RandomAudit
@@ -36,3 +37,17 @@ def disagreements(seed, formulas=20):
 @pytest.mark.parametrize("seed", range(18))
 def test_verdicts_and_values_agree_with_the_naive_evaluator(seed):
     assert list(disagreements(seed)) == []
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 5])
+def test_reported_statistics_agree_with_the_naive_evaluator(seed):
+    audit = RandomAudit(seed)
+    audit.config["groups"] = [["h", "flag"]]
+    statistics = audit.run([parse("after some: true")]).statistics
+    assert {row["world"] for row in statistics} == {"", "some"}
+    for row in statistics:
+        world = audit.world.after(row["world"] or "self")
+        for column, key in zip(row["by"], row["key"], strict=True):
+            world = world.where(parse_row(f"{column} == {key}" if key else f"{column} is missing"))
+        term = s.Statistic(row["statistic"], row["class"] and s.Literal(row["class"]))
+        assert same(row["value"], naive.value(term, world)), row

@@ -89,7 +89,8 @@ class World:
         return row[self.config["columns"]["label"]]
 
     def weight(self, row):
-        return row[self.config["columns"]["weight"]] if "weight" in self.config["columns"] else 1
+        column = self.config["columns"].get("weight")
+        return 1 if column is None else row[column] or 0
 
     def total(self):
         return Fraction(sum(map(self.weight, self.rows)))
@@ -150,7 +151,20 @@ class World:
                 return self.with_column("x", lambda row: value if row["x"] is None else row["x"])
             case {"recode": {"g": names}}:
                 return self.with_column("g", lambda row: names.get(row["g"], row["g"]))
+            case {"deduplicate": {"by": columns}}:
+                return self._first_of_each(columns)
         raise NotImplementedError(step)
+
+    def _first_of_each(self, columns):
+        is_counted, kept, seen = self.config.get("weights") == "counts", [], set()
+        for row in self.keeping(lambda row: not is_counted or self.weight(row)).rows:
+            key = tuple(row[column] for column in columns)
+            if None in key:
+                kept.append(row)
+            elif key not in seen:
+                kept.append(row | {"whole_weight": 1} if is_counted else row)
+            seen.add(key)
+        return replace(self, rows=kept)
 
     def _is_in_top(self, row, places):
         if row[self.score] is None:

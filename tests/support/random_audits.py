@@ -25,6 +25,13 @@ CELLS = {
     "flag": [True, False],
     "x": [-1.5, 0.0, 0.5, 0.5, 4.0],
 }
+TYPES = {
+    "g": [pl.String, pl.Categorical, pl.Enum(["c", "unused", "b", "a"])],
+    "h": [pl.Int64, pl.UInt8, pl.Float64],
+    "z": [pl.Int64, pl.Int8, pl.Float32],
+    "x": [pl.Float64, pl.Float32],
+    "whole_weight": [pl.Int64, pl.UInt8, pl.Float32],
+}
 ATOMS = [
     *("g == 'a'", "g != 'b'", "g in ('a', 'c')", "g not in ('c')", "g < 'b'", "g is missing"),
     *("h == 1", "h < z", "z >= 0", "z > -1/2", "0 != z", "z in (-1, 2)", "z not in (0.5, 0)"),
@@ -37,6 +44,7 @@ RESHAPING = {
     "known_x": [{"filter": "x < 1"}],
     "filled": [{"fill_missing": {"x": 4}}],
     "merged": [{"recode": {"g": {"c": "a"}}}],
+    "firsts": [{"deduplicate": {"by": ["z", "g"]}}],
     "none": [{"filter": "z > 9"}],
 }
 DECIDING = {
@@ -63,7 +71,12 @@ class RandomAudit(Trees):
 
     def run(self, formulas):
         checks = [{"name": f"c{i}", "formula": to_text(f)} for i, f in enumerate(formulas)]
-        return fairpipe.check(self.config | {"checks": checks}, pl.DataFrame(self.rows))
+        return fairpipe.check(self.config | {"checks": checks}, self.frame())
+
+    def frame(self):
+        """The rows, in types that vary with the seed and must make no difference."""
+        types = {name: self.rng.choice(choices) for name, choices in TYPES.items()}
+        return pl.DataFrame(self.rows).cast(types)
 
     def _config(self):
         choice, deciding = self.rng.choice, DECIDING[self.task]
@@ -77,7 +90,7 @@ class RandomAudit(Trees):
             **({"threshold": scored} if scored else {"task": self.task}),
             **({"weights": "counts"} if weight == "whole_weight" and self.coin() else {}),
             "missing": "skip",
-            "groups": ["g", ["h", "flag"]],
+            "groups": choice([[], [], ["g"]]),
             "min_group_size": choice([1, 1, 2, 5]),
             "expect_groups": choice([{}, {}, {"g": ["a", "b"]}, {"g": ["c", "d"], "h": [1]}]),
             "transforms": RESHAPING | deciding | {"both": both},
@@ -103,7 +116,7 @@ class RandomAudit(Trees):
 
         return [
             {name: cell(name, index) for name in cells}
-            | {"whole_weight": self.rng.choice([1, 1, 2, 3, 7, 0 if index >= 3 else 1])}
+            | {"whole_weight": self.rng.choice([1, 1, 2, 3, 200, 0, None][: 5 if index < 3 else 7])}
             | {"fractional_weight": self.rng.choice(EIGHTHS[index < 3 :]) * 3}
             for index in range(self.rng.choice([8, 25, 40, 60]))
         ]
