@@ -87,7 +87,7 @@ def _alike(names: pl.Series) -> list[list[str]]:
 
 
 def _about_labels(model: Model) -> None:
-    view = model.view((), Need())
+    view = model.view(model.config.label_start, Need())
     decisions = view.cells.frame[PREDICTED.name].filter(without_labels(view)).unique().sort()
     if len(decisions):
         model.warn(

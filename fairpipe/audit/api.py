@@ -14,9 +14,12 @@ def check(
     source: PathLike | None = None,
     as_of: datetime | str | None = None,
     device: Device = "auto",
+    output: PathLike | None = None,
 ) -> Result:
     """Audit the config's source, another `source`, or a Polars, pandas or Arrow table.
 
     `config` is a path or a dict. Nothing is written. Findings do not raise: see `Result.passed`.
+    `output` is where earlier runs are looked for, in place of the config's.
     """
-    return Stages().run(make_plan(config, source=source, data=data, as_of=as_of, device=device))
+    plan = make_plan(config, source=source, data=data, as_of=as_of, device=device, output=output)
+    return Stages().run(plan)

@@ -92,6 +92,8 @@ def inspect(
     for column, kind, dimension, is_flawed in _flaws(roles, need):
         if not (rows := cube.filter(is_flawed(pl.col(dimension.name))).get_column("n").sum()):
             continue
+        if dimension == ACTUAL and planned.awaits_labels:
+            continue
         found = f"column {column!r} is {kind} in {counted(int(rows), 'row')}"
         if kind == "missing" and config.missing == "skip":
             notes.append(f"{found}; each counts only where it can")

@@ -1,18 +1,18 @@
 """Opening the sources that a plan names."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import polars as pl
-
+from fairpipe.audit.nightly.feed import Feed, Piece
+from fairpipe.audit.nightly.joins import plan_joins, wanted_of
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.usage import Usage
 from fairpipe.data.sources import Part, Source, SourceSpec, open_source, source_from_table
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError, list_problems
-from fairpipe.statel.scope import Start
+from fairpipe.statel.scope import Scope, Start
 from fairpipe.wording import did_you_mean, some
 
 
@@ -24,6 +24,19 @@ class Dataset:
     source: Source
     related: Mapping[str, Source]
     """The files of each relation that has `sources`."""
+    tables: Sequence[Source] = ()
+    """One for each join."""
+
+    @cached_property
+    def feeds(self) -> dict[str | None, Feed]:
+        """The source's under None, and each relation's under its name."""
+        config = self.plan.config
+        wanted = Usage(config).wanted
+        sources: list[tuple[str | None, Source]] = [(None, self.source), *self.related.items()]
+        return {
+            name: Feed(self.plan, source, plan_joins(config, source, self.tables, wanted))
+            for name, source in sources
+        }
 
     @cached_property
     def files(self) -> dict[str, dict[str, Part]]:
@@ -37,15 +50,23 @@ class Dataset:
     def sources(self) -> Iterator[Source]:
         yield self.source
         yield from self.related.values()
+        yield from self.tables
 
-    def world(self, start: Start | None = None) -> World:
-        """The rows before `prepare`."""
-        if start is None or start.relation is None or start.file is None:
-            return self.world_of(self.source.scan())
-        return self.world_of(self.files[start.relation][start.file].scan())
+    def pieces(self, scope: Scope) -> tuple[Feed, list[Piece]]:
+        """Where the rows that a world sets out from are stored."""
+        start = scope[0] if scope and isinstance(scope[0], Start) else Start()
+        feed = self.feeds[start.relation]
+        pieces = feed.pieces(self.plan.config.period_of(scope))
+        if start.relation is not None and start.file is not None:
+            part = self.files[start.relation][start.file]
+            pieces = [piece for piece in pieces if feed.source.parts[piece.index] is part]
+        return feed, pieces
 
-    def world_of(self, rows: pl.LazyFrame) -> World:
-        return World(rows, self.plan.config.roles)
+    def world(self, scope: Scope = (), only: Sequence[int] | None = None) -> World:
+        """The rows before `prepare`: of all parts, or of those at these places in the source."""
+        feed, pieces = self.pieces(scope)
+        chosen = [piece for piece in pieces if only is None or piece.index in only]
+        return World(feed.rows(chosen), self.plan.config.roles)
 
     def reconsidered(self, error: Exception) -> "Dataset":
         """The dataset with types that fit all rows; raises `error` if they fitted already."""
@@ -59,7 +80,8 @@ class Dataset:
                 raise
 
         related = {name: revised(source) for name, source in self.related.items()}
-        dataset = replace(self, source=revised(self.source), related=related)
+        tables = [*map(revised, self.tables)]
+        dataset = replace(self, source=revised(self.source), related=related, tables=tables)
         if all(old is new for old, new in zip(self.sources, dataset.sources, strict=True)):
             raise error
         return dataset
@@ -82,27 +104,34 @@ def open_dataset(plan: Plan) -> Dataset:
         for name, relation in usage.relations.items()
         if relation.sources is not None
     }
-    return Dataset(
-        plan, _complete(source, usage), {n: _complete(s, usage) for n, s in related.items()}
-    )
+    tables = [
+        open_source(join.source, wanted_of(join, usage.wanted), plan.folder) for join in config.join
+    ]
+
+    def complete(each: Source) -> Source:
+        joins = plan_joins(config, each, tables, usage.wanted)
+        brought = {name for joined in joins for name in joined.columns}
+        return _complete(each, [name for name in usage.required if name not in brought], tables)
+
+    return Dataset(plan, complete(source), {n: complete(s) for n, s in related.items()}, tables)
 
 
 def _beside(spec: SourceSpec | None, path: str) -> SourceSpec:
     return SourceSpec(path=path) if spec is None else spec.at(path)
 
 
-def _complete(source: Source, usage: Usage) -> Source:
+def _complete(source: Source, required: Sequence[str], tables: Sequence[Source]) -> Source:
     """The source, if it has every required column."""
-    absent = [name for name in usage.required if name not in source.schema]
+    absent = [name for name in required if name not in source.schema]
     if not absent:
         return source
-    present = f"; the columns are: {some(source.columns, most=40)}"
+    columns = [*dict.fromkeys(name for each in (source, *tables) for name in each.columns)]
+    present = f"; the columns are: {some(columns, most=40)}"
     problems = (
-        f"column {name!r} is absent{did_you_mean(name, source.columns) or present}"
-        for name in absent
+        f"column {name!r} is absent{did_you_mean(name, columns) or present}" for name in absent
     )
     error = InputError(list_problems(f"{source.description} cannot be audited", problems))
     if all(part.format != "jsonl" for part in source.parts):
         raise error
     # A key of JSON Lines may first occur after the sample.
-    return _complete(source.reconsider(error), usage)
+    return _complete(source.reconsider(error), required, tables)

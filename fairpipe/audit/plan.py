@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -33,6 +33,10 @@ class Plan:
     device: Device = "auto"
     data: object = field(default=None, repr=False)
     """A table, read in place of any source."""
+    other_output: str | None = None
+    """Where runs are published, and earlier ones found, in place of the config's `output`."""
+    incremental: bool = False
+    """Keep each input file's counts, and use those that earlier runs kept."""
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -48,6 +52,8 @@ class Plan:
         """The folder or URL that runs are published under."""
         if chosen is not None:
             return _located(chosen, Path.cwd())
+        if self.other_output is not None:
+            return self.other_output
         configured = self.config.output
         return (
             _located("audits", Path.cwd())
@@ -63,6 +69,8 @@ def make_plan(
     data: object = None,
     as_of: datetime | str | None = None,
     device: Device = "auto",
+    output: PathLike | None = None,
+    incremental: bool = False,
 ) -> Plan:
     """Read and validate a config. No data is touched."""
     if isinstance(config, str | os.PathLike):
@@ -74,7 +82,9 @@ def make_plan(
     if device not in ("auto", "cpu", "cuda"):
         raise ConfigError(f"device must be auto, cpu or cuda, not {device!r}")
     other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
-    return Plan(settings, folder, _moment(as_of), file, other, device, data)
+    place = None if output is None else _located(output, Path.cwd())
+    moment = _moment(as_of, settings.zone)
+    return Plan(settings, folder, moment, file, other, device, data, place, incremental)
 
 
 def _other_source(config: Config, path: str) -> SourceSpec:
@@ -89,11 +99,13 @@ def _located(place: PathLike, folder: Path) -> str:
     return text if "://" in text else str(folder / Path(text).expanduser())
 
 
-def _moment(as_of: datetime | str | None) -> datetime:
+def _moment(as_of: datetime | str | None, zone: tzinfo) -> datetime:
     if as_of is None:
         return datetime.now(UTC)
     try:
         moment = as_of if isinstance(as_of, datetime) else datetime.fromisoformat(str(as_of))
     except ValueError:
         raise ConfigError(f"the as-of time {as_of!r} is not like 2026-03-31T02:00+01:00") from None
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not 1000 <= moment.year < 9000:
+        raise ConfigError(f"the as-of time {as_of!r} is not in the years 1000 to 8999")
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)

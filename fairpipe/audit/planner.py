@@ -1,6 +1,7 @@
 """What the checks need of each world, collected so that each world is read once."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 from fairpipe.audit import routes
@@ -12,7 +13,15 @@ from fairpipe.data.cube import Need
 from fairpipe.data.rows import comparisons
 from fairpipe.errors import ConfigError
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Member, Restrict, Scope, Transform, world_name
+from fairpipe.statel.scope import (
+    Member,
+    Restrict,
+    Scope,
+    Transform,
+    at_present,
+    is_previous,
+    world_name,
+)
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
@@ -28,8 +37,12 @@ class Planner:
     def __init__(
         self, config: Config, files: Mapping[str, Sequence[str]], model: "Model | None" = None
     ) -> None:
+        from fairpipe.audit.nightly.context import plan_context
+
         self.config = config
         self.needs: dict[Scope, dict[Need, None]] = {}
+        self.recalled: dict[Scope, dict[Need, None]] = {}
+        """What is needed of the previous run's worlds."""
         self.reported: dict[Scope, None] = {}
         """The worlds whose statistics are reported."""
         self.names: dict[tuple[Scope, str, str], None] = {}
@@ -49,12 +62,17 @@ class Planner:
             with naming(f"check {check.name!r}"):
                 self.enter(check.start(config))
                 check.plan(self)
+        plan_context(self)
 
     def require(self, scope: Scope, need: Need) -> None:
         route = routes.route(scope, self.config)
         if any(isinstance(move, Member) and move.key is None for move in route.world):
             raise _GroupsNeededError
-        self.needs.setdefault(route.world, {Need(): None})[route.need | need] = None
+        if is_previous(scope):
+            self.recalled.setdefault(route.world, {Need(): None})[route.need | need] = None
+        # Tonight's run is tomorrow's previous one, so it counts the same.
+        world = at_present(route.world)
+        self.needs.setdefault(world, {Need(): None})[route.need | need] = None
         if len(self.needs) > (limit := self.config.limits.max_worlds):
             raise ConfigError(
                 f"with it the audit reads more than {limit:,} worlds; "
@@ -64,10 +82,12 @@ class Planner:
     def enter(self, scope: Scope) -> Scope:
         """Plan for asking whether the world is empty, and for its statistics."""
         self.require(scope, Need())
-        if scope not in self.reported and world_name(scope) is not None:
-            self.reported[scope] = None
-            for grouping in self.config.groups:
-                self.require(scope, routes.need_of_groups(grouping))
+        mature = self.config.label_start
+        moves = scope[len(mature) :] if scope[: len(mature)] == mature else scope
+        if moves not in self.reported and world_name(moves) is not None and not is_previous(moves):
+            self.reported[moves] = None
+            for where, grouping in product((moves, mature + moves), ((), *self.config.groups)):
+                self.require(where, routes.need_of_groups(grouping))
         return scope
 
     def groups(self, scope: Scope, grouping: s.Grouping) -> Scope:
@@ -111,7 +131,8 @@ class Planner:
                 other = self.enter((*scope, Transform(name)))
                 self.term(inner, scope, paired=paired)
                 self.term(inner, other, paired=paired)
-                if paired and all(step.keeps_rows for step in self.config.transforms[name]):
+                steps = self.config.transforms.get(name)
+                if paired and steps is not None and all(step.keeps_rows for step in steps):
                     here = routes.route(other, self.config).need
                     self.require(
                         other, routes.joint(here | routes.need_of_term(inner, self.config))
@@ -136,14 +157,16 @@ class Planner:
         except _GroupsNeededError:
             if any(isinstance(move, Member) and move.key is None for move in scope):
                 raise
-            if self._model is None or not self._model.has(scope, routes.need_of_groups(grouping)):
+            now = at_present(scope)
+            if self._model is None or not self._model.has(now, routes.need_of_groups(grouping)):
                 self.is_complete = False
                 return
-            for key in self._model.groups(scope, grouping).keys:
+            for key in self._model.groups(now, grouping).keys:
                 plan((*scope, Member(grouping, key)))
 
     def _look_for_names(self, term: s.Term, scope: Scope) -> None:
         """A name is looked for in the whole world, since a restriction may well lack it."""
+        scope = at_present(scope)
         for column, sign, literal in comparisons(term):
             if sign in ("==", "!=") and literal.kind is str:
                 unchanged = self._stay_as_they_are(column)

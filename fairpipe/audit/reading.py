@@ -2,18 +2,31 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fairpipe.audit import inspection
+from fairpipe.audit.nightly.cache import PART, Tables, gather
 from fairpipe.audit.worlds import PlannedWorld, naming
-from fairpipe.data.cube import Need, read_cubes
+from fairpipe.data.cube import Need, add_cubes, read_cubes
 from fairpipe.data.world import Attacked, Roles, World
+from fairpipe.errors import InputError
 
 SECONDS_BETWEEN_REPORTS = 2.0
+NOTES = "notes"
 progress = logging.getLogger("fairpipe.progress")
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Why an audit of these rows must not pass, whatever its checks find."""
+
+    name: str
+    rule: str
+    message: str
+    value: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +38,70 @@ class Reading:
     """By the id of their need."""
     attacked: Attacked | None = None
     notes: tuple[str, ...] = ()
+    objections: tuple[Objection, ...] = ()
+    run: str | None = None
+    """The earlier run that it was copied from."""
 
 
-def aggregate(planned: PlannedWorld, needs: Iterable[Need]) -> Reading:
+Spread = Callable[[PlannedWorld, Sequence[int], Sequence[Need]], Iterable[Reading]]
+"""Gives `count_part` of each of these parts, in their order, wherever it has that done."""
+
+
+def aggregate(
+    planned: PlannedWorld, needs: Iterable[Need], spread: Spread | None = None
+) -> Reading:
     """Read the world once, and refuse it if it cannot be audited."""
-    return inspected(planned, count(planned, planned.world, needs))
+    feed, _ = planned.dataset.pieces(planned.scope)
+    is_divided = feed.is_cached or (spread is not None and len(feed.source.parts) > 1)
+    if is_divided and planned.is_row_wise:
+        return _inspected(planned, _added_up(planned, [*needs], spread or _one_by_one))
+    reading = _count(planned, planned.world, needs)
+    if is_divided:
+        step = next(step.keyword for step in planned.steps if not step.row_wise)
+        note = f"all files are read in full, as step {step} cannot be done for each on its own"
+        reading = replace(reading, notes=(*reading.notes, note))
+    return _inspected(planned, reading)
 
 
-def count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Reading:
-    """The cubes of `world`, which is the planned world or a part of it."""
+def count_part(planned: PlannedWorld, index: int, needs: Iterable[Need]) -> Reading:
+    """What one part of the source adds to a row-wise world. The notes are about its file."""
+    part = planned.dataset.pieces(planned.scope)[0].source.parts[index]
+    reading = _count(planned, planned.of_parts([index]), needs)
+    part.confirm_unchanged()
+    return replace(reading, notes=part.table.notes)
+
+
+def _one_by_one(
+    planned: PlannedWorld, indices: Sequence[int], needs: Sequence[Need]
+) -> Iterator[Reading]:
+    return (count_part(planned, index, needs) for index in indices)
+
+
+def _added_up(planned: PlannedWorld, needs: Sequence[Need], spread: Spread) -> Reading:
+    feed, pieces = planned.dataset.pieces(planned.scope)
+    empty = planned.of_parts([])
+    if not pieces:
+        return _count(planned, empty, needs)
+
+    def work_out(positions: Sequence[int]) -> Iterator[Tables]:
+        progress.info("%s: reading %s of %s files", planned.label, len(positions), len(pieces))
+        for reading in spread(planned, [pieces[each].index for each in positions], needs):
+            yield {**reading.cubes, NOTES: pl.Series(NOTES, reading.notes, pl.String).to_frame()}
+
+    question, identities = None, [str(piece.index) for piece in pieces]
+    if feed.is_cached:
+        question = planned.recipe, sorted(need.id for need in needs)
+        with naming(inspection.place_of(planned)):
+            identities = [*map(feed.identity, pieces)]
+    tables = gather(planned.plan, question, identities, work_out)
+    for note, position in tables.pop(NOTES).rows():
+        table = feed.source.parts[pieces[position].index].table
+        table.notes = tuple(dict.fromkeys((*table.notes, note)))
+    cubes = add_cubes([{name: table.drop(PART) for name, table in tables.items()}])
+    return Reading(empty.roles, cubes, empty.attacked, empty.notes)
+
+
+def _count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Reading:
     limits = planned.plan.config.limits
     report = _reporter(planned.label)
     is_first = True
@@ -51,8 +119,13 @@ def count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Reading
     return Reading(world.roles, cubes, world.attacked, world.notes)
 
 
-def inspected(planned: PlannedWorld, reading: Reading) -> Reading:
+def _inspected(planned: PlannedWorld, reading: Reading) -> Reading:
     """The reading of all of a world's rows, with what they show about its classes."""
+    if planned.plan.config.period_of(planned.scope).is_context:
+        return Reading(reading.roles, reading.cubes)
+    is_empty = not planned.scope and all(cube.is_empty() for cube in reading.cubes.values())
+    if is_empty and (why := planned.dataset.feeds[None].why_empty()) is not None:
+        raise InputError(why)
     roles, notes = inspection.inspect(planned, reading.roles, reading.cubes)
     return replace(reading, roles=roles, notes=(*reading.notes, *notes))
 

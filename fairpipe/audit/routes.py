@@ -1,6 +1,7 @@
 """Where a scope's answers are found: which world is read, and which of its cubes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from fairpipe.audit.config.model import Config
 from fairpipe.data.cube import Need
@@ -14,7 +15,16 @@ from fairpipe.data.dimensions import (
     truths_in,
 )
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Member, Move, Restrict, Scope, Start, Transform
+from fairpipe.statel.scope import (
+    Member,
+    Move,
+    Restrict,
+    Scope,
+    Start,
+    Transform,
+    at_present,
+    is_previous,
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,10 @@ class Route:
 
 
 def route(scope: Scope, config: Config) -> Route:
+    if is_previous(scope):
+        # That run's rows take the source's place, so the moves made so far apply to them too.
+        found = route(at_present(scope), config)
+        return replace(found, world=starting_with(found.world, is_previous=True))
     world: list[Move] = []
     rows: list[s.Row] = []
     members: list[Member] = []
@@ -65,6 +79,12 @@ def _treats_groups_alike(name: str, members: list[Member], config: Config) -> bo
 def start_of(scope: Scope) -> Scope:
     """The untransformed world that the scope sets out from."""
     return scope[:1] if scope and isinstance(scope[0], Start) else ()
+
+
+def starting_with(scope: Scope, **changes: Any) -> Scope:
+    """The same moves, made on other rows."""
+    start = scope[0] if scope and isinstance(scope[0], Start) else Start()
+    return (replace(start, **changes), *scope[len(start_of(scope)) :])
 
 
 def need_of_groups(grouping: s.Grouping) -> Need:

@@ -10,12 +10,15 @@ import polars as pl
 from fairpipe.audit.advice import advise
 from fairpipe.audit.loading import open_dataset
 from fairpipe.audit.model import Model
+from fairpipe.audit.nightly.context import context_tables, in_context
+from fairpipe.audit.nightly.judging import verdicts
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planner import Planner
 from fairpipe.audit.profiles import profile_tables
 from fairpipe.audit.reading import Reading, aggregate
 from fairpipe.audit.result import Result
 from fairpipe.audit.statistics_table import statistics_table
+from fairpipe.audit.withholding import withheld
 from fairpipe.audit.worlds import PlannedWorld, TransformStage, Worlds, transform
 from fairpipe.data.cube import Need
 from fairpipe.errors import ColumnTypeError, InputError
@@ -49,8 +52,8 @@ def judge(cubes: Cubes, statistics: pl.DataFrame) -> Result:
     model, config = cubes.model, cubes.model.config
     assert model.worlds is not None
     advise(model, cubes.planner)
-    verdicts = [check.judge(model) for check in config.checks]
-    tables = profile_tables(model)
+    judged = verdicts(model)
+    tables = profile_tables(model) | context_tables(model)
     sources = list(model.worlds.dataset.sources)
     for source in sources:
         source.confirm_unchanged()
@@ -58,16 +61,17 @@ def judge(cubes: Cubes, statistics: pl.DataFrame) -> Result:
     if len(warnings) > MAX_WARNINGS:
         more = len(warnings) - MAX_WARNINGS
         warnings[MAX_WARNINGS:] = [f"{more:,} more warnings; the evidence names every group"]
-    return Result(
+    result = Result(
         name=config.name,
         rows=int(model.view((), Need()).total("n")[0]),
-        verdicts=verdicts,
+        verdicts=judged,
         statistics_frame=statistics,
         warnings=warnings,
         model=Model(replace(model.plan, data=None), model.readings, model.files),
         inputs=[part for source in sources for part in source.parts],
         tables=tables,
     )
+    return withheld(result, model)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Stages:
                     readings[scope_id(scope)] = replace(reading, cubes={**cubes, **reading.cubes})
             model = Model(plan, readings, files, worlds)
             if planner.is_complete:
-                return Cubes(model, planner)
+                return Cubes(in_context(model, planner, dataset), planner)
             planner = Planner(plan.config, files, model)
 
     def run(self, plan: Plan) -> Result:
@@ -113,10 +117,10 @@ class Stages:
                 with _timed(seconds, "checks"):
                     return replace(self.judge(cubes, statistics), seconds=seconds)
             except (InputError, pl.exceptions.PolarsError, OSError) as error:
-                source = _reconsidered(source, error)
+                source = reconsidered(source, error)
 
 
-def _reconsidered(source: PlannedWorld, error: Exception) -> PlannedWorld:
+def reconsidered(source: PlannedWorld, error: Exception) -> PlannedWorld:
     """Types come from a sample, so a read that fails may only have met a later surprise."""
     if isinstance(error, InputError) and not _may_be_about_types(error):
         raise error

@@ -1,9 +1,11 @@
 """Every statistic of every group in every reported world."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import polars as pl
 
+from fairpipe.audit.catalog import LABEL_FREE
 from fairpipe.audit.inference import shown_intervals
 from fairpipe.audit.model import Model
 from fairpipe.data.cube import Need
@@ -29,11 +31,20 @@ SCHEMA = pl.Schema(
 
 def statistics_table(model: Model, worlds: Iterable[Scope]) -> pl.DataFrame:
     groupings = dict.fromkeys([(), *model.config.groups])
-    tables = [table for scope in worlds for by in groupings for table in _tables(model, scope, by)]
+    mature, tables = model.config.label_start, list[pl.DataFrame]()
+    for scope in worlds:
+        # As in the checks, what needs a label is taken from the rows whose labels are mature.
+        terms: dict[Scope, list[s.Statistic]] = {}
+        for term in _terms(model, scope):
+            terms.setdefault(scope if term.name in LABEL_FREE else mature + scope, []).append(term)
+        for by, (where, some) in product(groupings, terms.items()):
+            tables += _tables(model, world_name(scope), where, by, some)
     return pl.concat(tables, rechunk=False)
 
 
-def _tables(model: Model, scope: Scope, by: s.Grouping) -> Iterator[pl.DataFrame]:
+def _tables(
+    model: Model, world: str | None, scope: Scope, by: s.Grouping, terms: Iterable[s.Statistic]
+) -> Iterator[pl.DataFrame]:
     view = model.view(scope, Need(), by)
     size = view.grid.size
 
@@ -41,9 +52,9 @@ def _tables(model: Model, scope: Scope, by: s.Grouping) -> Iterator[pl.DataFrame
         return pl.Series(name, [value], SCHEMA[name]).new_from_index(0, size)
 
     keys = view.grid.keys.select(key=pl.concat_list(pl.all()))["key"] if by else constant("key", [])
-    shared = [constant("world", world_name(scope)), constant("by", list(by)), keys]
+    shared = [constant("world", world), constant("by", list(by)), keys]
     rows = pl.Series("rows", view.total("n")).cast(pl.Int64)
-    for term in _terms(model, scope):
+    for term in terms:
         tally = model.tally_in(view, term)
         low, high = shown_intervals(model, tally)
         yield pl.DataFrame(

@@ -39,6 +39,7 @@ class Usage:
         return Wanted(
             names=frozenset(self._named).union(*(step.reads for step in self._steps)),
             numbers=frozenset(name for name in numbers if name is not None),
+            times=frozenset(filter(None, [config.time])),
             everything=any(step.reads_everything for step in self._steps),
         )
 
@@ -49,8 +50,7 @@ class Usage:
         needed = set(columns_read(config.prepare, config.models))
         if not any(step.is_opaque for step in self._steps):
             needed |= set(self._named).difference(*(step.creates for step in self._steps))
-        supplied = self._supplied_roles
-        return sorted(needed - supplied)
+        return sorted((needed | self.wanted.times) - self._supplied_roles)
 
     @cached_property
     def _supplied_roles(self) -> set[str]:
@@ -75,6 +75,8 @@ class Usage:
         names = [name for name in dict(config.columns).values() if name is not None]
         names += [name for grouping in config.groups for name in grouping]
         names += [*config.expect_groups, *self._distance_columns]
+        names += config.hiring.columns if config.hiring else ()
+        names += [name for join in config.join for name in join.key]
         names += [name for formula in self.formulas for name in s.columns_in(formula)]
         for steps in self.step_lists.values():
             names += columns_read(steps, config.models)

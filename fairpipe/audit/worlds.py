@@ -15,10 +15,10 @@ from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import Before
 from fairpipe.data.keys import as_key
 from fairpipe.data.rows import row_expression
-from fairpipe.data.steps import StepContext, apply_steps
+from fairpipe.data.steps import Step, StepContext, apply_steps
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError
-from fairpipe.statel.scope import Member, Restrict, Scope, Start, Transform, scope_text
+from fairpipe.statel.scope import Member, Restrict, Scope, Transform, scope_id, scope_text
 from fairpipe.wording import did_you_mean
 
 
@@ -64,9 +64,7 @@ class PlannedWorld:
     @cached_property
     def world(self) -> World:
         if self.parent is None or self.derivation is None:
-            start = self.scope[0] if self.scope else None
-            assert start is None or isinstance(start, Start)
-            return self.dataset.world(start)
+            return self.dataset.world(self.scope)
         return self.derivation.apply(self.parent.world, self.plan)
 
     @property
@@ -80,15 +78,36 @@ class PlannedWorld:
         return [*self.parent.derivations, self.derivation]
 
     @property
+    def steps(self) -> list[Step]:
+        step_lists = self.plan.config.step_lists
+        return [step for each in self.derivations for step in step_lists[each.transform.name]]
+
+    @property
     def is_row_wise(self) -> bool:
         """Whether the cubes of the source's parts add up to this world's."""
-        step_lists = self.plan.config.step_lists
-        return all(
-            step.row_wise for each in self.derivations for step in step_lists[each.transform.name]
-        )
+        return all(step.row_wise for step in self.steps)
 
-    def rebuilt_on(self, rows: World) -> World:
-        """The same world, made from a part of the source's rows."""
+    @property
+    def awaits_labels(self) -> bool:
+        """Whether some of its rows are too recent for their labels to be known."""
+        config = self.plan.config
+        return config.period_of(self.scope).lag != config.maturity
+
+    @property
+    def recipe(self) -> str:
+        """All that its cubes depend on, other than the rows that it sets out from."""
+        config = self.plan.config
+        derivations = [
+            (scope_id((*each.restrictions, each.transform)), sorted(d.name for d in each.carried))
+            for each in self.derivations
+        ]
+        steps = [(step.keyword, step.model_dump_json()) for step in self.steps]
+        how = config.roles, config.time, config.zone.key, [j.model_dump_json() for j in config.join]
+        return repr((scope_id(self.scope), derivations, steps, how))
+
+    def of_parts(self, indices: Sequence[int]) -> World:
+        """The same world, made from these parts of the source alone."""
+        rows = self.dataset.world(self.scope, indices)
         for derivation in self.derivations:
             rows = derivation.apply(rows, self.plan)
         return rows

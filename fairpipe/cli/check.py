@@ -10,6 +10,9 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("check", help=summary, description=summary)
     add_audit_options(parser)
     parser.add_argument(
+        "--output", metavar="DIR", help="look for earlier runs here (default: as for run)"
+    )
+    parser.add_argument(
         "--plan",
         action="store_true",
         help="validate the config against the source's columns, and show the worlds and reads",
@@ -21,7 +24,11 @@ def _check(options: argparse.Namespace) -> int:
     from fairpipe.audit.plan import make_plan
 
     plan = make_plan(
-        options.config, source=options.source, as_of=options.as_of, device=options.device
+        options.config,
+        source=options.source,
+        as_of=options.as_of,
+        device=options.device,
+        output=options.output,
     )
     if options.plan:
         from fairpipe.audit.preview import preview

@@ -1,12 +1,32 @@
 """A scope names a world by the moves that lead to it from the source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import TypeAlias
 
 from fairpipe.statel.printer import grouping_text, to_text
-from fairpipe.statel.syntax import Grouping, Row
+from fairpipe.statel.syntax import PREVIOUS, Grouping, Row
 
 Key: TypeAlias = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch of time, told from the as-of time, so that it has one name in every run."""
+
+    length: str | None = None
+    """None reaches back to `since`, or to the first row."""
+    lag: str | None = None
+    """How long before the as-of time it ends."""
+    since: date | None = None
+    is_context: bool = False
+    """It takes in the stretch before it too, and is read for comparison, not judged."""
+
+    def __str__(self) -> str:
+        whole = "all days" if self.since is None else f"the days since {self.since}"
+        text = whole if self.length is None else f"window {self.length}"
+        text += f" ending {self.lag} earlier" if self.lag else ""
+        return f"the run-up to {text}" if self.is_context else text
 
 
 @dataclass(frozen=True)
@@ -16,9 +36,14 @@ class Start:
     relation: str | None = None
     file: str | None = None
     """One of that relation's sources."""
+    period: Period | None = None
+    """In place of the audit's window."""
+    is_previous: bool = False
+    """The rows that the previous run saw. Only routes have it: a scope says `after previous`."""
 
     def __str__(self) -> str:
-        return f"source {self.file}"
+        names = [self.is_previous and "the previous run", self.file and f"source {self.file}"]
+        return ", ".join(str(name) for name in (*names, self.period) if name)
 
 
 @dataclass(frozen=True)
@@ -57,6 +82,21 @@ class Transform:
 
 Move: TypeAlias = Start | Restrict | Member | Transform
 Scope: TypeAlias = tuple[Move, ...]
+
+
+def is_previous(scope: Scope) -> bool:
+    """Whether the world is one of the previous run's."""
+    return any(
+        (isinstance(move, Transform) and move.name == PREVIOUS)
+        or (isinstance(move, Start) and move.is_previous)
+        for move in scope
+    )
+
+
+def at_present(scope: Scope) -> Scope:
+    """This run's world in the place of one of the previous run's."""
+    moves = (replace(m, is_previous=False) if isinstance(m, Start) else m for m in scope)
+    return tuple(move for move in moves if move not in (Start(), Transform(PREVIOUS)))
 
 
 def key_text(key: Key) -> str:

@@ -8,6 +8,8 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
 from fairpipe.audit.checks.base import Check
+from fairpipe.audit.checks.gate import GateCheck
+from fairpipe.audit.checks.monitor import MonitorCheck
 from fairpipe.audit.checks.parity import ParityCheck
 from fairpipe.audit.checks.properties import (
     FormulaCheck,
@@ -25,6 +27,8 @@ KINDS: tuple[type[Check], ...] = (
     GeneralizationCheck,
     RobustnessCheck,
     ScanCheck,
+    GateCheck,
+    MonitorCheck,
 )
 
 

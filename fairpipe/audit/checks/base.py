@@ -3,7 +3,9 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from fairpipe.audit.config.timing import Window
 from fairpipe.audit.config.values import Confidence, Name
+from fairpipe.audit.nightly.labels import needs_labels
 from fairpipe.schema import Section
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes
@@ -26,6 +28,8 @@ class Check(Section):
     """With `warn` the check is reported, but never changes the exit status."""
     confidence: Confidence | None = None
     """Judge the population at this confidence, in place of the audit's."""
+    window: Window | None = None
+    """How far back its rows reach, in place of the audit's window; `all` has no limit."""
 
     @abstractmethod
     def expand(self, config: "Config", classes: Classes) -> s.Formula:
@@ -44,7 +48,8 @@ class Check(Section):
 
     def start(self, config: "Config") -> Scope:
         """The world that it is judged in."""
-        return ()
+        waits = config.maturity is not None and needs_labels(self.outline(config), config)
+        return config.start_at(self.window, needs_labels=waits)
 
     def plan(self, planner: "Planner") -> None:
         config = planner.config

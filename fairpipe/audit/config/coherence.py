@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fairpipe.audit import catalog
 from fairpipe.audit.config.model import PREPARE, Config
+from fairpipe.audit.nightly.coherence import timing_problems
 from fairpipe.data.steps import can_change_decisions, problems_in
 from fairpipe.statel import syntax as s
 from fairpipe.statel.lexer import NAME, RESERVED
@@ -22,17 +23,19 @@ def incoherences(config: Config) -> list[str]:
         worlds = [world for world in relation.worlds or () if world != s.SELF]
         problems += [f"relations.{name}: {each}" for w in worlds for each in _in_world(w, config)]
     formulas = {f"definitions.{name}": f for name, f in config.named_formulas.formulas.items()}
+    sound = []
     for check in config.checks:
         where = f"check {check.name!r}"
         own = check.problems(config)
         problems += [f"{where}: {problem}" for problem in own]
         if not own:
             formulas[where] = check.outline(config)
+            sound.append(check)
     for where, formula in formulas.items():
         found = config.named_formulas.problems_in(formula)
         found += [problem for node in s.walk(formula) for problem in _in_node(node, config)]
         problems += [f"{where}: {problem}" for problem in found]
-    return problems
+    return problems + timing_problems(config, sound)
 
 
 def _in_roles(config: Config) -> Iterator[str]:
@@ -75,7 +78,7 @@ def _in_names(config: Config) -> Iterator[str]:
 
 
 def _in_world(name: str, config: Config) -> Iterator[str]:
-    if name not in config.transforms:
+    if name not in config.transforms and name != s.PREVIOUS:
         known = list(config.transforms)
         hint = did_you_mean(name, known) or f"; the transforms are: {some(known) or 'none'}"
         yield f"unknown transformation {name!r}{hint}"
@@ -96,7 +99,9 @@ def _in_node(node: s.Node, config: Config) -> Iterator[str]:
 
 
 def _in_flip_rate(name: str, config: Config) -> Iterator[str]:
-    if name not in config.transforms:
+    if name == s.PREVIOUS:
+        yield "flip_rate compares each row with itself, and the previous run kept no rows"
+    elif name not in config.transforms:
         yield from _in_world(name, config)
     elif not all(step.keeps_rows for step in config.transforms[name]):
         yield f"flip_rate({name}) compares each row with itself, but {name} drops or reweighs rows"

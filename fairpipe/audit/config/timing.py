@@ -1,7 +1,128 @@
 """Time, windows, joined tables and history."""
 
+from datetime import datetime, time
+from functools import cached_property
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PlainValidator, StrictInt, WithJsonSchema, field_validator
+
+from fairpipe.audit.config.values import Name, Names
+from fairpipe.data.periods import Span, duration, earlier, roughly
+from fairpipe.data.sources import SourceSpec
 from fairpipe.schema import Section
+from fairpipe.statel.scope import Period, Scope, Start
+
+ALL = "all"
+
+
+def _window(given: Any) -> str:
+    return ALL if given == ALL else duration(given)
+
+
+def _age(given: Any) -> str | bool:
+    return given if given is False else duration(given)
+
+
+def _retention(given: Any) -> str | int:
+    if type(given) is not int:
+        return duration(given)
+    if given < 1:
+        raise ValueError("must keep one run at least")
+    return given
+
+
+def _written_as(*kinds: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(kinds)})
+
+
+Duration = Annotated[str, PlainValidator(duration), _written_as("string")]
+Window = Annotated[str, PlainValidator(_window), _written_as("string")]
+Age = Annotated[str | bool, PlainValidator(_age), _written_as("string", "boolean")]
+Retention = Annotated[str | int, PlainValidator(_retention), _written_as("string", "integer")]
+
+
+class Join(Section):
+    """A table that adds columns to the source's rows, such as demographics or late labels."""
+
+    source: SourceSpec
+    """A file, folder or glob, or a mapping for options and databases."""
+    key: Names
+    """The column, or columns, that a row is looked up by. The table has each key once at most."""
+    table_key: Names | None = None
+    """The key's name in the table, where it differs."""
+    columns: Names | None = None
+    """What to take, in place of any such column of the source; by default what is lacking."""
+    maturity: Duration | None = None
+    """How long a row waits for its entry. Checks that need the label look that far back."""
+    absent: Literal["missing", "negative"] = "missing"
+    """With `negative`, the table lists only the rows whose label is positive."""
 
 
 class TimeSettings(Section):
     """Time, windows, joined tables and history."""
+
+    time: Name | None = None
+    """The column that says when each row was decided. Rows from the as-of time on are left out."""
+    timezone: str | None = None
+    """Where days begin, and the zone of times that name none; by default the schedule's, or UTC."""
+    window: Window | None = None
+    """How far back from the as-of time rows count: 12h, 30d, 4w, 3mo or 1y."""
+    join: tuple[Join, ...] = ()
+    max_age: Age | None = None
+    """The audit fails if its newest row, or without `time` its newest file, is older."""
+    min_volume: float | None = Field(None, ge=0, le=1)
+    """The audit fails with less than this share of its usual rows; nightly the default is 0.5."""
+    retention: Retention | None = None
+    """Published runs to keep: a number of them, or a length of time. By default all."""
+    cache_megabytes: StrictInt = Field(1024, ge=0)
+    """The most that the counts kept for each input file may take together; 0 keeps none."""
+
+    @field_validator("join", mode="before")
+    @classmethod
+    def _one_join_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, dict) else given
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        try:
+            return name if name is None else ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"must be a time zone such as Europe/Paris, not {name!r}") from None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        scheduled = getattr(getattr(self, "schedule", None), "timezone", None)
+        return ZoneInfo(self.timezone or scheduled or "UTC")
+
+    @cached_property
+    def maturity(self) -> str | None:
+        """How long labels take to arrive."""
+        return max(filter(None, (join.maturity for join in self.join)), key=roughly, default=None)
+
+    @property
+    def label_start(self) -> Scope:
+        """The audit's window, moved back to where its labels are mature."""
+        return self.start_at(None, needs_labels=True)
+
+    def period(self, window: str | None = None, *, needs_labels: bool = False) -> Period:
+        length = window or self.window
+        return Period(None if length == ALL else length, self.maturity if needs_labels else None)
+
+    def start_at(self, window: str | None, *, needs_labels: bool) -> Scope:
+        period = self.period(window, needs_labels=needs_labels)
+        return () if period == self.period() else (Start(period=period),)
+
+    def period_of(self, scope: Scope) -> Period:
+        start = scope[0] if scope else None
+        return (start.period if isinstance(start, Start) else None) or self.period()
+
+    def span(self, period: Period, as_of: datetime) -> Span:
+        end = earlier(as_of, period.lag, self.zone)
+        if period.since is not None:
+            return Span(datetime.combine(period.since, time(), self.zone), end)
+        if period.length is None:
+            return Span(None, end)
+        start = earlier(end, period.length, self.zone)
+        return Span(earlier(start, period.length, self.zone) if period.is_context else start, end)

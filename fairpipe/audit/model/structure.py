@@ -127,9 +127,7 @@ class Model(Memo):
             return None
         return self.tally_in(self.view(scope, routes.need_of_term(term, self.config), by), term)
 
-    def tally_in(
-        self, view: View, term: s.Probability | s.Count | s.Mean | s.Statistic
-    ) -> Tally:
+    def tally_in(self, view: View, term: s.Probability | s.Count | s.Mean | s.Statistic) -> Tally:
         def work_out() -> Tally:
             match term:
                 case s.Probability():
@@ -145,7 +143,7 @@ class Model(Memo):
     @property
     def labels_are_selective(self) -> bool:
         """Whether the source has no label at all for some decision."""
-        return bool(tally.without_labels(self.view((), Need())).any())
+        return bool(tally.without_labels(self.view(self.config.label_start, Need())).any())
 
     def classes(self, scope: Scope = ()) -> list[s.Literal | None]:
         """Each class of a multiclass audit; otherwise None, for the positive class."""

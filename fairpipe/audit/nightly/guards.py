@@ -1,0 +1,161 @@
+"""Reasons to fail an audit whatever its checks say: the rows are not tonight's, or not all."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from itertools import islice, pairwise
+from math import ceil, sqrt
+from statistics import median
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fairpipe.audit.config.model import Config
+from fairpipe.audit.nightly.coherence import FRESH, VOLUME
+from fairpipe.audit.nightly.feed import Feed
+from fairpipe.audit.nightly.past import Past
+from fairpipe.audit.reading import Objection
+from fairpipe.data.periods import earlier
+from fairpipe.wording import counted, figure
+
+if TYPE_CHECKING:
+    from fairpipe.audit.archive import RunSummary
+
+LEAST_AGE = timedelta(days=2)
+DEFAULT_VOLUME = 0.5
+RUNS_COMPARED = 14
+WINDOWS_COMPARED = 4
+
+
+def is_nightly(config: Config) -> bool:
+    """Whether the config speaks of the present, and not of some finished set of rows."""
+    windows = (config.period_of(check.start(config)).length for check in config.checks)
+    monitors = (check.keyword == "monitor" for check in config.checks)
+    return config.schedule is not None or any(windows) or any(monitors)
+
+
+def staleness(feed: Feed) -> Iterator[Objection]:
+    config, as_of = feed.plan.config, feed.plan.as_of
+    if config.max_age is False or (config.max_age is None and not is_nightly(config)):
+        return
+    if feed.clock is not None:
+        days = feed.calendar.filter(pl.col("first") < feed.clock.stored(as_of))
+        last = days["last"].max()
+        assert isinstance(last, date)
+        newest, what = feed.clock.moment(last), f"row of {feed.source.description} is of {last}"
+        pauses = [b - a for a, b in pairwise(days["day"].unique().sort().tail(60))]
+    else:
+        times = [part.modified for part in feed.source.parts if part.modified is not None]
+        if not times:
+            return
+        newest, pauses = max(times), _scheduled_pauses(config, as_of)
+        what = f"file of {feed.source.description} was written on {newest:%Y-%m-%d %H:%M} UTC"
+    if isinstance(config.max_age, str):
+        allowed = as_of - earlier(as_of, config.max_age, config.zone)
+    else:
+        # Weekends and monthly batches are regular pauses; an outage in the past is not.
+        regular = sorted(pauses)[int(0.9 * (len(pauses) - 1))] if pauses else timedelta()
+        allowed = max(LEAST_AGE, 1.5 * regular)
+    if as_of - newest > allowed:
+        yield Objection(
+            FRESH,
+            f"age in days <= {figure(_days(allowed))}",
+            f"the newest {what}, {counted(round(_days(as_of - newest), 1), 'day')} before the "
+            "as-of time; bring the source up to date, or set `max_age`",
+            _days(as_of - newest),
+        )
+
+
+def shortfall(feed: Feed, rows: int, past: Past) -> Iterator[Objection]:
+    """Against the source's own earlier windows, and against earlier runs."""
+    config = feed.plan.config
+    share = _least_share(config)
+    if not share:
+        return
+    counts = _in_earlier_windows(feed)
+    against = "the source's earlier windows"
+    if not (counts and _is_short(*counts, share)) and not feed.plan.is_candidate:
+        runs, against = _one_a_day(past, config), "earlier runs"
+        if any(_is_short(rows, run.rows, share) for run in runs):
+            runs = [run for run in runs if past.agrees(run, "window", "prepare", "source")]
+        counts = (rows, _usual(runs, feed.plan.as_of, config)) if runs else None
+    if counts and _is_short(*counts, share):
+        yield Objection(
+            VOLUME,
+            f"rows / usual rows >= {figure(share)}",
+            f"there are {counted(counts[0], 'row')}, where {against} have about "
+            f"{counts[1]:,.0f}; see whether input is lacking, or lower `min_volume`",
+            counts[0] / counts[1],
+        )
+
+
+def thin_last_day(feed: Feed) -> Iterator[str]:
+    """A file that was cut short hardly shows in a long window. A holiday looks the same."""
+    config = feed.plan.config
+    if feed.clock is None or not (share := _least_share(config)):
+        return
+    rows, today = _by_day(feed), feed.plan.as_of.astimezone(config.zone).date()
+    day = today - timedelta(days=1)
+    usual = median(rows.get(day - timedelta(weeks=k + 1), 0) for k in range(WINDOWS_COMPARED))
+    if _is_short(rows.get(day, 0), usual, share):
+        yield f"{day} has {counted(rows.get(day, 0), 'row')}; a {day:%A} has about {usual:,.0f}"
+
+
+def _least_share(config: Config) -> float:
+    if config.min_volume is not None:
+        return config.min_volume
+    return DEFAULT_VOLUME if is_nightly(config) else 0.0
+
+
+def _is_short(rows: float, usual: float, share: float) -> bool:
+    """Chance alone halves a handful of rows."""
+    return rows < share * usual and usual - rows > 3 * sqrt(usual)
+
+
+def _in_earlier_windows(feed: Feed) -> tuple[int, float] | None:
+    """The rows of the window's whole days, and the median of as many days, weeks earlier."""
+    config = feed.plan.config
+    span = config.span(config.period(), feed.plan.as_of)
+    if feed.clock is None or span.start is None:
+        return None
+    rows = _by_day(feed)
+    start, end = (moment.astimezone(config.zone).date() for moment in (span.start, span.end))
+    step = timedelta(weeks=ceil((end - start).days / 7))
+    totals = [
+        sum(count for day, count in rows.items() if start <= day + back * step < end)
+        for back in range(WINDOWS_COMPARED + 1)
+        if start - back * step >= min(rows) or back == 0
+    ]
+    return (totals[0], median(totals[1:])) if totals[1:] else None
+
+
+def _by_day(feed: Feed) -> dict[date, int]:
+    return dict(feed.calendar.drop_nulls().group_by("day").agg(pl.col("rows").sum()).rows())
+
+
+def _one_a_day(past: Past, config: Config) -> list["RunSummary"]:
+    """Retries do not make a shortfall usual."""
+    days: dict[date, RunSummary] = {}
+    for run in past.runs:
+        day = run.as_of.astimezone(config.zone).date()
+        if day not in days or run.rows > days[day].rows:
+            days[day] = run
+    return [*days.values()][:RUNS_COMPARED]
+
+
+def _usual(runs: list["RunSummary"], as_of: datetime, config: Config) -> float:
+    weekday = as_of.astimezone(config.zone).weekday()
+    alike = [run for run in runs if run.as_of.astimezone(config.zone).weekday() == weekday]
+    return min(median(run.rows for run in some) for some in (runs, alike) if some)
+
+
+def _scheduled_pauses(config: Config, as_of: datetime) -> list[timedelta]:
+    if config.schedule is None:
+        return []
+    from cronsim import CronSim
+
+    ticks = islice(CronSim(config.schedule.cron, as_of.astimezone(config.zone), reverse=True), 20)
+    return [later - sooner for later, sooner in pairwise(ticks)]
+
+
+def _days(length: timedelta) -> float:
+    return length / timedelta(days=1)
