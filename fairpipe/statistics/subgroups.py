@@ -144,6 +144,8 @@ def search_subgroups(
         ]
     )
     candidates = tried[_ranked_above(rough, max_gap)[:_MOST_CANDIDATES]].sort().values
+    # A subgroup ties with its complement, and the smaller of the two says more.
+    candidates = candidates[counts[candidates].argsort(stable=True)]
     gaps = _shown_gap(*_sides(outcomes, sums, candidates), tail)
     order = _ranked_above(gaps, max_gap)
     shown, gaps = candidates[order], gaps[order]
@@ -209,6 +211,6 @@ def _shown_gap(
 
 
 def _ranked_above(gaps: Tensor, max_gap: float) -> Tensor:
-    """Largest first; of equal ones the earlier, which has the fewer conditions."""
+    """Largest first; equal ones keep their order, in which fewer conditions come first."""
     above = (gaps > max_gap).nonzero()[:, 0]
     return above[gaps[above].round(decimals=10).argsort(descending=True, stable=True)]

@@ -70,13 +70,14 @@ def standardised(model: "Model", scope: Scope, disparity: s.Disparity) -> Breakd
         return Breakdown(disparity.term, scope, groups, [], [])
     strata = strata_of(model, scope, disparity)
     tally, totals = strata.tally, strata.totals
-    mix, rows = common_mix(totals).numpy(), strata.table(tally.view.total("n"))
+    mix = common_mix(totals).numpy()
+    rows, sizes = (strata.table(tally.view.total(measure)) for measure in ("n", "size"))
     control = grouping_text(disparity.control)
     if alone := np.flatnonzero((mix == 0) & (totals.sum(0).numpy() > 0)).tolist():
         names = some([key_text(strata.keys[stratum]) for stratum in alone])
         model.warn(
             f"by {grouping_text(disparity.by)}, {to_text(strata.term)} leaves out "
-            f"{counted(rows[:, alone].sum(), 'row')} that no other group shares {control} with: "
+            f"{counted(sizes[:, alone].sum(), 'row')} that no other group shares {control} with: "
             + names,
             scope,
         )

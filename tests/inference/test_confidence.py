@@ -1,0 +1,279 @@
+"""Intervals and `confidence`, through whole audits."""
+
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import fairpipe
+from fairpipe.errors import InputError
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+COUNTED = {"columns": {"prediction": "said", "weight": "n"}, "weights": "counts"}
+
+
+def table(*groups, names=("g",)):
+    """From each group's keys, hits and total."""
+    rows = [
+        (*keys, said, n)
+        for *keys, hits, total in groups
+        for said, n in ((1, hits), (0, total - hits))
+    ]
+    return pl.DataFrame(rows, schema=[*names, "said", "n"], orient="row")
+
+
+def audit(data, check, **settings):
+    check = {"formula": check} if isinstance(check, str) else check
+    return fairpipe.check({"name": "t", "checks": [{"name": "c", **check}], **settings}, data)
+
+
+def judge(data, check, **settings):
+    return audit(data, check, **{**COUNTED, "confidence": 0.95, **settings}).verdicts[0]
+
+
+def span(verdict):
+    return float(verdict.finding.bounds.low), float(verdict.finding.bounds.high)
+
+
+@pytest.fixture(scope="module")
+def loans():
+    return pl.read_csv(CONFIGS / "data" / "loans.csv")
+
+
+def judge_loans(loans, formula, **settings):
+    transforms = {
+        "champion": [{"use": {"score": "champion_score"}}],
+        "strict": [{"threshold": 0.6}],
+        "older": [{"filter": "age > 25"}],
+    }
+    columns = {"label": "repaid", "score": "score"}
+    settings = {"columns": columns, "threshold": 0.5, "transforms": transforms, **settings}
+    return audit(loans, formula, confidence=0.95, **settings).verdicts[0]
+
+
+@pytest.mark.parametrize("threshold", [0.5, "soft"])
+def test_every_defined_statistic_lies_in_its_interval(loans, threshold):
+    columns = {"label": "repaid", "score": "score"}
+    groups = ["sex", ["age", "region", "sex"]]
+    rows = audit(
+        loans, "true", columns=columns, threshold=threshold, groups=groups
+    ).statistics_frame
+    assert (rows["value"].is_null() == rows["ci_low"].is_null()).all()
+    assert rows.select(pl.col("value").is_between("ci_low", "ci_high").all()).item()
+    assert (rows["ci_low"] < rows["ci_high"]).all()
+
+
+def test_one_person_gets_a_wide_interval_at_the_audits_confidence():
+    (row,) = audit(table(("a", 0, 1)), "true", confidence=0.9, **COUNTED).statistics
+    assert (row.ci_low, row.ci_high) == pytest.approx(
+        stats.binomtest(0, 1).proportion_ci(0.9, "wilson")
+    )
+
+
+def test_regression_statistics_show_students_interval():
+    x = np.random.default_rng(0).normal(1, 2, 50)
+    settings = {"task": "regression", "columns": {"prediction": "x"}}
+    (row,) = audit(pl.DataFrame({"x": x}), "true", **settings).statistics
+    assert (row.ci_low, row.ci_high) == pytest.approx(stats.ttest_1samp(x, 0).confidence_interval())
+
+
+def test_a_custom_statistic_is_resampled(loans, tmp_path, monkeypatch):
+    source = "from fairpipe.statistics import FScore\n\nf2 = FScore(beta=2.0)\n"
+    (tmp_path / "resampled_f2.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    verdict = judge_loans(loans, "f2 >= 0.7", statistics={"f2": "resampled_f2:f2"})
+
+    def f2(said, true):
+        return 5 * (said * true).sum(-1) / (4 * true.sum(-1) + said.sum(-1))
+
+    rows = np.random.default_rng(0).integers(0, loans.height, (1000, loans.height))
+    draws = f2((loans["score"] >= 0.5).to_numpy()[rows], loans["repaid"].to_numpy()[rows])
+    assert span(verdict) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.003)
+
+
+def test_an_audit_without_confidence_never_imports_scipy():
+    code = "import sys, fairpipe; fairpipe.check(sys.argv[1]); sys.exit('scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, CONFIGS / "control.yaml"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("hits", "total", "status"),
+    [(10, 10, "inconclusive"), (17, 17, "pass"), (4, 10, "fail"), (800, 1000, "inconclusive")],
+)
+def test_a_rate_is_judged_by_its_exact_interval(hits, total, status):
+    verdict = judge(table(("a", hits, total)), "positive_rate >= 0.8")
+    assert verdict.status == status
+    assert span(verdict) == pytest.approx(stats.binomtest(hits, total).proportion_ci())
+
+
+def test_the_tests_of_one_check_share_its_error_rate():
+    data = table(("a", 17, 17), ("b", 17, 17))
+    assert judge(data, "for each g: positive_rate >= 0.8").status == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("formula", "status"),
+    [("gap(positive_rate by g) <= 0.1", "pass"), ("ratio(positive_rate by g) >= 0.95", "fail")],
+)
+def test_the_rows_that_an_inconclusive_verdict_asks_for_settle_it(formula, status):
+    data = table(("a", 30, 100), ("b", 35, 100))
+    asked = re.search(r"about ([\d,]+) more rows", judge(data, formula).message)
+    growth = 1 + int(asked[1].replace(",", "")) / 200
+    assert judge(data.with_columns(pl.col("n") * growth * 1.05), formula).status == status
+    assert judge(data.with_columns(pl.col("n") * growth * 0.8), formula).status == "inconclusive"
+
+
+def test_no_number_of_rows_settles_a_value_on_the_bound():
+    assert "no likely number" in judge(table(("a", 80, 100)), "positive_rate >= 0.8").message
+
+
+def test_very_many_open_tests_all_get_an_estimate():
+    data = table(*((f"g{index:03}", 85, 100) for index in range(120)))
+    notes = [
+        part.bounds.note for part in judge(data, "for each g: P(predicted) > 0.8").finding.parts
+    ]
+    searched, guessed = (int(re.sub(r"\D", "", note)) for note in (notes[0], notes[-1]))
+    assert searched / 2 < guessed < searched * 2
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "P(predicted | age > 40)",
+        "mean(income)",
+        "f_score",
+        "false_negative_false_positive_fraction",
+        "auc",
+        "flip_rate(strict)",
+        'tv(predicted, sex == "Male", sex == "Female")',
+        'tv(region, sex == "Male", sex == "Female")',
+        'tv(age, sex == "Male", sex == "Female")',
+        'gap(precision by region against "West")',
+        "ratio(mean(income) by (sex, region))",
+        "gap(auc by sex)",
+        'ratio(auc by region against "West")',
+        "gap(flip_rate(strict) by sex)",
+        "gap(gap(recall by sex) by region)",
+        "gap(change(recall from strict) by sex)",
+        "gap(recall by sex control part_time)",
+        "gap(mean(income) by sex control region)",
+        "change(precision from strict)",
+        "change(ratio(recall by region) from champion)",
+        'change(gap(f_score by region against "West") from champion)',
+        "change(gap(recall by sex) from older)",
+        "change(auc from champion)",
+        "change(mean(income) from older)",
+    ],
+)
+def test_every_kind_of_term_gets_bounds_around_its_value(loans, term):
+    for formula in f"{term} < 1000", f"given age < 65: {term} < 1000":
+        verdict = judge_loans(loans, formula)
+        bounds = list(verdict.finding.walk())[-1].bounds
+        assert verdict.status == "pass"
+        assert bounds.low <= verdict.value <= bounds.high
+        assert 0 < bounds.high - bounds.low < (5 if "income" in term else 0.7)
+
+
+@pytest.mark.parametrize("term", ['winf(age, sex == "Male", sex == "Female")', "calibration_error"])
+def test_a_term_without_a_sound_interval_says_so(loans, term):
+    verdict = judge_loans(loans, f"{term} < 1000")
+    assert verdict.status == "inconclusive"
+    assert "has no sound interval" in verdict.message
+
+
+def test_a_mean_of_few_rows_is_inconclusive(loans):
+    verdict = judge_loans(loans.head(20), "mean(income) < 1000")
+    assert verdict.status == "inconclusive"
+    assert "30 rows" in verdict.message
+
+
+def test_counts_are_exact_at_any_confidence(loans):
+    assert (
+        judge_loans(loans, "count(true) == 4000 and gap(count(true) by sex) == 114").status
+        == "pass"
+    )
+
+
+def test_a_change_in_one_group_is_paired_like_that_of_the_group_alone(loans):
+    each = judge_loans(loans, "for each sex: change(recall from strict) > 0").finding.parts[0]
+    women = loans.filter(sex="Female")
+    alone = judge_loans(women, {"formula": "change(recall from strict) > 0", "confidence": 0.975})
+    assert (each.bounds.low, each.bounds.high) == pytest.approx(span(alone))
+    assert each.bounds.high - each.bounds.low < 0.05
+
+
+def test_an_undefined_group_can_fail_a_gap_but_never_pass_it():
+    data = table(("a", 100, 1000), ("b", 500, 1000))
+    expecting = {"expect_groups": {"g": ["a", "b", "c"]}}
+    assert judge(data, "gap(positive_rate by g) <= 0.1", **expecting).status == "fail"
+    assert judge(data, "gap(positive_rate by g) <= 0.9", **expecting).status == "no_data"
+
+
+PARITY = {"parity": "positive_rate", "by": "g", "min_ratio": 0.8}
+CONTROLLED = {**PARITY, "control": "s"}
+
+
+def test_a_standardised_ratio_of_exactly_four_fifths_passes():
+    cells = ("a", "x", 4, 30), ("b", "x", 1, 6), ("a", "y", 4, 7), ("b", "y", 50, 70)
+    assert judge(table(*cells, names="gs"), CONTROLLED, confidence=None).status == "pass"
+
+
+def test_one_stratum_gives_the_pooled_bounds():
+    data = table(("a", "x", 30, 100), ("b", "x", 90, 200), names="gs")
+    assert span(judge(data, CONTROLLED)) == pytest.approx(span(judge(data, PARITY)))
+
+
+def test_a_stratum_of_one_group_is_left_out_with_a_warning():
+    data = table(("a", "x", 5, 10), ("b", "x", 5, 10), ("b", "y", 0, 90), names="gs")
+    result = audit(data, CONTROLLED, **COUNTED)
+    assert result.verdicts[0].value == 1
+    assert "90 rows" in str(result.warnings)
+
+
+def test_a_group_that_lacks_a_stratum_hides_nothing_in_it():
+    alike = [(group, "x", 5, 10) for group in "abc"]
+    unfair = table(*alike, ("a", "y", 10, 100), ("b", "y", 90, 100), names="gs")
+    assert judge(unfair, CONTROLLED, confidence=None).status == "fail"
+    fair = table(*alike, ("a", "y", 50, 100), ("b", "y", 50, 100), names="gs")
+    assert judge(fair, CONTROLLED, confidence=None).status == "no_data"
+
+
+def test_groups_that_share_no_stratum_cannot_pass():
+    data = table(("a", "x", 5, 10), ("b", "y", 5, 10), names="gs")
+    assert judge(data, CONTROLLED).status == "no_data"
+
+
+def test_control_refuses_a_term_that_cannot_be_standardised(loans):
+    with pytest.raises(InputError, match="auc is no rate or mean"):
+        judge_loans(loans, "gap(auc by sex control region) < 1")
+
+
+def test_rows_without_a_group_give_the_best_and_worst_ratio():
+    result = audit(table(("a", 45, 100), ("b", 50, 100), (None, 5, 15)), PARITY, **COUNTED)
+    (row,) = result.verdicts[0].tables["unknown_groups"].to_dicts()
+    assert result.status == "pass"
+    assert (row["rows"], row["worst_ratio"]) == (15, pytest.approx((45 / 110) / (55 / 105)))
+    assert 0.99 < row["best_ratio"] <= 1
+    assert "0.781 at worst" in result.verdicts[0].message
+    assert "could change the outcome" in str(result.warnings)
+
+
+def test_sampling_weights_get_no_exact_test():
+    data = table(("a", 450, 1000), ("b", 500, 1000))
+    (row,) = judge(data, PARITY, weights="sampling").tables["significance"].to_dicts()
+    assert row["fisher_p"] is None
+    assert row["z_p"] > 0.9
+
+
+def test_the_tables_of_a_verdict_survive_pickling():
+    data = table(("a", "x", 30, 100), ("b", "x", 90, 200), names="gs")
+    verdict = judge(data, CONTROLLED)
+    tables = pickle.loads(pickle.dumps(verdict)).tables  # noqa: S301
+    assert set(tables) == {"significance", "adjusted", "strata"}
+    assert all(tables[name].equals(verdict.tables[name]) for name in tables)
