@@ -38,6 +38,10 @@ class Need:
         return Need(self.dimensions | other.dimensions, self.quantities | other.quantities)
 
     @cached_property
+    def is_optional(self) -> bool:
+        return any(dimension.is_optional for dimension in self.dimensions)
+
+    @cached_property
     def axes(self) -> list[Dimension]:
         return [*sorted(self.dimensions, key=lambda each: each.name), PREDICTED, ACTUAL]
 
@@ -70,10 +74,18 @@ def read_cubes(
     schema = query.collect_schema()
     counters: dict[Need, tuple[Counter, list[Need]]] = {}
 
+    def counter_for(need: Need) -> Counter:
+        return Counter(need.keys, [name for name in need.measures if name in schema], schema)
+
     def start(sample: pl.DataFrame) -> None:
         for shared, members in _share(needs, sample):
-            sums = [name for name in shared.measures if name in schema]
-            counters[shared] = Counter(shared.keys, sums, schema), members
+            counters[shared] = counter_for(shared), members
+
+    def is_given_up(need: Need, cells: int) -> bool:
+        if need.is_optional:
+            return cells > SHARED_CELLS
+        _limit_cells(need, cells, max_cells)
+        return False
 
     for frame in query.collect_batches(chunk_size=BATCH_ROWS):
         if frame.is_empty():
@@ -83,9 +95,10 @@ def read_cubes(
         if not counters:
             start(frame)
         batch = Batch(frame)
-        for shared, (counter, _) in counters.items():
+        for shared, (counter, _) in list(counters.items()):
             counter.add(batch)
-            _limit_cells(shared, counter.cells, max_cells)
+            if is_given_up(shared, counter.cells):
+                del counters[shared]
     if not counters:
         start(pl.DataFrame(schema=schema))
 
@@ -93,8 +106,11 @@ def read_cubes(
     for shared, (counter, members) in counters.items():
         table = counter.result()
         for need in members:
-            cubes[need.id] = _finish(table, shared, need)
-            _limit_cells(need, cubes[need.id].height, max_cells)
+            cube = _finish(table, shared, need)
+            cubes[need.id] = cube.clear() if is_given_up(need, cube.height) else cube
+    for need in needs:
+        if need.id not in cubes:
+            cubes[need.id] = _finish(counter_for(need).result(), need, need)
     return cubes
 
 
@@ -142,8 +158,11 @@ def _share(needs: Sequence[Need], sample: pl.DataFrame) -> list[tuple[Need, list
 
     shares: list[tuple[Need, list[Need]]] = []
     for need in sorted(needs, key=cells, reverse=True):
+        if need.is_optional and cells(need) > SHARED_CELLS:
+            continue
         for position, (shared, members) in enumerate(shares):
-            if cells(shared | need) <= max(SHARED_CELLS, cells(shared)):
+            fits = cells(shared | need) <= max(SHARED_CELLS, cells(shared))
+            if fits and shared.is_optional == need.is_optional:
                 shares[position] = shared | need, [*members, need]
                 break
         else:

@@ -17,6 +17,8 @@ from fairpipe.statel.printer import to_text
 class Dimension(ABC):
     is_key: ClassVar[bool] = False
     """Whether cells hold it as text. Rows are counted in the stored type, which is faster."""
+    is_optional: ClassVar[bool] = False
+    """No verdict rests on it, so a cube with it comes back empty where it would be large."""
 
     @property
     @abstractmethod

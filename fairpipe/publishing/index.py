@@ -1,9 +1,101 @@
-"""The index pages over an output folder."""
+"""The index pages: one over all audits, and one for each audit over its runs."""
 
-from html import escape
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from markupsafe import Markup
 
 from fairpipe.audit.archive import Store
+from fairpipe.audit.archive.manifest import RunSummary
+from fairpipe.publishing.formats import SIGNS
+from fairpipe.publishing.report import words
+from fairpipe.publishing.report.pages import badge, moment, render
+from fairpipe.publishing.report.parts import Cell, Panel, Table, number
+from fairpipe.wording import counted, some
+
+INDEX = "index.html"
+RUNS_IN_A_STRIP = 14
+RUNS_UNFOLDED = 60
 
 
 def write_index(store: Store) -> None:
-    store.write("index.html", f"<!doctype html><pre>{escape(str(store.audits()))}</pre>".encode())
+    """Links are relative and name their files, so any static host or a disk can serve them."""
+    audits = {name: store.runs(name) for name in store.audits()}
+    pages = {f"{name}/{INDEX}": _audit_page(name, runs) for name, runs in audits.items()}
+    for path, page in {**pages, INDEX: _front_page(audits)}.items():
+        if store.read(path) != (content := page.encode()):
+            store.write(path, content)
+
+
+def _front_page(audits: dict[str, list[RunSummary]]) -> str:
+    rows, passing = [], 0
+    own = {name: [run for run in runs if not run.is_candidate] for name, runs in audits.items()}
+    for name in sorted(audits, key=lambda name: bool(own[name]) and own[name][-1].passed):
+        folder, runs = f"./{quote(name, safe='')}/", own[name]
+        latest = [Cell("Only candidates"), Cell("–"), Cell("–")]
+        if runs:
+            latest = [_outcome(runs[-1]), _as_of(runs[-1], folder), _unmet(runs[-1])]
+            passing += runs[-1].passed
+        count = Cell(counted(len(audits[name]), "run"), link=folder + INDEX)
+        rows.append([Cell(name), *latest, _strip(runs, folder), count])
+    columns = ["Audit", "Latest", "Report", "Checks not met", "Recent runs, newest last", "All"]
+    lead = f"{passing:,} of {counted(len(audits), 'audit')} passed in the latest run."
+    panels = [Panel("", table=Table(columns, rows))]
+    return render(INDEX, title="Audits", lead=lead, up="", panels=panels)
+
+
+def _audit_page(name: str, runs: Sequence[RunSummary]) -> str:
+    newest_first = runs[::-1]
+    panels = [Panel("", table=_runs(newest_first[:RUNS_UNFOLDED]))]
+    years: dict[int, list[RunSummary]] = {}
+    for run in newest_first[RUNS_UNFOLDED:]:
+        years.setdefault(run.as_of.year, []).append(run)
+    panels += [
+        Panel(f"{counted(len(older), 'earlier run')} in {year}", table=_runs(older), is_folded=True)
+        for year, older in years.items()
+    ]
+    lead = f"{counted(len(runs), 'run')}, newest first."
+    if any(run.is_candidate for run in runs):
+        lead += " A candidate was run on other rows than the audit’s own."
+    return render(INDEX, title=name, lead=lead, up=f"../{INDEX}", panels=panels)
+
+
+def _runs(runs: Sequence[RunSummary]) -> Table:
+    rows = [
+        [
+            _as_of(run, "./"),
+            _outcome(run),
+            _unmet(run),
+            number(f"{run.rows:,}"),
+            Cell("candidate" if run.is_candidate else "audit"),
+        ]
+        for run in runs
+    ]
+    return Table(["As of", "Outcome", "Checks not met", "Rows", "Kind"], rows)
+
+
+def _outcome(run: RunSummary) -> Cell:
+    return Cell(badge("pass", "Passed") if run.passed else badge("fail", "Not passed"), "outcome")
+
+
+def _as_of(run: RunSummary, folder: str) -> Cell:
+    return Cell(moment(run.as_of), "time", _report(run, folder))
+
+
+def _unmet(run: RunSummary) -> Cell:
+    names = [words.shortened(each.check, 60) for each in run.verdicts if each.status != "pass"]
+    return Cell(some(names, most=3) or "–", "long")
+
+
+def _strip(runs: Sequence[RunSummary], folder: str) -> Cell:
+    link = Markup('<a class="{}" href="{}" title="{}">{}</a>')
+    marks = (
+        link.format(status, _report(run, folder), moment(run.as_of), SIGNS[status])
+        for run in runs[-RUNS_IN_A_STRIP:]
+        for status in ["pass" if run.passed else "fail"]
+    )
+    return Cell(Markup().join(marks), "strip")
+
+
+def _report(run: RunSummary, folder: str) -> str:
+    return f"{folder}{run.run_id}/report.html"

@@ -15,10 +15,12 @@ def plan_profiles(planner: "Planner") -> None:
     """Ask for the cubes that the tables are made from."""
     config = planner.config
     hiring.plan(planner)
+    labels.plan(planner)
     if bins.are_wanted(config):
-        compared = (term.by for term in thresholds.disparities(config))
-        for by in dict.fromkeys([*compared, *calibration.groupings(config)]):
-            planner.require((), bins.need(by))
+        for scope, term in thresholds.disparities(config):
+            planner.require(scope, bins.need(term.by))
+        for by in calibration.groupings(config):
+            planner.require(config.label_start, bins.need(by))
 
 
 def profile_tables(model: "Model") -> dict[str, pl.DataFrame]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.model import Model
     from fairpipe.audit.model.cells import Floats
-    from fairpipe.statel.scope import Key
+    from fairpipe.statel.scope import Key, Scope
 
 BINS = 51
 """From 0 in steps of 0.02, the last bin holds a probability of exactly 1."""
@@ -71,7 +71,9 @@ class ScoreBin(Dimension):
 
 def are_wanted(config: "Config") -> bool:
     is_scored = config.columns.score is not None or any(step.scores_with for step in config.prepare)
-    return config.profiles and config.task == "binary" and is_scored
+    # Cells as fine as these would often be about one person.
+    may_be_shared = config.profiles and config.withhold_under is None
+    return may_be_shared and config.task == "binary" and is_scored
 
 
 def need(by: s.Grouping) -> Need:
@@ -87,15 +89,17 @@ class Histograms:
     rows: "Floats"
 
 
-def histograms(model: "Model", by: s.Grouping) -> Histograms | None:
+def histograms(model: "Model", scope: "Scope", by: s.Grouping) -> Histograms | None:
     """None where there are too many groups to have been counted."""
-    return model.remember(("histograms", by), lambda: _histograms(model, by))
+    return model.remember(("histograms", scope, by), lambda: _histograms(model, scope, by))
 
 
-def _histograms(model: "Model", by: s.Grouping) -> Histograms | None:
-    view = model.view((), need(by), by)
+def _histograms(model: "Model", scope: "Scope", by: s.Grouping) -> Histograms | None:
+    view = model.view(scope, need(by), by)
     cells, grid = view.cells, view.grid
-    if grid.size > MOST_GROUPS or view.total("n").sum() != model.view((), Need()).total("n")[0]:
+    # The cube of a file with too many groups is empty, which leaves the sum of all files short.
+    is_whole = 0 < view.total("n").sum() == model.view(scope, Need()).total("n")[0]
+    if grid.size > MOST_GROUPS or not is_whole:
         return None
     slot = cells.frame[ScoreBin().name].cast(pl.Int64).fill_null(-1).to_numpy()
     label = np.full(len(slot), UNLABELLED)

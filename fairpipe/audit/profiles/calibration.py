@@ -35,9 +35,9 @@ def groupings(config: "Config") -> list[Grouping]:
 
 
 def tables(model: "Model") -> Iterator[pl.DataFrame]:
-    ruler = bins.Ruler.of(model.roles(()))
+    scope = model.config.label_start
     for by in groupings(model.config):
-        found = bins.histograms(model, by)
+        ruler, found = bins.Ruler.of(model.roles(scope)), bins.histograms(model, scope, by)
         # A score beyond the ruler has no known place.
         if found is None or found.rows[..., [0, -1]].any() or not found.rows[:2].any():
             continue

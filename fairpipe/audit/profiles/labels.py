@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from fairpipe.audit.routes import need_of_groups
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.statel import syntax as s
@@ -13,17 +14,25 @@ from fairpipe.statel import syntax as s
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
     from fairpipe.audit.model.cells import Cells, Mask
+    from fairpipe.audit.planner import Planner
 
 NAMES = pl.List(pl.String)
 
 
+def plan(planner: "Planner") -> None:
+    config = planner.config
+    for by in [(), *config.groups]:
+        planner.require(config.label_start, need_of_groups(by))
+
+
 def tables(model: "Model") -> Iterator[pl.DataFrame]:
     """Nothing where every row has its label."""
-    overall = model.view((), Need()).cells
+    scope = model.config.label_start
+    overall = model.view(scope, Need()).cells
     if overall.roles.label is None or overall.is_known(ACTUAL.name).all():
         return
     for by in dict.fromkeys([(), *model.config.groups]):
-        view = model.view((), Need(), by)
+        view = model.view(scope, Need(), by)
         is_labelled = view.cells.is_known(ACTUAL.name)
         keys = view.grid.keys.select(pl.concat_list(pl.all())).to_series() if by else [[]]
         for decision, is_so in _decisions(view.cells):

@@ -10,6 +10,7 @@ from fairpipe.audit import catalog
 from fairpipe.audit.profiles import bins
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
+from fairpipe.statel.scope import Scope, scope_text
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
@@ -17,45 +18,47 @@ if TYPE_CHECKING:
     from fairpipe.audit.model.cells import Floats
 
 MOST_GROUPINGS = 4
+# Their formulas only name the columns that they read.
+_WITHOUT_A_CURVE = ("scan", "monitor")
 
 
-def disparities(config: "Config") -> list[s.Disparity]:
-    """The plain disparities of rates that the checks test in the source world."""
+def disparities(config: "Config") -> list[tuple[Scope, s.Disparity]]:
+    """The plain disparities of rates that the checks test in the world that they start in."""
     if config.columns.prediction is not None or config.threshold == "soft":
         return []
-    formulas = (check.outline(config) for check in config.checks if not check.start(config))
-    terms = dict.fromkeys(term for formula in formulas for term in _tested(formula, config))
-    found = [
-        term
-        for term in terms
+    found = dict.fromkeys(
+        (check.start(config), term)
+        for check in config.checks
+        if check.keyword not in _WITHOUT_A_CURVE
+        for term in _tested(check.outline(config), config)
         if isinstance(term, s.Disparity) and not term.control and _follows_threshold(term.term)
-    ]
-    groupings = [*dict.fromkeys(term.by for term in found)][:MOST_GROUPINGS]
-    return [term for term in found if term.by in groupings]
+    )
+    groupings = [*dict.fromkeys(term.by for _, term in found)][:MOST_GROUPINGS]
+    return [(scope, term) for scope, term in found if term.by in groupings]
 
 
 def tables(model: "Model") -> Iterator[pl.DataFrame]:
-    roles = model.roles(())
-    if roles.prediction is not None or roles.is_soft:
-        return
-    edges = bins.Ruler.of(roles).edges
-    for term in disparities(model.config):
-        found = bins.histograms(model, term.by)
-        values = None if found is None else _curve(model, term, found)
-        if found is None or values is None:
+    for scope, term in disparities(model.config):
+        roles, found = model.roles(scope), bins.histograms(model, scope, term.by)
+        if found is None or roles.prediction is not None or roles.is_soft:
             continue
         everyone = found.weights.sum(axis=(0, 1))
-        share = _from_each_edge(everyone) / everyone.sum()
         # Where scores are few, as deciles are, only an edge with scores at it is a new threshold.
         is_shown = everyone[1:] > 0
-        if is_shown.sum() > 1:
-            table = pl.DataFrame({"threshold": edges, "value": values, "positive_rate": share})
-            yield table.filter(is_shown).select(
-                pl.lit(to_text(term)).alias("term"), pl.all().fill_nan(None)
-            )
+        if is_shown.sum() > 1 and (values := _curve(model, scope, term, found)) is not None:
+            columns = {
+                "world": scope_text(scope),
+                "term": to_text(term),
+                "threshold": bins.Ruler.of(roles).edges,
+                "value": values,
+                "positive_rate": _from_each_edge(everyone) / everyone.sum(),
+            }
+            yield pl.DataFrame(columns).filter(is_shown).fill_nan(None)
 
 
-def _curve(model: "Model", term: s.Disparity, found: bins.Histograms) -> "Floats | None":
+def _curve(
+    model: "Model", scope: Scope, term: s.Disparity, found: bins.Histograms
+) -> "Floats | None":
     """The disparity at each edge; NaN wherever a group has no value."""
     assert isinstance(term.term, s.Statistic)
     weights = found.weights
@@ -64,7 +67,7 @@ def _curve(model: "Model", term: s.Disparity, found: bins.Histograms) -> "Floats
     elif model.labels_are_selective:
         return None
     reference = None if term.against is None else model.key(term.against)
-    tally = model.tally((), term.term)
+    tally = model.tally(scope, term.term)
     if len(found.keys) < 2 or tally is None or reference not in (None, *found.keys):
         return None
     kinds = np.concatenate([weights[:2].cumsum(axis=-1)[..., :-1], _from_each_edge(weights[:2])])

@@ -1,11 +1,36 @@
-"""`report.html`: one page that needs nothing else."""
+"""`report.html`: one page that needs no script and no network."""
 
-from collections.abc import Mapping, Sequence
-from html import escape
-from typing import Any
+from collections.abc import Sequence
 
+from fairpipe.audit.archive.manifest import Manifest, RunSummary
 from fairpipe.audit.result import Result
+from fairpipe.publishing.report import coverage, groups, hiring, provenance, rivals, scores, words
+from fairpipe.publishing.report.cards import cards
+from fairpipe.publishing.report.pages import render
+
+MOST_WARNINGS = 30
 
 
-def render_report(result: Result, manifest: Mapping[str, Any], earlier_runs: Sequence[Any]) -> str:
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(repr(result))}</pre>'
+def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[RunSummary]) -> str:
+    """`earlier_runs` come oldest first."""
+    terms = groups.leading_statistics(result)
+    sections = [
+        *hiring.sections(result),
+        *rivals.sections(result, terms),
+        *groups.intersections(result, terms),
+        *scores.calibration(result),
+        *coverage.sections(result),
+        *groups.figures(result, terms),
+    ]
+    return render(
+        "report.html",
+        result=result,
+        manifest=manifest,
+        size=provenance.size(result),
+        setting=provenance.setting(result),
+        cards=cards(result, [*earlier_runs, manifest]),
+        warnings=[words.shortened(text, 1_000) for text in result.warnings[:MOST_WARNINGS]],
+        sections=[section for section in sections if section.panels],
+        provenance=provenance.panels(manifest),
+        config=provenance.config_lines(manifest),
+    )

@@ -1,0 +1,192 @@
+"""The three kinds of chart: values with intervals, a distribution, and lines."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from markupsafe import Markup
+
+from fairpipe.publishing.formats import SIGNS
+from fairpipe.publishing.report import words
+from fairpipe.publishing.report.canvas import Axis, Canvas, Pen, Point, Span, span_of
+from fairpipe.statel import syntax as s
+from fairpipe.statel.ranges import Allowed
+
+MOST_LINES = 6
+_ROW_HEIGHT = 38
+_LETTERS_ACROSS = 50
+_BARS = 30
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One row of a chart."""
+
+    label: str
+    value: float | None
+    text: str
+    interval: Span | None = None
+    status: str = ""
+    """Any but `pass` is drawn with its sign."""
+    other: float | None = None
+    """A second value, drawn hollow."""
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    points: Sequence[Point]
+
+
+def bands_of(allowed: Allowed) -> list[Span]:
+    if not isinstance(allowed, s.Bound):
+        return [(float(each.low), float(each.high)) for each in allowed]
+    edge = float(allowed.number)
+    below, above = (-math.inf, edge), (edge, math.inf)
+    return {"<": [below], ">": [above], "=": [(edge, edge)], "!": [below, above]}[
+        allowed.operator[0]
+    ]
+
+
+def ticks_in(unit: words.Unit) -> Callable[[float], str]:
+    return lambda value: words.round_amount(value, unit).removesuffix(" points")
+
+
+def intervals(
+    marks: Sequence[Mark], bands: Sequence[Span], unit: words.Unit, description: str
+) -> Markup | None:
+    values = [end for m in marks for end in (m.value, m.other, *(m.interval or ()))]
+    span = _span_for(values, bands, unit)
+    if span is None or all(mark.value is None for mark in marks):
+        return None
+    canvas = Canvas(
+        Axis(span, ticks_in(unit), "points" if unit == "points" else None), Axis((0, 1))
+    )
+
+    def draw(pen: Pen) -> None:
+        _upright_bands(pen, bands)
+        for place, mark in enumerate(marks):
+            _row(pen, mark, place * pen.height / len(marks))
+
+    canvas.draw(draw)
+    height = len(marks) * _ROW_HEIGHT + (92 if unit == "points" else 62)
+    return canvas.svg(height, description)
+
+
+def distribution(
+    values: np.ndarray, bands: Sequence[Span], unit: words.Unit, description: str
+) -> Markup | None:
+    span = _span_for([values.min(), values.max()], bands, unit)
+    if span is None:
+        return None
+    counts, edges = np.histogram(values, _BARS, span)
+    groups = Axis((0, max(int(counts.max()), 4)), lambda n: f"{n:,.0f}" if n.is_integer() else "")
+    canvas = Canvas(Axis(span, ticks_in(unit)), groups)
+
+    def draw(pen: Pen) -> None:
+        _upright_bands(pen, bands)
+        for count, start, end in zip(counts.tolist(), edges[:-1], edges[1:], strict=True):
+            if count:
+                left, top = pen.x(float(start)), min(pen.y(count), pen.height - 1.5)
+                width = max(pen.x(float(end)) - left - 1, 1)
+                pen.add("rect", "bar", x=left, y=top, width=width, height=pen.height - top)
+
+    canvas.draw(draw)
+    return canvas.svg(220, description)
+
+
+def lines(
+    series: Sequence[Line],
+    x: Axis,
+    unit: words.Unit,
+    description: str,
+    *,
+    bands: Sequence[Span] = (),
+    guide: Sequence[Point] = (),
+    marked: Sequence[tuple[float, float, str, str]] = (),
+    y_label: Callable[[float], str] | None = None,
+) -> Markup | None:
+    """`guide` is a faint line. Each of `marked` is a point with its status and its text."""
+    values = [y for line in (*series, Line("", guide)) for _, y in line.points]
+    span = _span_for([*values, *(y for _, y, _, _ in marked)], bands, unit)
+    if span is None or not any(y is not None for line in series for _, y in line.points):
+        return None
+    canvas = Canvas(x, Axis(span, y_label or ticks_in(unit)))
+    canvas.draw(lambda pen: _level_bands(pen, bands))
+    canvas.line(guide, "guide")
+    for place, line in enumerate(series):
+        canvas.line(line.points, f"s{place}")
+        if len(line.points) <= 15 or any(y is None for _, y in line.points):
+            canvas.dots(line.points, f"s{place}")
+    canvas.draw(lambda pen: _marked(pen, marked))
+    chart = canvas.svg(280 if x.title else 230, description)
+    return chart if len(series) == 1 else chart + _legend(series)
+
+
+def _span_for(values: Sequence[float | None], bands: Sequence[Span], unit: str) -> Span | None:
+    """Some room around the values, so that a band that starts at the last of them still shows."""
+    span = span_of([*values, *(end for band in bands for end in band)])
+    if span is None:
+        return None
+    low, high = span
+    room = (high - low) / 12
+    floor = 0 if low >= 0 else -math.inf
+    ceiling = 1 if high <= 1 and (unit == "percent" or high == 1) else math.inf
+    return max(low - room, floor), min(high + room, ceiling)
+
+
+def _row(pen: Pen, mark: Mark, top: float) -> None:
+    if mark.status not in ("", "pass"):
+        mark = replace(mark, text=f"{SIGNS[mark.status]} {mark.text}")
+    label = words.shortened(mark.label, max(_LETTERS_ACROSS - len(mark.text), 12))
+    pen.add("text", "name", label, x=2, y=top + 14)
+    pen.add("text", f"figure {mark.status}", mark.text, x=pen.width - 2, y=top + 14)
+    y = top + 26
+    if mark.interval is not None:
+        start, end = map(pen.x, mark.interval)
+        pen.add("line", f"interval {mark.status}", x1=start, x2=end, y1=y, y2=y)
+    if mark.other is not None:
+        pen.add("circle", "other", cx=pen.x(mark.other), cy=y, r=5.5)
+    if mark.value is not None:
+        _point(pen, pen.x(mark.value), y, mark.status)
+
+
+def _point(pen: Pen, x: float, y: float, status: str) -> None:
+    if status in ("", "pass"):
+        pen.add("circle", "point", cx=x, cy=y, r=4.5)
+    else:
+        pen.add("rect", f"point {status}", x=x - 4.5, y=y - 4.5, width=9, height=9)
+
+
+def _marked(pen: Pen, marked: Sequence[tuple[float, float, str, str]]) -> None:
+    for x, y, status, text in marked:
+        _point(pen, pen.x(x), pen.y(y), status)
+        if text:
+            above = pen.y(y) - 10 if pen.y(y) > 22 else pen.y(y) + 20
+            pen.add("text", "callout", text, x=min(max(pen.x(x), 30), pen.width - 24), y=above)
+
+
+def _upright_bands(pen: Pen, bands: Sequence[Span]) -> None:
+    for band in bands:
+        left, right = map(pen.x, band)
+        pen.add("rect", "band", x=left, y=0, width=right - left, height=pen.height)
+        for x in (pen.x(end) for end in band if math.isfinite(end)):
+            pen.add("line", "edge", x1=x, x2=x, y1=0, y2=pen.height)
+
+
+def _level_bands(pen: Pen, bands: Sequence[Span]) -> None:
+    for band in bands:
+        bottom, top = map(pen.y, band)
+        pen.add("rect", "band", x=0, y=top, width=pen.width, height=bottom - top)
+        for y in (pen.y(end) for end in band if math.isfinite(end)):
+            pen.add("line", "edge", x1=0, x2=pen.width, y1=y, y2=y)
+
+
+def _legend(series: Sequence[Line]) -> Markup:
+    entry = Markup(
+        '<li><svg viewBox="0 0 28 8" aria-hidden="true"><g class="line s{}">'
+        '<path d="M0 4H28"/></g></svg>{}</li>'
+    )
+    entries = (entry.format(place, words.name(line.name)) for place, line in enumerate(series))
+    return Markup('<ul class="legend">{}</ul>').format(Markup().join(entries))

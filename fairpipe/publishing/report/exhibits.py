@@ -1,0 +1,261 @@
+"""The charts of one check: its groups or worlds, with intervals and the allowed band."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairpipe.audit.inference import shown_intervals
+from fairpipe.audit.messages import decisive_path
+from fairpipe.audit.routes import need_of_term
+from fairpipe.publishing.formats import status_text
+from fairpipe.publishing.report import charts, sentences, words
+from fairpipe.publishing.report.canvas import Span
+from fairpipe.publishing.report.charts import Mark
+from fairpipe.publishing.report.parts import Cell, Panel, Table, number
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure, Number
+from fairpipe.statel.ranges import allows
+from fairpipe.statel.scope import Member, Scope
+from fairpipe.statel.status import WORST_FIRST
+
+if TYPE_CHECKING:
+    from fairpipe.audit.model import Model
+
+MOST_ROWS = 12
+
+
+def exhibits(finding: Finding, model: "Model") -> Iterator[Panel]:
+    """The one behind the verdict first."""
+    decisive = decisive_path(finding)[-1]
+    alike: dict[s.Test, list[Finding]] = defaultdict(list)
+    for part in finding.walk():
+        if isinstance(part.formula, s.Test):
+            alike[_of_any_class(part.formula)].append(part)
+
+    def urgency(part: Finding) -> tuple[bool, int]:
+        return part is not decisive, WORST_FIRST.index(part.status)
+
+    for test, parts in sorted(alike.items(), key=lambda item: min(map(urgency, item[1]))):
+        worst = min(parts, key=urgency)
+        measure = worst.measure
+        has_groups = measure is not None and measure.breakdown is not None
+        if len(parts) > 1 or not has_groups:
+            yield _across(test, parts, worst, model)
+        if has_groups:
+            yield from _groups(worst, model)
+
+
+def _of_any_class(test: s.Test) -> s.Test:
+    def stripped(term: s.Term) -> s.Term:
+        if isinstance(term, s.Disparity | s.Change):
+            return replace(term, term=stripped(term.term))
+        return s.Statistic(term.name) if isinstance(term, s.Statistic) else term
+
+    return replace(test, term=stripped(test.term))
+
+
+def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") -> Panel:
+    """One test in each of the worlds, groups or classes that it is made in."""
+
+    def value(part: Finding) -> float:
+        return math.nan if part.measure is None else _float(part.measure.value, math.nan)
+
+    shown, unit, shared = parts, words.unit_of(test.term), _shared(parts)
+    if len(parts) > MOST_ROWS:
+        values = np.array([*map(value, parts)])
+        first = next(place for place, part in enumerate(parts) if part is worst)
+        shown = [parts[place] for place in _extremes(values, [first])]
+    marks = []
+    for part in shown:
+        assert isinstance(part.formula, s.Test)
+        mark = _mark(part.measure, _label(part, shared), model, part.formula)
+        if part.bounds is not None:
+            mark = replace(mark, interval=(float(part.bounds.low), float(part.bounds.high)))
+        marks.append(replace(mark, status=part.status))
+    is_by_class = any(part.formula != test for part in parts)
+    title = words.title(test.term, None if is_by_class else model.config.positive_is)
+    notes = [_gloss(test.term), f"Shaded: {words.requirement(test.allowed, unit)}."]
+    if any(part.bounds for part in shown):
+        notes.append("Lines: the limits that the verdict rests on.")
+    elif any(mark.interval for mark in marks):
+        notes.append(_about_intervals(model))
+    if len(shown) < len(parts):
+        notes.append(f"Shown: the {len(shown)} most extreme of {len(parts):,}.")
+    return _panel(_placed(title, shared), notes, marks, charts.bands_of(test.allowed), unit)
+
+
+def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
+    test, measure = finding.formula, finding.measure
+    assert isinstance(test, s.Test) and isinstance(test.term, s.Disparity)  # noqa: PT018
+    assert measure is not None and measure.breakdown is not None  # noqa: PT018
+    term, breakdown, polarity = test.term, measure.breakdown, model.config.positive_is
+    keys, values = breakdown.groups.keys, np.array(breakdown.values, float)
+    unit, anchor = words.unit_of(term.term), _anchor(test, measure, model)
+    kept = [keys.index(_key(part)) for part in measure.parts if _key(part) in keys]
+    marks = []
+    for place in _extremes(values, kept):
+        part = breakdown.measure(place)
+        mark = _mark(part, words.group(keys[place]), model, has_interval=not term.control)
+        if anchor is not None and part.value is not None:
+            is_near = allows(test.allowed, _apart(term, part.value, anchor.value or 0))
+            mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else "fail")
+        marks.append(mark)
+
+    bands, notes = [], [_gloss(term.term)]
+    if anchor is not None and (band := _band(test, anchor, measure)) is not None:
+        needed = words.requirement(test.allowed, words.unit_of(term))
+        bands = [band]
+        notes.append(f"Shaded: where the {term.kind} to {sentences.group_of(anchor)} is {needed}.")
+    if any(mark.interval for mark in marks):
+        notes.append(_about_intervals(model))
+    if term.control:
+        notes.append(f"Every group is given the same mix of {words.grouping(term.control)}.")
+    title = f"{words.title(term.term, polarity)}, by {words.grouping(term.by)}"
+    title = _placed(title, finding.scope)
+    if len(marks) < len(keys):
+        notes.append(f"Shown: the {len(marks)} most extreme of {len(keys):,} groups.")
+    if marks:
+        yield _panel(title, notes, marks, bands, unit)
+    defined = values[np.isfinite(values)]
+    if len(defined) > MOST_ROWS:
+        note = "How many groups have each value."
+        if bands:
+            outside = ((defined < bands[0][0] - 1e-12) | (defined > bands[0][1] + 1e-12)).sum()
+            note += f" {outside:,} lie outside the shaded band."
+        heading = f"All {len(defined):,} groups with a value"
+        yield Panel(heading, note, charts.distribution(defined, bands, unit, f"{heading}: {title}"))
+
+
+def _anchor(test: s.Test, measure: Measure, model: "Model") -> Measure | None:
+    """The group that the band is drawn around: the reference, or else the best off."""
+    assert isinstance(test.term, s.Disparity)
+    if not measure.parts or not sentences.limits_disparity(test):
+        return None
+    if test.term.against is not None:
+        return next(each for each in measure.parts if _key(each) == model.key(test.term.against))
+    return measure.parts[
+        0 if words.better_side(test.term.term, model.config.positive_is) < 0 else 1
+    ]
+
+
+def _band(test: s.Test, anchor: Measure, measure: Measure) -> Span | None:
+    assert isinstance(test.term, s.Disparity) and isinstance(test.allowed, s.Bound)  # noqa: PT018
+    limit, centre = float(test.allowed.number), _float(anchor.value, 0)
+    low, high = centre - limit, centre + limit
+    if test.term.kind == "ratio":
+        low, high = centre * limit, centre / limit if limit > 0 else math.inf
+    if test.term.against is None:
+        low, high = (centre, high) if anchor is measure.parts[0] else (low, centre)
+    if words.unit_of(anchor.term) == "percent":
+        low, high = max(low, 0), min(high, 1)
+    return (low, high) if low <= high else None
+
+
+def _apart(term: s.Disparity, one: Number, other: Number) -> Number:
+    low, high = sorted((one, other))
+    return high - low if term.kind == "gap" else Fraction(1) if low == high else low / high
+
+
+def _extremes(values: np.ndarray, kept: Sequence[int]) -> list[int]:
+    """The places to show, highest value first: `kept`, some without a value, and both ends."""
+    order = np.argsort(-values, kind="stable")
+    if len(values) > MOST_ROWS:
+        defined = order[: np.count_nonzero(~np.isnan(values))]
+        ends = np.stack([defined[::-1][:MOST_ROWS], defined[:MOST_ROWS]], axis=1).ravel()
+        ranked = [*kept, *order[len(defined) :][:2].tolist(), *ends.tolist()]
+        order = order[np.isin(order, [*dict.fromkeys(ranked)][:MOST_ROWS])]
+    return [int(place) for place in order]
+
+
+def _mark(
+    measure: Measure | None,
+    label: str,
+    model: "Model",
+    test: s.Test | None = None,
+    *,
+    has_interval: bool = True,
+) -> Mark:
+    if measure is None or measure.value is None:
+        return Mark(label, None, "no value", status="no_data")
+    text = words.amount(measure.value, words.unit_of(measure.term), test and test.allowed)
+    share = sentences.counts(measure, model)
+    interval = _interval(measure, model) if has_interval else None
+    return Mark(label, float(measure.value), text + (share and f" ({share})"), interval)
+
+
+def _interval(measure: Measure, model: "Model") -> Span | None:
+    if not isinstance(measure.term, s.Statistic | s.Probability | s.Mean):
+        return None
+    if not model.has(measure.scope, need_of_term(measure.term, model.config)):
+        return None
+    tally = model.tally(measure.scope, measure.term)
+    group = None if tally is None else model.group_of(measure.scope, tally.view)
+    if tally is None or group is None:
+        return None
+    low, high = model.remember(("shown", tally), lambda: shown_intervals(model, tally))
+    return None if np.isnan(low[group] + high[group]) else (float(low[group]), float(high[group]))
+
+
+def _panel(
+    title: str, notes: list[str], marks: list[Mark], bands: list[Span], unit: words.Unit
+) -> Panel:
+    rows = [
+        [
+            Cell(mark.label),
+            number(mark.text),
+            number(" to ".join(words.amount(end, unit) for end in mark.interval or ()) or "–"),
+            Cell(status_text(mark.status) if mark.status else "–"),
+        ]
+        for mark in marks
+    ]
+    table = Table(["Of", "Value", "Interval", "Against the bound"], rows)
+    chart = charts.intervals(marks, bands, unit, title)
+    return Panel(title, " ".join(filter(None, notes)), chart, table)
+
+
+def _shared(parts: Sequence[Finding]) -> Scope:
+    scope = parts[0].scope
+    for part in parts:
+        while part.scope[: len(scope)] != scope:
+            scope = scope[:-1]
+    return scope
+
+
+def _label(part: Finding, shared: Scope) -> str:
+    names = [
+        words.group(move.key or ()) if isinstance(move, Member) else words.world((move,))
+        for move in part.scope[len(shared) :]
+    ]
+    terms = (node for node in s.walk(part.formula) if isinstance(node, s.Statistic))
+    names += [f"class {term.of_class.value}" for term in terms if term.of_class is not None]
+    return ", ".join(names) or ("These rows" if shared else "All rows")
+
+
+def _placed(title: str, scope: Scope) -> str:
+    return f"{title}, {words.world(scope)}" if scope else title
+
+
+def _gloss(term: s.Term) -> str:
+    if isinstance(term, s.Disparity):
+        return "The lower value over the higher." if term.kind == "ratio" else ""
+    found = words.meaning(term)
+    return found.gloss if found else ""
+
+
+def _about_intervals(model: "Model") -> str:
+    return f"Lines: {words.round_amount(model.config.confidence or 0.95, 'percent')} intervals."
+
+
+def _key(measure: Measure) -> tuple[str | None, ...]:
+    member = measure.scope[-1]
+    assert isinstance(member, Member)
+    return member.key or ()
+
+
+def _float(value: Number | None, otherwise: float) -> float:
+    return otherwise if value is None else float(value)

@@ -1,0 +1,48 @@
+"""What pages are made of. Text is escaped when it is drawn, unless it is Markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    style: str = ""
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    omitted: int = 0
+    """Rows that the page has no room for."""
+    is_matrix: bool = False
+    """It keeps its shape on a phone, where other wide tables become lists."""
+
+    def is_numeric(self, column: int) -> bool:
+        return any("number" in row[column].style for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    note: str = ""
+    chart: Markup | None = None
+    table: Table | None = None
+    """Beside a chart it holds the chart's figures, folded."""
+    is_folded: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    lead: str
+    panels: Sequence[Panel]
+
+
+def number(text: str) -> Cell:
+    return Cell(text, "number")

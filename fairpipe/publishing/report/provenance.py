@@ -1,0 +1,71 @@
+"""What was audited, and how."""
+
+import yaml
+
+from fairpipe.audit.archive.manifest import Manifest
+from fairpipe.audit.result import Result
+from fairpipe.data.cube import Need
+from fairpipe.publishing.formats import visible
+from fairpipe.publishing.report import words
+from fairpipe.publishing.report.pages import moment
+from fairpipe.publishing.report.parts import Cell, Panel, Table
+from fairpipe.wording import counted, figure
+
+MOST_INPUTS = 20
+LONGEST_CONFIG = 20_000
+
+
+def size(result: Result) -> str:
+    if result.model.roles(()).weights != "counts":
+        return counted(result.rows, "row")
+    return counted(result.model.view((), Need()).total("size")[0], "case")
+
+
+def setting(result: Result) -> list[str]:
+    """What a reader must know before any figure makes sense."""
+    config, roles = result.model.config, result.model.roles(())
+    said = []
+    if roles.is_soft:
+        said.append(f"Each “{roles.score}” counts as the probability of a positive decision.")
+    elif roles.prediction is None and isinstance(roles.threshold, int | float):
+        said.append(f"A decision is positive where “{roles.score}” ≥ {roles.threshold:.10g}.")
+    elif config.columns.prediction is not None:
+        said.append(f"The model’s output is “{config.columns.prediction}”.")
+    if roles.label is not None:
+        said.append(f"The true outcome is “{roles.label}”.")
+    if config.positive_is is not None and roles.task == "binary":
+        said.append(f"A positive decision is {config.positive_is} for the person.")
+    if roles.weight is not None and roles.weights == "sampling":
+        said.append(f"Figures are weighted by “{roles.weight}”.")
+    return said
+
+
+def panels(manifest: Manifest) -> list[Panel]:
+    facts = {
+        "Run": manifest.run_id,
+        "As of": moment(manifest.as_of),
+        "Published": moment(manifest.published_at),
+        "Seed and device": f"{manifest.seed}, {manifest.device}",
+        "Seconds": ", ".join(
+            f"{name} {figure(round(t, 2))}" for name, t in manifest.seconds.items()
+        ),
+        "Versions": ", ".join(f"{name} {version}" for name, version in manifest.versions.items()),
+    }
+    inputs = [
+        [Cell(each.name), Cell(words.code(each.sha256) if each.sha256 else "–")]
+        for each in manifest.inputs[:MOST_INPUTS]
+    ]
+    return [
+        Panel("The run", table=Table([], [[*map(Cell, fact)] for fact in facts.items()])),
+        Panel(
+            "Inputs", table=Table(["Name", "SHA-256"], inputs, len(manifest.inputs) - len(inputs))
+        ),
+    ]
+
+
+def config_lines(manifest: Manifest) -> list[str]:
+    text = yaml.dump(manifest.config, Dumper=_DUMPER, sort_keys=False, allow_unicode=True)
+    return [visible(line) for line in words.shortened(text, LONGEST_CONFIG).splitlines()]
+
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

@@ -1,0 +1,109 @@
+"""What the scores show: each gap against the threshold, and calibration."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from fairpipe.audit.result import Result
+from fairpipe.publishing.report import charts, tables, words
+from fairpipe.publishing.report.canvas import Axis, span_of
+from fairpipe.publishing.report.parts import Panel, Section
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.ranges import allows
+from fairpipe.statel.scope import scope_text
+from fairpipe.wording import figure
+
+FEWEST_ROWS_FOR_A_POINT = 20
+
+
+def thresholds(finding: Finding, result: Result) -> Iterator[Panel]:
+    if (curves := result.tables.get("thresholds")) is None:
+        return
+    known = curves.partition_by("world", "term", as_dict=True)
+    for part in finding.walk():
+        test, measure = part.formula, part.measure
+        if isinstance(test, s.Test) and measure is not None and len(part.scope) < 2:
+            curve = known.get((scope_text(part.scope), to_text(test.term)))
+            if curve is not None and curve["value"].count() > 1:
+                yield _against_threshold(curve, part, test, result)
+
+
+def calibration(result: Result) -> Iterator[Section]:
+    frame = result.tables.get("calibration", pl.DataFrame())
+    if frame.is_empty():
+        return
+    frame = frame.filter(pl.col("rows") >= FEWEST_ROWS_FOR_A_POINT)
+    panels = [_calibration(part) for part in frame.partition_by("by") if part.height > 1]
+    lead = (
+        "Does a score mean the same in every group? Where the lines lie together, it does. "
+        f"Points of fewer than {FEWEST_ROWS_FOR_A_POINT} rows are not drawn."
+    )
+    yield Section("calibration", "Calibration", lead, panels)
+
+
+def _against_threshold(curve: pl.DataFrame, part: Finding, test: s.Test, result: Result) -> Panel:
+    assert isinstance(test.term, s.Disparity)
+    assert part.measure is not None
+    now, value = result.model.roles(part.scope).threshold, part.measure.value
+    assert isinstance(now, int | float)
+    unit, points = words.unit_of(test.term), dict(curve.select("threshold", "value").iter_rows())
+    marked = []
+    if value is not None:
+        points[float(now)] = float(value)
+        marked = [(float(now), float(value), part.status, f"now: {figure(now)}")]
+    subject = words.title(test.term.term, result.model.config.positive_is)
+    title = f"{subject}: the {test.term.kind} at each threshold"
+    chart = charts.lines(
+        [charts.Line("", sorted(points.items()))],
+        Axis(span_of(points) or (0, 1), charts.ticks_in("plain"), "threshold"),
+        unit,
+        title,
+        bands=charts.bands_of(test.allowed),
+        marked=marked,
+    )
+    note = f"Shaded: {words.requirement(test.allowed, unit)}."
+    if value is not None and not allows(test.allowed, value):
+        note += " " + _nearest_inside(curve, test, now)
+    return Panel(title, note, chart)
+
+
+def _nearest_inside(curve: pl.DataFrame, test: s.Test, now: float) -> str:
+    rows = curve.drop_nulls("value").iter_rows(named=True)
+    inside = [row for row in rows if allows(test.allowed, row["value"])]
+    if not inside:
+        return "No threshold drawn here is inside."
+    nearest = min(inside, key=lambda row: abs(row["threshold"] - now))
+    return (
+        f"The nearest threshold inside is {figure(nearest['threshold'])}, where "
+        f"{words.amount(nearest['positive_rate'], 'percent')} of all decisions are positive."
+    )
+
+
+def _calibration(frame: pl.DataFrame) -> Panel:
+    groups = sorted(frame.partition_by("key"), key=lambda part: -part["rows"].sum())
+    shown, is_probability = groups[: charts.MOST_LINES], frame["is_probability"][0]
+    by = frame["by"][0].to_list()
+    title = "Positive outcomes at each score" + (f", by {words.grouping(by)}" if by else "")
+    span = (0, 1) if is_probability else span_of(frame["score"]) or (0, 1)
+    chart = charts.lines(
+        [
+            charts.Line(words.group(part["key"][0].to_list()), part["score", "base_rate"].rows())
+            for part in shown
+        ],
+        Axis(span, charts.ticks_in("plain"), "score"),
+        "percent",
+        title,
+        guide=[(0, 0), (1, 1)] if is_probability else (),
+    )
+    notes = ["On the faint diagonal, a score is the true probability."] if is_probability else []
+    if len(shown) < len(groups):
+        notes.append(f"Shown: the {len(shown)} largest of {len(groups)} groups.")
+    columns: tables.Columns = {
+        "Group": "key",
+        "Score from": "score_from",
+        "Rows": "rows",
+        "Positive": tables.percent("base_rate"),
+    }
+    return Panel(title, " ".join(notes), chart, tables.table(pl.concat(shown), columns, most=72))

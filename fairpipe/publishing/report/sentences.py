@@ -1,0 +1,143 @@
+"""A verdict as a sentence, with its direction, its counts and who is harmed."""
+
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
+
+from fairpipe.audit.messages import decisive_path
+from fairpipe.audit.verdict import Verdict
+from fairpipe.publishing.formats import visible
+from fairpipe.publishing.report import words
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure
+from fairpipe.statel.scope import Member
+from fairpipe.wording import figure
+
+if TYPE_CHECKING:
+    from fairpipe.audit.model import Model
+
+LONGEST_MESSAGE = 2_000
+
+
+def sentence(verdict: Verdict, model: "Model") -> Markup | None:
+    """None where only the verdict's own message would be true to the formula."""
+    if verdict.finding is None:
+        return None
+    path = decisive_path(verdict.finding)
+    leaf = path[-1]
+    test, measure = leaf.formula, leaf.measure
+    is_turned = any(isinstance(step.formula, s.Not | s.Implies) for step in path)
+    if is_turned or not isinstance(test, s.Test) or measure is None or measure.value is None:
+        return None
+    polarity, where = model.config.positive_is, words.world(leaf.scope)
+    subject = test.term.term if isinstance(test.term, s.Disparity | s.Change) else test.term
+    head = Markup("<b>{}</b>{}: ").format(
+        words.name(words.title(subject, polarity)), where and ", " + words.name(where)
+    )
+    parts = [
+        head + _figures(measure, test, model),
+        _population(leaf, test, verdict.confidence),
+        _harm(measure, test, polarity) if verdict.status == "fail" else "",
+        _spread(verdict.finding),
+    ]
+    return Markup(" ").join(filter(None, parts))
+
+
+def message(verdict: Verdict) -> Markup:
+    return escape(visible(words.shortened(verdict.message, LONGEST_MESSAGE)))
+
+
+def counts(measure: Measure, model: "Model") -> str:
+    """`805 of 1,795`; nothing where the sums are not numbers of cases."""
+    part, whole = measure.numerator, measure.denominator
+    if part is None or whole is None or words.unit_of(measure.term) != "percent":
+        return ""
+    roles = model.roles(measure.scope)
+    is_weighted = roles.weight is not None and roles.weights == "sampling"
+    return "" if is_weighted or roles.is_soft else f"{figure(part)} of {figure(whole)}"
+
+
+def group_of(measure: Measure) -> str:
+    member = measure.scope[-1]
+    assert isinstance(member, Member)
+    return words.group(member.key or ())
+
+
+def limits_disparity(test: s.Test) -> bool:
+    """Whether it asks groups to be near each other, as opposed to apart."""
+    if not (isinstance(test.term, s.Disparity) and isinstance(test.allowed, s.Bound)):
+        return False
+    return test.allowed.operator in ((">", ">=") if test.term.kind == "ratio" else ("<", "<="))
+
+
+def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
+    term, unit = test.term, words.unit_of(test.term)
+    value = words.amount(measure.value, unit, test.allowed)
+    needed = words.requirement(test.allowed, unit)
+    if isinstance(term, s.Disparity):
+        is_higher_worse = words.better_side(term.term, model.config.positive_is) < 0
+        first, second = measure.parts[::-1] if is_higher_worse else measure.parts
+        control = term.control and words.name(f", like with like by {words.grouping(term.control)}")
+        return Markup("{} against {}{}. The {} is {}, and must be {}.").format(
+            *(_side(each, model) for each in (first, second)),
+            control or "",
+            term.kind,
+            value,
+            needed,
+        )
+    if isinstance(term, s.Change):
+        here, there = (_value(part, model) for part in measure.parts)
+        other = "in the previous run" if term.world == s.PREVIOUS else f"for “{term.world}”"
+        return Markup("{} here against {} {}. The change is {}, and must be {}.").format(
+            here, there, words.name(other), value, needed
+        )
+    share = counts(measure, model)
+    return Markup("{}{}. It must be {}.").format(value, share and f" ({share})", needed)
+
+
+def _side(measure: Measure, model: "Model") -> Markup:
+    value, name = words.amount(measure.value, words.unit_of(measure.term)), group_of(measure)
+    if share := counts(measure, model):
+        return Markup("{} {} ({})").format(share, words.name(name), value)
+    return Markup("{} for {}").format(value, words.name(name))
+
+
+def _value(measure: Measure, model: "Model") -> str:
+    share = counts(measure, model)
+    return words.amount(measure.value, words.unit_of(measure.term)) + (share and f" ({share})")
+
+
+def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
+    if (bounds := leaf.bounds) is None:
+        return ""
+    unit, text = words.unit_of(test.term), ""
+    if abs(bounds.high - bounds.low) < float("inf"):
+        low, high = (words.amount(end, unit, test.allowed) for end in (bounds.low, bounds.high))
+        level = words.round_amount(confidence or 0, "percent")
+        text = f"In the population it lies between {low} and {high} ({level} confidence)."
+    if leaf.status == "inconclusive":
+        note = bounds.note and f": {visible(bounds.note)}"
+        text += f" These rows do not settle it{note}."
+    return text.strip()
+
+
+def _harm(measure: Measure, test: s.Test, polarity: words.Polarity) -> Markup | None:
+    if not isinstance(test.term, s.Disparity) or not limits_disparity(test):
+        return None
+    side = words.better_side(test.term.term, polarity)
+    if not side:
+        return None
+    harmed = group_of(measure.parts[0 if side > 0 else 1])
+    return Markup("<b>This works against {}.</b>").format(words.name(harmed))
+
+
+def _spread(finding: Finding) -> str:
+    tests = [part for part in finding.walk() if not part.parts]
+    if len(tests) < 2:
+        return ""
+    alike = sum(test.status == finding.status for test in tests)
+    if finding.status == "pass":
+        return f"{'All' if alike == len(tests) else f'{alike:,} of'} {len(tests):,} tests hold."
+    verb = ("fails", "fail") if finding.status == "fail" else ("is unsettled", "are unsettled")
+    worst = "; this is the worst" if alike > 1 else ""
+    return f"{alike:,} of the check’s {len(tests):,} tests {verb[alike > 1]}{worst}."

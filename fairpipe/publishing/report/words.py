@@ -1,0 +1,204 @@
+"""Terms, numbers and worlds as a reader who does not know the logic would say them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from markupsafe import Markup
+
+from fairpipe.audit import catalog
+from fairpipe.publishing.formats import visible
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Number
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.ranges import Allowed, allows
+from fairpipe.statel.scope import Member, Move, Restrict, Scope, Transform
+from fairpipe.wording import figure
+
+Polarity = Literal["favourable", "adverse"] | None
+Unit = Literal["percent", "points", "plain"]
+LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Meaning:
+    titles: tuple[str, ...]
+    """The neutral one; then, if they differ, for favourable and for adverse positives."""
+    gloss: str = ""
+    leans: int = 0
+    """1 if a higher value means readier positive decisions, -1 if more reluctant ones."""
+    serves: int = 0
+    """1 if a higher value is better for anyone, -1 if it is worse."""
+
+
+def _rate(titles: str, among: str, share: str, leans: int) -> Meaning:
+    return Meaning(tuple(titles.split("|")), f"Of {among}, the share {share}.", leans)
+
+
+_POSITIVES, _NEGATIVES = (f"the cases whose true outcome is {x}" for x in ("positive", "negative"))
+_YES, _NO = (f"given a {each} decision" for each in ("positive", "negative"))
+MEANINGS = {
+    "positive_rate": _rate("Positive decisions|Accepted|Flagged", "all cases", _YES, 1),
+    "true_positive_rate": _rate(
+        "Positive cases found|Accepted rightly|Flagged rightly", _POSITIVES, _YES, 1
+    ),
+    "false_positive_rate": _rate(
+        "False positives|Accepted wrongly|Flagged wrongly", _NEGATIVES, _YES, 1
+    ),
+    "true_negative_rate": _rate(
+        "Negative cases found|Turned down rightly|Cleared rightly", _NEGATIVES, _NO, -1
+    ),
+    "false_negative_rate": _rate(
+        "Positive cases missed|Turned down wrongly|Cleared wrongly", _POSITIVES, _NO, -1
+    ),
+    "positive_predictive_value": _rate(
+        "Precision|Acceptances that were right|Flags that were right",
+        "the positive decisions",
+        "that were right",
+        -1,
+    ),
+    "false_discovery_rate": _rate(
+        "False discoveries|Acceptances that were wrong|Flags that were wrong",
+        "the positive decisions",
+        "that were wrong",
+        1,
+    ),
+    "negative_predictive_value": _rate(
+        "Negative decisions that were right", "the negative decisions", "that were right", 1
+    ),
+    "false_omission_rate": _rate(
+        "Negative decisions that were wrong", "the negative decisions", "that were wrong", -1
+    ),
+    "base_rate": _rate("Positive outcomes", "all cases", "whose true outcome is positive", 0),
+    "accuracy": Meaning(("Decided rightly",), "Of all cases, the share decided rightly.", serves=1),
+    "f_score": Meaning(("F-score",), "The harmonic mean of precision and recall.", serves=1),
+    "auc": Meaning(("AUC",), "How often a positive case outscores a negative one.", serves=1),
+    "calibration_error": Meaning(
+        ("Calibration error",), "How far scores lie from the rates that follow them.", serves=-1
+    ),
+    "mean_prediction": Meaning(("Mean prediction",), leans=1),
+    "mean_error": Meaning(("Mean error",), "The prediction less the true value.", leans=1),
+    "mean_absolute_error": Meaning(("Mean absolute error",), serves=-1),
+    "mean_squared_error": Meaning(("Mean squared error",), serves=-1),
+}
+_NO_SHARES = ("f_score", "false_negative_false_positive_fraction")
+_BOUNDS = {"<": "under", "<=": "at most", "==": "exactly", "!=": "other than", ">": "over"}
+
+
+def name(text: str) -> Markup:
+    """A user's text, fenced off so that right-to-left writing cannot reorder its neighbours."""
+    return Markup("<bdi>{}</bdi>").format(visible(shortened(text, LONGEST_NAME)))
+
+
+def code(text: str) -> Markup:
+    return Markup("<code>{}</code>").format(visible(text))
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def group(key: Sequence[str | None]) -> str:
+    names = ("(missing)" if value is None else value for value in key)
+    return shortened(" · ".join(names), LONGEST_NAME) if key else "Everyone"
+
+
+def grouping(by: Sequence[str]) -> str:
+    return " and ".join(by)
+
+
+def meaning(term: s.Term) -> Meaning | None:
+    return MEANINGS.get(catalog.main_name(term.name)) if isinstance(term, s.Statistic) else None
+
+
+def title(term: s.Term, polarity: Polarity) -> str:
+    match term:
+        case s.Statistic(of_class=s.Literal(value)):
+            return f"{title(s.Statistic(term.name), None)}, class {value}"
+        case s.Statistic() if found := meaning(term):
+            return found.titles[(None, "favourable", "adverse").index(polarity) % len(found.titles)]
+        case s.Disparity(kind, inner, by):
+            return f"{title(inner, polarity)}: {kind} by {grouping(by)}"
+        case s.Change(inner, world):
+            return f"{title(inner, polarity)}, less that of {world}"
+        case s.FlipRate(world):
+            return f"Decisions that differ in {world}"
+        case s.Mean(column):
+            return f"Mean {column}"
+    return to_text(term)
+
+
+def better_side(term: s.Term, polarity: Polarity) -> int:
+    """1 if the group with the higher value is the better off, -1 if the other; else 0."""
+    found = meaning(term)
+    if found is None:
+        return 0
+    is_about_positives = isinstance(term, s.Statistic) and term.of_class is None
+    sign = {"favourable": 1, "adverse": -1, None: 0}[polarity] if is_about_positives else 0
+    return found.serves or found.leans * sign
+
+
+def unit_of(term: s.Term) -> Unit:
+    match term:
+        case s.Probability() | s.FlipRate():
+            return "percent"
+        case s.Statistic():
+            main = catalog.main_name(term.name)
+            return "percent" if main in catalog.RATES and main not in _NO_SHARES else "plain"
+        case s.Disparity("gap", inner) | s.Change(inner):
+            return "plain" if unit_of(inner) == "plain" else "points"
+    return "plain"
+
+
+def amount(value: Number | None, unit: Unit, allowed: Allowed | None = None) -> str:
+    """With enough digits to stay on its side of the bound, and not to pass for 0 or for all."""
+    if value is None or value != value:
+        return "–"
+    scale = 1 if unit == "plain" else 100
+    scaled = float(value) * scale
+    if abs(scaled) >= 1e15 or (unit == "plain" and scaled.is_integer()):
+        return figure(scaled)
+    for decimals in range(3 if unit == "plain" and abs(scaled) < 100 else 1, 18):
+        text = f"{scaled:,.{decimals}f}"
+        shown = Fraction(text.replace(",", "")) / scale
+        is_faithful = allowed is None or allows(allowed, shown) == allows(allowed, value)
+        if is_faithful and (shown not in (0, 1) or abs(value - shown) < 1e-12):
+            break
+    return _with_unit(text, unit)
+
+
+def round_amount(value: Number, unit: Unit) -> str:
+    """A bound or a tick, without trailing zeros."""
+    return _with_unit(f"{float(value) * (1 if unit == 'plain' else 100):,.10g}", unit)
+
+
+def requirement(allowed: Allowed, unit: Unit) -> str:
+    if isinstance(allowed, s.Bound):
+        return f"{_BOUNDS.get(allowed.operator, 'at least')} {round_amount(allowed.number, unit)}"
+    return " or ".join(
+        f"{'over' if each.low_open else 'at least'} {round_amount(each.low, unit)} and "
+        f"{'under' if each.high_open else 'at most'} {round_amount(each.high, unit)}"
+        for each in allowed
+    )
+
+
+def world(scope: Scope) -> str:
+    return ", ".join(map(_move, scope))
+
+
+def _move(move: Move) -> str:
+    match move:
+        case Restrict(row):
+            return f"where {to_text(row)}"
+        case Member(by, key):
+            return f"for {grouping(by)} {group(key or ())}"
+        case Transform(s.PREVIOUS):
+            return "in the previous run"
+        case Transform():
+            return f"after “{move.label}”"
+    return str(move)
+
+
+def _with_unit(text: str, unit: Unit) -> str:
+    return text.replace("-", "−") + {"percent": "%", "points": " points", "plain": ""}[unit]
