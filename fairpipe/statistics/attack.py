@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairpipe.statistics.ball import Ball, Moves
+from fairpipe.statistics.ball import Ball, Moves, Norm
 from fairpipe.statistics.saddle import satisfy_all
 
 Objective = Callable[[Tensor], Tensor]
 """From a model's outputs to the value, for each row, that the attacker raises."""
 
 _MOST_RIVALS = 9
+# Where two outputs take turns to be the highest, bare gradients zigzag along the ridge.
+_MOMENTUM = 0.75
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Attacker:
         """Projected gradient ascent that keeps each row's best point."""
         centre = self.ball.centre.to(self.dtype)
         best, highest = moves, centre.new_full((len(centre),), -math.inf)
+        heading = torch.zeros_like(moves)
         for step in range(self.steps + 1):
             is_last = step == self.steps
             points = (centre + self.ball.scaled(moves)).requires_grad_(not is_last)
@@ -138,20 +141,23 @@ class Attacker:
             highest = value.detach().where(is_better, highest)
             if not is_last:
                 [gradient] = torch.autograd.grad(total, points)
-                # The first step can cross the ball; the last ones settle.
+                # The first step can cross the ball; the last third settle, without momentum.
+                momentum = _MOMENTUM if 3 * step < 2 * self.steps else 0
+                heading = self.ball.scaled(gradient.nan_to_num()).add(heading, alpha=momentum)
                 size = self.ball.radius * (1 + math.cos(math.pi * step / self.steps))
-                moves = allowed.nearest(moves.add(self._steepest(gradient, allowed), alpha=size))
+                moves = allowed.nearest(moves.add(_steepest(heading, self.ball.norm), alpha=size))
         # A move rounded to the model's precision may lie just outside the ball.
         precise = self.ball.moves(self.ball.centre.dtype).nearest(best.to(self.ball.centre))
         return Found(self.ball.at(precise), exact=False)
 
-    def _steepest(self, gradient: Tensor, allowed: Moves) -> Tensor:
-        gradient = self.ball.scaled(gradient.nan_to_num_())
-        if allowed.norm == "linf":
-            return gradient.sign_()
-        # Squares of a saturated model's gradients would underflow.
-        gradient = (gradient / gradient.abs().amax(1, keepdim=True)).nan_to_num_()
-        return torch.nn.functional.normalize(gradient)
+
+def _steepest(gradient: Tensor, norm: Norm) -> Tensor:
+    """The move of norm 1 that gains most."""
+    if norm == "linf":
+        return gradient.sign()
+    # Squares of a saturated model's gradients would underflow.
+    gradient = (gradient / gradient.abs().amax(1, keepdim=True)).nan_to_num_()
+    return torch.nn.functional.normalize(gradient)
 
 
 def _lead(outputs: Tensor, column: Tensor) -> Tensor:
