@@ -1,17 +1,20 @@
 """Publishing a result."""
 
+import html
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairpipe.audit.archive import Store
+from fairpipe.audit.archive import Manifest, RunSummary, Store
 from fairpipe.audit.archive.cubes import cube_files
 from fairpipe.audit.archive.manifest import MANIFEST, SUMMARY
 from fairpipe.audit.archive.run import cause_of, digest
+from fairpipe.audit.nightly.retention import prune
 from fairpipe.audit.plan import PathLike
 from fairpipe.audit.result import Result
 from fairpipe.errors import ConfigError, FairpipeError, PublishError
+from fairpipe.publishing.gx.project import add_to_project
 from fairpipe.publishing.gx.validation import Validation, validate
 from fairpipe.publishing.index import write_index
 from fairpipe.publishing.provenance import describe, run_id_of
@@ -50,12 +53,16 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
     result.run_dir = store.address(result.name, run_id)
 
     with _keeping_the_run("old runs were not removed"):
-        if getattr(plan.config, "retention", None) is not None:
-            from fairpipe.audit.nightly.retention import prune
-
-            prune(plan, store)
+        prune(plan, store)
     with _keeping_the_run("the index page was not updated"), store.lock():
         write_index(store)
+    project = plan.config.great_expectations
+    if project is not None and not plan.is_candidate:
+        with _keeping_the_run(f"the Great Expectations project {project} was not updated"):
+            folder = plan.folder / project.expanduser()
+            latest = store.latest(result.name)
+            if latest is not None and latest.run_id == run_id:
+                add_to_project(folder, result.name, run_id, result.as_of, validation.files)
     return result.run_dir
 
 
@@ -66,9 +73,20 @@ def _files(result: Result, validation: Validation, store: Store, run_id: str) ->
     earlier = [run for run in runs if not run.is_candidate and run.as_of < result.as_of]
     files |= cube_files(result.model) | validation.files
     files[SUMMARY] = manifest.summary.to_bytes()
-    files["report.html"] = render_report(result, manifest, earlier).encode()
+    files["report.html"] = _report(result, manifest, earlier).encode()
     hashes = {name: digest(content) for name, content in sorted(files.items())}
     return files | {MANIFEST: manifest.model_copy(update={"files": hashes}).to_bytes()}
+
+
+def _report(result: Result, manifest: Manifest, earlier: list[RunSummary]) -> str:
+    """A chart that cannot be drawn must not cost the night its evidence."""
+    with _keeping_the_run("its report shows only the verdicts"):
+        return render_report(result, manifest, earlier)
+    return (
+        f'<!doctype html><meta charset="utf-8"><title>{html.escape(result.name)}</title>'
+        "<p>The full report could not be drawn. The other files of this run are whole.</p>"
+        f"<pre>{html.escape(repr(result))}</pre>"
+    )
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def table_files(result: Result) -> tuple[list[TableEntry], dict[str, bytes]]:
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:
-    """Text that a spreadsheet would run gets an apostrophe in front. A list is joined with ` | `."""
+    """Text that a spreadsheet would run gets an apostrophe. A list is joined with ` | `."""
     flat = pl.DataFrame([_flat(column) for column in frame])
     safe = flat.with_columns(_inert(cs.string()).name.keep())
     headers = pl.DataFrame({"name": frame.columns}, {"name": pl.String}).select(_inert(pl.first()))

@@ -15,6 +15,7 @@ from fairpipe.wording import counted, figure, some
 ANY = "*"
 MISSING = "its value is missing"
 REMOVED = "none of its rows is left"
+UNNAMED = "(withheld)"
 NAMED_IN_A_WARNING = 100
 
 
@@ -58,10 +59,18 @@ def choose(
             if key not in present and None not in key and fits:
                 left_out[key] = REMOVED
 
+    if (fewest := config.withhold_under) is not None:
+        named = {keys[place] for place in np.flatnonzero(found.sizes >= fewest).tolist()}
+        if unnamed := left_out.keys() - named:
+            left_out = {key: reason for key, reason in left_out.items() if key in named}
+            how_many = counted(len(unnamed), "group")
+            left_out[(UNNAMED,) * len(grouping)] = f"too small ({how_many} under {fewest:,})"
+
     lacking = {}
     for key in _unmet(grouping, compared, fixed, config):
         reason = left_out.pop(key, REMOVED)
         absent = "is absent" if len(key) == 1 else "is in no group that is compared"
+        absent += "" if fewest is None else f", or has fewer than {fewest:,} people"
         lacking[key] = absent if reason == REMOVED else f"is {reason}"
     return Groups(grouping, compared, lacking, left_out), places
 

@@ -7,35 +7,42 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+_ANALYTICS = "GX_ANALYTICS_ENABLED"
 _turn = threading.RLock()
 
 
 @contextmanager
 def own_context(project: Path | None = None) -> Iterator[Any]:
-    """A context in memory, or the file context in `project`.
+    """A context in memory, or the file context in `project`, without progress bars or analytics.
 
-    Great Expectations keeps one current context for the whole process, so the caller's is put back.
+    Great Expectations has one current context for the whole process, so the caller's is put back.
     """
-    with _turn:
-        had_choice = "GX_ANALYTICS_ENABLED" in os.environ
-        os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    with _turn, _without_analytics():
         import great_expectations as gx
         from great_expectations.data_context.data_context.context_factory import project_manager
         from great_expectations.data_context.types.base import ProgressBarsConfig
 
         theirs = dict(vars(project_manager))
         try:
-            if project is None:
-                context = gx.get_context(mode="ephemeral")
-            else:
-                context = gx.get_context(mode="file", project_root_dir=project)
-            yield context if project else _quiet(context, ProgressBarsConfig(globally=False))
+            if project is not None:
+                yield gx.get_context(mode="file", project_root_dir=project)
+                return
+            context = gx.get_context(mode="ephemeral")
+            context.variables.progress_bars = ProgressBarsConfig(globally=False)
+            if any(theirs.values()):
+                # Our batches know their context, and the caller's other threads may need theirs.
+                vars(project_manager).update(theirs)
+            yield context
         finally:
             vars(project_manager).update(theirs)
-            if not had_choice:
-                del os.environ["GX_ANALYTICS_ENABLED"]
 
 
-def _quiet(context: Any, bars: Any) -> Any:
-    context.variables.progress_bars = bars
-    return context
+@contextmanager
+def _without_analytics() -> Iterator[None]:
+    had_choice = _ANALYTICS in os.environ
+    os.environ.setdefault(_ANALYTICS, "false")
+    try:
+        yield
+    finally:
+        if not had_choice:
+            del os.environ[_ANALYTICS]

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,7 @@ from fairpipe.audit.result import Result
 from fairpipe.audit.verdict import Verdict
 from fairpipe.publishing.gx.limits import Limit, limits_of
 
+TABLE = "expectations.arrow"
 SCHEMA = pl.Schema(
     {
         "expectation": pl.Int64(),
@@ -47,9 +48,7 @@ def suites_of(result: Result) -> Suites:
         is_gating = verdict.severity == "error" and verdict.status in gates
         for pool in _pools(limits_of(verdict)):
             number = len(gating) + len(advisory) + 1
-            rows += [
-                {"expectation": number, "check": verdict.check, **asdict(each)} for each in pool
-            ]
+            rows += [{"expectation": number, "check": verdict.check, **vars(each)} for each in pool]
             expectation = _expectation(number, verdict, pool, is_gating)
             (gating if is_gating else advisory).append(expectation)
     # An empty suite succeeds on any table, and a minimum does on one that has lost rows.
@@ -57,6 +56,12 @@ def suites_of(result: Result) -> Suites:
         value=len(rows), description=f"The table of values is whole: it has {len(rows):,} rows."
     )
     return Suites(pl.DataFrame(rows, SCHEMA), [*gating, whole], advisory)
+
+
+def values_of(verdict: Verdict) -> pl.DataFrame:
+    """The verdict's rows of the table, without the numbers of their expectations."""
+    rows = [vars(each) for pool in _pools(limits_of(verdict)) for each in pool]
+    return pl.DataFrame(rows, SCHEMA).drop("expectation", "check")
 
 
 def _pools(limits: Sequence[Limit]) -> Iterator[list[Limit]]:
@@ -88,7 +93,8 @@ def _expectation(number: int, verdict: Verdict, pool: Sequence[Limit], is_gating
     limit = pool[0]
     group = limit.group if len(pool) == 1 else f"the worst of {len(pool):,} more"
     world = limit.world if all(each.world == limit.world for each in pool) else ""
-    meta = {"check": verdict.check, "measured": limit.measured, "statistic": limit.statistic}
+    meta: dict[str, Any] = {"expectation": number, "check": verdict.check}
+    meta |= {"measured": limit.measured, "statistic": limit.statistic}
     if limit.measured == "verdict":
         meta["status"] = verdict.status
         text = f"{verdict.check} must pass (1), and is {verdict.status}: {verdict.message}"

@@ -8,9 +8,7 @@ from fairpipe.audit.archive.cubes import arrow_bytes
 from fairpipe.audit.result import Result
 from fairpipe.errors import PublishError
 from fairpipe.publishing.gx.context import own_context
-from fairpipe.publishing.gx.suite import suites_of
-
-TABLE = "expectations.arrow"
+from fairpipe.publishing.gx.suite import TABLE, suites_of
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,93 @@
+"""A check's evidence as a tree of lines. The stored table is enough, so no row is needed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from fairpipe.statel.scope import key_text
+from fairpipe.wording import counted, figure
+
+Row = Mapping[str, Any]
+
+
+@dataclass
+class _Node:
+    text: str
+    is_routine: bool = False
+    """It is among the first to go when there are too many."""
+    below: list["_Node"] = field(default_factory=list)
+
+
+def explanation(verdict: Row, evidence: pl.DataFrame, most: int | None) -> list[str]:
+    """`most` limits the branches shown at each node."""
+    severity = " (warn)" if verdict["severity"] == "warn" else ""
+    heading = [f"{verdict['check']}: {verdict['status'].upper()}{severity}", verdict["message"]]
+    rows = evidence.filter(pl.col("check") == verdict["check"])
+    if rows.is_empty():
+        return [*heading, f"{verdict['formula']} has no parts to show"]
+    root = _tree(rows)
+    return [*heading, "", root.text, *_lines(root, "", most)]
+
+
+def _tree(rows: pl.DataFrame) -> _Node:
+    nodes: dict[str, _Node] = {}
+    worlds: dict[str, str] = {}
+    terms: dict[str, _Node] = {}
+    for row in rows.iter_rows(named=True):
+        path = row["path"]
+        if row["kind"] == "formula":
+            parent = path.rpartition(".")[0]
+            worlds[path] = row["world"]
+            text = f"{row['status'].upper()}  {row['text']}{_where(row, worlds.get(parent, ''))}"
+            nodes[path] = _Node(text + _bounds(row) + _reason(row), row["status"] == "pass")
+            if parent:
+                nodes[parent].below.append(nodes[path])
+        elif row["kind"] == "term":
+            terms[path] = _Node(f"{row['text']}{_where(row, worlds[path])} = {_figures(row)}")
+            nodes[path].below.append(terms[path])
+        elif row["kind"] == "group":
+            text = f"{key_text(tuple(row['key']))}: {_figures(row)}"
+            is_witness = row["value"] is None
+            terms.get(path, nodes[path]).below.append(_Node(text, not is_witness))
+        else:
+            how = "expected, but" if row["kind"] == "lacking" else "not compared:"
+            node = _Node(f"{key_text(tuple(row['key']))}: {how} {row['reason']}")
+            node.is_routine = row["kind"] != "lacking"
+            terms.get(path, nodes[path]).below.append(node)
+    return nodes["1"]
+
+
+def _lines(node: _Node, indent: str, most: int | None) -> Iterator[str]:
+    shown = node.below
+    if most is not None and len(shown) > most:
+        shown = sorted(shown, key=lambda each: each.is_routine)[:most]
+        shown.append(_Node(f"and {len(node.below) - most:,} more; --all lists them"))
+    for each in shown:
+        is_last = each is shown[-1]
+        yield f"{indent}{'`-' if is_last else '|-'} {each.text}"
+        yield from _lines(each, indent + ("   " if is_last else "|  "), most)
+
+
+def _where(row: Row, outer: str) -> str:
+    inner = row["world"].removeprefix(outer).removeprefix(", ")
+    return f"  [{inner}]" if inner else ""
+
+
+def _figures(row: Row) -> str:
+    text = "undefined" if row["value"] is None else figure(row["value"])
+    if row["numerator"] is not None and row["denominator"] is not None:
+        text += f" ({figure(row['numerator'])} / {figure(row['denominator'])})"
+    if row["undecided"]:
+        text += f", {counted(row['undecided'], 'row')} undecided"
+    return text + _reason(row)
+
+
+def _bounds(row: Row) -> str:
+    low, high = (None if row[end] is None else figure(row[end]) for end in ("low", "high"))
+    return f"  (bounds: {low or '-inf'} to {high or 'inf'})" if low or high else ""
+
+
+def _reason(row: Row) -> str:
+    return f": {row['reason']}" if row["reason"] else ""
