@@ -1,7 +1,155 @@
-"""When an audit runs, and who hears of it."""
+"""When an audit runs, where it is counted, and who hears of it."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, Field, StrictInt, field_validator, model_validator
 
 from fairpipe.schema import Section
+from fairpipe.wording import did_you_mean
+
+DEFAULT_RETRY_DELAYS = (1.0, 4.0, 15.0)
+
+
+def _names_a_variable(given: str) -> str:
+    # What was given may be the secret itself, so it is not repeated.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", given):
+        raise ValueError("must name the environment variable that holds the address")
+    return given
+
+
+Variable = Annotated[str, AfterValidator(_names_a_variable)]
+
+
+class Schedule(Section):
+    """When `fairpipe serve` runs the audit."""
+
+    cron: str
+    """Minute, hour, day of the month, month and day of the week, such as "0 2 * * *"."""
+    timezone: str = "UTC"
+    """An IANA name, such as America/New_York."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_cron_line(cls, given: Any) -> Any:
+        return {"cron": given} if isinstance(given, str) else given
+
+    @field_validator("cron")
+    @classmethod
+    def _comes_due(cls, given: str) -> str:
+        from cronsim import CronSim, CronSimError
+
+        try:
+            if len(given.split()) == 5:
+                next(CronSim(given, datetime.now(UTC)))
+                return given
+            reason = "it needs five fields"
+        except CronSimError as error:
+            reason = str(error).lower()
+        except StopIteration:
+            reason = "it never comes due"
+        raise ValueError(f'{given!r} is not a schedule like "0 2 * * *": {reason}')
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, given: str) -> str:
+        try:
+            ZoneInfo(given)
+        except (LookupError, ValueError, OSError):
+            hint = did_you_mean(given, available_timezones())
+            raise ValueError(f"{given!r} is not an IANA time zone{hint}") from None
+        return given
+
+
+class Trigger(Section):
+    """The Prefect event on which `fairpipe serve` runs the audit."""
+
+    event: str = Field(min_length=1)
+    """The event's name, such as model.trained."""
+    resource: str = Field("*", min_length=1)
+    """The id of the resource that the event is about; a final * matches any ending."""
+    root: str | None = Field(None, min_length=1)
+    """The folder or s3:// prefix that holds the data which an event names as its `source`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        return {"event": given} if isinstance(given, str) else given
+
+    @field_validator("event")
+    @classmethod
+    def _is_one_event(cls, given: str) -> str:
+        if "*" in given:
+            raise ValueError(
+                "must be a whole name, since a pattern can match the audit's own events"
+            )
+        return given
+
+
+class Channel(Section):
+    """One place to send messages to. Addresses are secrets, so a config only points at them."""
+
+    model_config = Section.model_config | {"hide_input_in_errors": True}
+
+    webhook_env: Variable | None = None
+    """The environment variable that holds an http(s) address, to which JSON is posted."""
+    slack_env: Variable | None = None
+    """The environment variable that holds the address of a Slack incoming webhook."""
+    mail_env: Variable | None = None
+    """The environment variable that holds mailtos://user:password@host?from=...&to=..."""
+    block: str | None = None
+    """A notification block saved in Prefect, as type/name."""
+
+    @field_validator("block")
+    @classmethod
+    def _is_a_slug(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", given):
+            raise ValueError("must be a block's type and name, such as slack-webhook/audits")
+        return given
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError(f"give one of {', '.join(type(self).model_fields)}")
+        return self
+
+    @property
+    def label(self) -> str:
+        ((key, value),) = self.model_dump(exclude_none=True).items()
+        return f"{key} {value}"
+
+
+class Cluster(Section):
+    """The Dask cluster on which the flow counts the source's files."""
+
+    address: str | None = Field(None, min_length=1)
+    """A running scheduler, such as tcp://dask.internal:8786."""
+    workers: StrictInt | None = Field(None, ge=1, le=256)
+    """How many workers to start on this machine, for the length of the run."""
+
+    @model_validator(mode="after")
+    def _is_one_cluster(self) -> Self:
+        if (self.address is None) == (self.workers is None):
+            raise ValueError("give either `address` or `workers`")
+        return self
 
 
 class OperationSettings(Section):
-    """When an audit runs, and who hears of it."""
+    """When an audit runs, where it is counted, and who hears of it."""
+
+    schedule: Schedule | None = None
+    trigger: Trigger | None = None
+    notify: tuple[Channel, ...] = ()
+    """Who hears when the audit's status changes or it cannot finish."""
+    retry_delays: tuple[Annotated[float, Field(ge=0, le=3600)], ...] = Field(
+        DEFAULT_RETRY_DELAYS, max_length=20
+    )
+    """The seconds that the flow waits before each new try, after a fault that can pass."""
+    dask: Cluster | None = None
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _one_channel_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, dict) else given

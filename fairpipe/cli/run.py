@@ -1,0 +1,54 @@
+"""`fairpipe run`"""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from fairpipe.cli.options import Commands, add_audit_options, show
+
+_CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
+
+
+def add_parser(commands: Commands) -> None:
+    summary = "audit as a Prefect flow, and publish the run"
+    parser = commands.add_parser("run", help=summary, description=summary)
+    add_audit_options(parser)
+    parser.add_argument(
+        "--output", metavar="DIR", help="publish here (default: the config's, else audits/)"
+    )
+    parser.add_argument("--verbose", action="store_true", help="show Prefect's log")
+    parser.set_defaults(command=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from fairpipe.audit.plan import make_plan
+
+    given = {key: getattr(options, key) for key in ("source", "output", "as_of", "device")}
+    # A bad config is refused before any server starts.
+    plan = make_plan(options.config, **given)
+
+    # A user's own steps may print.
+    with _prefect_log(is_shown=options.verbose), redirect_stdout(sys.stderr):
+        from fairpipe.orchestration.server import start_embedded
+
+        start_embedded()
+
+        from fairpipe.orchestration.flow import audit_flow
+
+        result = audit_flow(str(plan.path), **given)
+    return show(result, options)
+
+
+@contextmanager
+def _prefect_log(*, is_shown: bool) -> Iterator[None]:
+    """Only the terminal is spared: the server still receives the log."""
+    if is_shown or _CONSOLE_LEVEL in os.environ:
+        yield
+        return
+    os.environ[_CONSOLE_LEVEL] = "CRITICAL"
+    try:
+        yield
+    finally:
+        del os.environ[_CONSOLE_LEVEL]

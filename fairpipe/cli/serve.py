@@ -1,0 +1,50 @@
+"""`fairpipe serve`"""
+
+import argparse
+import signal
+from contextlib import suppress
+
+from fairpipe.cli.options import Commands
+
+
+def add_parser(commands: Commands) -> None:
+    summary = "run audits on their schedules and triggers, until stopped"
+    parser = commands.add_parser("serve", help=summary, description=summary)
+    parser.add_argument(
+        "configs", metavar="CONFIG", nargs="+", help="a config, or a folder of them"
+    )
+    parser.add_argument(
+        "--output", metavar="DIR", help="publish here (default: each config's, else audits/)"
+    )
+    parser.add_argument(
+        "--port",
+        type=lambda text: _whole_number(text, 0, 65_535),
+        default=4200,
+        help="of the local Prefect server, if none is configured (default: 4200)",
+    )
+    parser.add_argument(
+        "--jobs",
+        type=lambda text: _whole_number(text, 1, 1_000),
+        default=1,
+        help="how many audits may run at once (default: 1)",
+    )
+    parser.set_defaults(command=_serve)
+
+
+def _whole_number(text: str, least: int, most: int) -> int:
+    if not (text.isdecimal() and least <= int(text) <= most):
+        raise argparse.ArgumentTypeError(f"must be a whole number from {least} to {most}")
+    return int(text)
+
+
+def _serve(options: argparse.Namespace) -> int:
+    # Until Prefect takes the signal over, it must still stop the local server in good order.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            from fairpipe.orchestration.serving import serve
+
+            serve(options.configs, output=options.output, port=options.port, jobs=options.jobs)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

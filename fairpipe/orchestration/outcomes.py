@@ -1,0 +1,45 @@
+"""How a run ended: with a result, or with the error that kept it from one."""
+
+from typing import Any, TypeAlias
+
+from prefect.states import Completed, Failed, State
+
+from fairpipe.audit.result import Result
+from fairpipe.errors import FairpipeError, InputError, ViolationsError
+from fairpipe.wording import counted, some
+
+Outcome: TypeAlias = Result | BaseException
+
+
+def state_name(outcome: Outcome) -> str:
+    if isinstance(outcome, Result):
+        return "Completed" if outcome.passed else "Violations"
+    return "BadInput" if isinstance(outcome, InputError) else "Error"
+
+
+def describe(outcome: Outcome) -> str:
+    """One line, unless an error lists several problems."""
+    if isinstance(outcome, FairpipeError):
+        return str(outcome)
+    if isinstance(outcome, BaseException):
+        return f"{type(outcome).__name__}: {outcome}"
+    if outcome.passed:
+        return f"passed on {counted(outcome.rows, 'row')}"
+    return f"did not pass: {some([each.check for each in outcome.violations])}"
+
+
+def report_address(result: Result) -> str | None:
+    return None if result.run_dir is None else f"{result.run_dir}/report.html"
+
+
+def final_state(outcome: Outcome, *, raise_on_fail: bool) -> State[Any]:
+    """Findings are what an audit is for, so they fail its run only on request."""
+    name, message = state_name(outcome), describe(outcome)
+    if isinstance(outcome, BaseException):
+        return Failed(name=name, message=message, data=outcome)
+    try:
+        if raise_on_fail:
+            outcome.raise_for_status()
+    except ViolationsError as error:
+        return Failed(name=name, message=message, data=error)
+    return Completed(name=name, message=message, data=outcome)

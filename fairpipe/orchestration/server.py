@@ -1,0 +1,140 @@
+"""Finding a Prefect server: the configured one, or else one of our own on 127.0.0.1."""
+
+import atexit
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from prefect.settings import get_current_settings, temporary_settings
+
+from fairpipe.errors import FairpipeError, TransientError
+
+SECONDS_TO_START, SECONDS_TO_STOP = 300, 15
+progress = logging.getLogger("fairpipe.progress")
+
+
+class LocalServer:
+    """Starts at once and in the background, so that the caller can import meanwhile.
+
+    Prefect's own launcher blocks, races with another on a new database, and leaves its server
+    running if the caller is killed.
+    """
+
+    def __init__(self, *, port: int = 0, is_embedded: bool) -> None:
+        environment = {
+            **os.environ,
+            **get_current_settings().to_environment_variables(exclude_unset=True),
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            "DO_NOT_TRACK": "1",
+        }
+        if is_embedded:
+            # Without the UI, the scheduler and automations.
+            environment |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+        self._address = ""
+        self._waiting = threading.Lock()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fairpipe.orchestration.server_process", str(port)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=environment,
+            # Ctrl-C must leave the server up until the run has told it of its end.
+            start_new_session=True,
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def address(self) -> str:
+        """Waits until the server answers."""
+        assert self._process.stdout is not None
+        with self._waiting:
+            if not self._address:
+                patience = threading.Timer(SECONDS_TO_START, self._process.kill)
+                patience.daemon = True
+                patience.start()
+                self._address = self._process.stdout.readline().decode().strip()
+                patience.cancel()
+        if not self._address:
+            raise FairpipeError(
+                f"the local Prefect server did not start ({self._last_words()}); its files are in "
+                f"{get_current_settings().home}. Set PREFECT_API_URL to use a running server"
+            )
+        return self._address
+
+    def stop(self) -> None:
+        try:
+            self._process.communicate(timeout=SECONDS_TO_STOP)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.communicate()
+        self._log.close()
+
+    def _last_words(self) -> str:
+        self._process.wait()
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").splitlines()
+        errors = [line for line in lines if "Error: " in line or "Exception: " in line]
+        return (errors or lines or ["it gave no reason"])[-1].strip()
+
+
+_embedded: dict[Path, LocalServer] = {}
+_starting = threading.Lock()
+
+
+def start_embedded() -> LocalServer | None:
+    """This process's embedded server, or None where one is configured. Does not wait."""
+    settings = get_current_settings()
+    if settings.api.url:
+        return None
+    with _starting:
+        server = _embedded.get(settings.home)
+        if server is None or not server.is_running:
+            progress.info("Starting Prefect's embedded server")
+            server = _embedded[settings.home] = LocalServer(is_embedded=True)
+            atexit.register(server.stop)
+    return server
+
+
+@contextmanager
+def connected(meanwhile: Callable[[], object] | None = None) -> Iterator[None]:
+    """Let flows run: on the configured Prefect server, else on an embedded one with no telemetry.
+
+    Inside a flow or task it does nothing. `meanwhile` is called while a server starts.
+    """
+    from prefect.context import FlowRunContext, TaskRunContext
+
+    if FlowRunContext.get() or TaskRunContext.get():
+        yield
+    elif (server := start_embedded()) is None:
+        confirm_reachable()
+        yield
+    else:
+        if meanwhile is not None:
+            meanwhile()
+        with temporary_settings({"api.url": f"{server.address()}/api"}):
+            yield
+
+
+def confirm_reachable() -> None:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        error = client.api_healthcheck()
+    if error is not None:
+        # The address may hold a password.
+        host = urlsplit(get_current_settings().api.url or "").netloc.rpartition("@")[2]
+        raise TransientError(
+            f"the Prefect server at {host} cannot be reached ({type(error).__name__}); "
+            "start it, or unset PREFECT_API_URL to use an embedded one"
+        )

@@ -1,0 +1,198 @@
+"""Each stage as a Prefect task. They pass plans, lazy worlds and cubes, never rows."""
+
+import errno
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import polars as pl
+from prefect import Task, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import TaskRun
+from prefect.states import State
+from prefect.utilities.annotations import opaque
+
+from fairpipe.audit import reading, stages, worlds
+from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS, Channel
+from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
+from fairpipe.audit.reading import Reading
+from fairpipe.audit.result import Result
+from fairpipe.audit.stages import Cubes, Stages
+from fairpipe.audit.worlds import Derivation, PlannedWorld
+from fairpipe.data.cube import Need
+from fairpipe.errors import FairpipeError, InputError, PublishError, TransientError
+from fairpipe.orchestration import artifacts, channels, cluster, notifying
+from fairpipe.orchestration.notifying import Audience, News
+from fairpipe.orchestration.outcomes import Outcome, describe, state_name
+from fairpipe.statel.scope import scope_text
+
+_PASSING_FAULTS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, None}
+# Prefect's default hashes every input, and would serve a stale result for a file that has changed.
+_UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+
+
+def _retried(when: Callable[[object], bool]) -> dict[str, Any]:
+    def condition(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool:
+        return when(state.data)
+
+    return {**retrying(DEFAULT_RETRY_DELAYS), "retry_condition_fn": condition}
+
+
+def retrying(delays: Iterable[float]) -> dict[str, Any]:
+    """A task's options for one new try after each delay."""
+    seconds = list(delays)
+    return {"retries": len(seconds), "retry_delay_seconds": seconds or 0}
+
+
+def _is_transient(error: object) -> bool:
+    return isinstance(error, TransientError)
+
+
+def _write_may_pass(error: object) -> bool:
+    """Not a full disk or a missing permission. An object store's faults have no number."""
+    cause = error.__cause__ if isinstance(error, PublishError) else None
+    return isinstance(cause, ConnectionError) or (
+        isinstance(cause, OSError) and cause.errno in _PASSING_FAULTS
+    )
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], FairpipeError):
+        record.exc_info = None
+    return True
+
+
+# Our errors are complete without one. Other records pass unchanged.
+logging.getLogger("prefect.task_runs").addFilter(_without_traceback)
+
+
+def _transform_name(parameters: dict[str, Any]) -> str:
+    how = parameters["how"]
+    label = how if isinstance(how, str) else how.transform.label
+    start = scope_text(parameters["world"].scope)
+    return f"Δ {label}" + (f" of {start}" if start else "")
+
+
+@task(name="plan", task_run_name="plan", **_UNCACHED)
+def plan(
+    config: ConfigLike,
+    *,
+    source: PathLike | None = None,
+    output: PathLike | None = None,
+    as_of: datetime | str | None = None,
+    device: Device = "auto",
+) -> Plan:
+    """Read and validate a config. No data is touched."""
+    return make_plan(
+        config, source=source, output=output, as_of=as_of, device=device, incremental=True
+    )
+
+
+@task(name="load", task_run_name="load", **_UNCACHED, **_retried(_is_transient))
+def load(plan: Plan) -> PlannedWorld:
+    """Open the source and check its columns. The world that comes back is still lazy."""
+    return stages.load(plan)
+
+
+@task(name="transform", task_run_name=_transform_name, **_UNCACHED)
+def transform(world: PlannedWorld, how: str | Derivation) -> PlannedWorld:
+    """Apply the config's transformation of that name: one Δ_T."""
+    return worlds.transform(world, how)
+
+
+@task(name="aggregate", task_run_name="read {world.label}", **_UNCACHED)
+def _aggregate(
+    world: PlannedWorld, needs: Iterable[Need], spread: cluster.Spread | None
+) -> Reading:
+    return reading.aggregate(world, needs, spread)
+
+
+@task(name="read", task_run_name="read", **_UNCACHED)
+def read(source: PlannedWorld, *built: PlannedWorld) -> Cubes:
+    """Count each world that the checks need, building those that are not given."""
+    with cluster.spreading(source.plan) as spread:
+        while True:
+            try:
+                return as_tasks(spread).read(source, *built)
+            except (InputError, pl.exceptions.PolarsError, OSError) as error:
+                source, built = stages.reconsidered(source, error), ()
+
+
+@task(name="statistics", task_run_name="statistics", **_UNCACHED)
+def compute_statistics(cubes: Cubes) -> pl.DataFrame:
+    """Every statistic for every group."""
+    return stages.compute_statistics(cubes)
+
+
+@task(name="checks", task_run_name="checks", **_UNCACHED)
+def judge(cubes: Cubes, statistics: pl.DataFrame) -> Result:
+    """The verdict on each check."""
+    return stages.judge(cubes, statistics)
+
+
+@task(name="publish", task_run_name="publish", **_UNCACHED, **_retried(_write_may_pass))
+def publish(result: Result) -> Result:
+    """Write the run under the plan's output, and show its verdicts as artifacts."""
+    from fairpipe.publishing import run
+
+    run.publish(result)
+    try:
+        artifacts.show_result(result)
+    except Exception as error:
+        get_run_logger().warning("The run is published, but not shown here: %s", describe(error))
+    return result
+
+
+@task(name="notify", task_run_name="notify", **_UNCACHED, **_retried(_is_transient))
+def notify(audience: Audience, news: News) -> None:
+    if problems := notifying.post(audience, news):
+        # Without its record, another try would repeat the messages that did go out.
+        may_pass = all(not isinstance(each, PublishError) for each in problems) and any(
+            map(_is_transient, problems)
+        )
+        text = "; ".join(dict.fromkeys(map(str, problems)))
+        raise TransientError(text) if may_pass else FairpipeError(text)
+
+
+@task(name="digest", task_run_name="digest", **_UNCACHED, **_retried(_is_transient))
+def digest(
+    outcomes: Mapping[str, Outcome], *, key: str = "digest", notify: Mapping[str, str] | None = None
+) -> None:
+    """One artifact on several audits, each a result or an error; `notify` is a channel for it."""
+    passing = sum(state_name(each) == "Completed" for each in outcomes.values())
+    heading = f"{passing:,} of {len(outcomes):,} passed"
+    artifacts.show_digest(heading, outcomes, key)
+    if notify is not None:
+        lines = [f"{name}: {describe(outcome)}" for name, outcome in outcomes.items()]
+        message = channels.Message(f"fairpipe {key}: {heading}", "\n".join(lines))
+        channels.send(Channel.model_validate(notify), message)
+
+
+def as_tasks(spread: cluster.Spread | None) -> Stages:
+    """The stages, each called as a task and joined in the graph to just those that feed it."""
+    readings: list[Reading] = []
+
+    def aggregate(world: PlannedWorld, needs: Iterable[Need]) -> Reading:
+        readings.append(call(_aggregate, world, needs, spread))
+        return readings[-1]
+
+    def statistics(cubes: Cubes) -> pl.DataFrame:
+        after = [opaque(each) for each in readings]
+        readings.clear()
+        table: pl.DataFrame = call(compute_statistics, cubes, wait_for=after)
+        return table
+
+    return Stages(
+        load=partial(call, load),
+        transform=partial(call, transform),
+        aggregate=aggregate,
+        compute_statistics=statistics,
+        judge=partial(call, judge),
+    )
+
+
+def call(stage: Any, *arguments: object, **options: Any) -> Any:
+    """Prefect would search every field of every argument, and draw an edge to each ancestor."""
+    return stage(*map(opaque, arguments), **options)
