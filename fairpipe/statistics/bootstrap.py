@@ -15,6 +15,7 @@ from fairpipe.statistics.estimates import Curve, Limits, Rates
 HIT, MISS, IGNORED = 0, 1, -1
 RESAMPLES = 1000
 _RESAMPLES_IN_A_TAIL = 20
+_MOST_RESAMPLES = 200_000
 _MOST_DRAWS = 4 * 10**7
 _DRAWS_AT_ONCE = 2 * 10**6
 _WORK_A_DRAW = 200
@@ -42,14 +43,12 @@ class Resampled:
         return (self.weights @ self.numerators) / (self.weights @ self.denominators)
 
     def shown(self, alpha: float) -> Limits:
-        low, high = self._resample(alpha / 2, max(RESAMPLES, ceil(2 / alpha)))
+        low, high = self._resample(alpha / 2, self._affordable(2 / alpha))
         undefined = ~self.value.isfinite()
         return Limits(low.masked_fill(undefined, torch.nan), high.masked_fill(undefined, torch.nan))
 
     def limits(self, tail: float) -> Limits:
-        affordable = _MOST_DRAWS // max(self.weights.numel(), 1)
-        wanted = ceil(_RESAMPLES_IN_A_TAIL / tail)
-        return self._resample(tail, max(RESAMPLES, min(wanted, affordable)))
+        return self._resample(tail, self._affordable(_RESAMPLES_IN_A_TAIL / tail))
 
     def take(self, groups: Tensor) -> Self:
         return replace(
@@ -58,6 +57,10 @@ class Resampled:
 
     def grown(self, factor: float) -> Self:
         return replace(self, weights=self.weights * factor, squares=self.squares * factor)
+
+    def _affordable(self, resamples: float) -> int:
+        most = min(_MOST_RESAMPLES, _MOST_DRAWS // max(self.weights.numel(), 1))
+        return max(RESAMPLES, min(ceil(resamples), most))
 
     def _resample(self, tail: float, resamples: int) -> Limits:
         shape = self.weights.shape[:-1]

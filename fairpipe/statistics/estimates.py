@@ -6,6 +6,7 @@ wider, and each of its ends is wrong with probability at most `tail`, in small s
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, nan
 from statistics import NormalDist
 from typing import Any, NamedTuple, Protocol, Self
@@ -102,11 +103,11 @@ class Rates:
     def is_proportion(self) -> bool:
         return self.curve == _IDENTITY
 
-    @property
+    @cached_property
     def total(self) -> Tensor:
         return self.hits + self.misses
 
-    @property
+    @cached_property
     def share(self) -> Tensor:
         return self.hits / self.total
 
@@ -118,6 +119,8 @@ class Rates:
     def size(self) -> Tensor:
         """Kish's effective sample size."""
         total = self.total
+        if self._is_unweighted:
+            return total
         return total * (total / (self.hit_squares + self.miss_squares))
 
     @property
@@ -129,16 +132,22 @@ class Rates:
     @property
     def cautious_size(self) -> Tensor:
         """Kish's size is too large where the rarer outcome has the heavier weights."""
-        share = self.share
-        return torch.fmin(self.size, share * (1 - share) / self.variance)
+        if self._is_unweighted:
+            return self.total
+        return torch.fmin(self.size, self.share * (1 - self.share) / self.variance)
+
+    @property
+    def _is_unweighted(self) -> bool:
+        return self.hit_squares is self.hits and self.miss_squares is self.misses
 
     def shown(self, alpha: float) -> Limits:
         """Wilson's interval."""
-        share, pull = self.share, critical_z(alpha / 2) ** 2 / self.size
-        centre = share + pull / 2
-        half = (pull * (share * (1 - share) + pull / 4)).sqrt()
-        low = ((centre - half) / (1 + pull)).masked_fill(share == 0, 0)
-        high = ((centre + half) / (1 + pull)).masked_fill(share == 1, 1)
+        share, rest = self.share, self.misses / self.total
+        pull = self.size.reciprocal().mul_(critical_z(alpha / 2) ** 2 / 2)
+        spread = (share * rest).mul_(2).add_(pull).mul_(pull).sqrt_().add_(pull)
+        # In this form a rate of 0 or 1 is an end of its interval exactly.
+        low = share * share / (share + spread)
+        high = 1 - rest * rest / (rest + spread)
         return Limits(self.curve(low), self.curve(high))
 
     def limits(self, tail: float) -> Limits:
@@ -165,9 +174,11 @@ class Rates:
         return self._each(lambda sums: sums * factor)
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> Self:
-        sums = self.hits, self.misses, self.hit_squares, self.miss_squares
-        hits, misses, hit_squares, miss_squares = map(change, sums)
-        return type(self)(hits, misses, hit_squares, miss_squares, self.curve)
+        hits, misses = change(self.hits), change(self.misses)
+        if self._is_unweighted:
+            return type(self)(hits, misses, hits, misses, self.curve)
+        squares = change(self.hit_squares), change(self.miss_squares)
+        return type(self)(hits, misses, *squares, self.curve)
 
 
 def auc_rates(auc: Tensor, positives: Tensor, negatives: Tensor) -> Rates:

@@ -193,6 +193,12 @@ def test_a_mean_of_few_rows_is_inconclusive(loans):
     assert "30 rows" in verdict.message
 
 
+def test_the_mean_of_a_flag_is_judged_as_the_rate_that_it_is():
+    verdict = judge(table(("a", 1, 100)), "mean(said) <= 0.04")
+    assert verdict.status == "inconclusive"
+    assert span(verdict) == pytest.approx(stats.binomtest(1, 100).proportion_ci())
+
+
 def test_counts_are_exact_at_any_confidence(loans):
     assert (
         judge_loans(loans, "count(true) == 4000 and gap(count(true) by sex) == 114").status
@@ -230,7 +236,7 @@ def test_one_stratum_gives_the_pooled_bounds():
 
 
 def test_a_stratum_of_one_group_is_left_out_with_a_warning():
-    data = table(("a", "x", 5, 10), ("b", "x", 5, 10), ("b", "y", 0, 90), names="gs")
+    data = table(("a", "x", 5, 10), ("b", "x", 50, 100), ("b", "y", 0, 90), names="gs")
     result = audit(data, CONTROLLED, **COUNTED)
     assert result.verdicts[0].value == 1
     assert "90 rows" in str(result.warnings)
@@ -242,6 +248,16 @@ def test_a_group_that_lacks_a_stratum_hides_nothing_in_it():
     assert judge(unfair, CONTROLLED, confidence=None).status == "fail"
     fair = table(*alike, ("a", "y", 50, 100), ("b", "y", 50, 100), names="gs")
     assert judge(fair, CONTROLLED, confidence=None).status == "no_data"
+
+
+def test_a_stand_in_for_the_group_certifies_nothing():
+    cells = ("a", "x", 50, 50), ("b", "y", 0, 50), ("a", "z", 1, 1), ("b", "z", 1, 1)
+    assert judge(table(*cells, names="gs"), CONTROLLED, confidence=None).status == "no_data"
+
+
+def test_a_tiny_group_at_the_extreme_hides_no_significant_difference():
+    data = table(("a", 0, 2), ("b", 300, 1000), ("c", 500, 1000))
+    assert "but c and b by 9.1 standard deviations" in judge(data, PARITY).message
 
 
 def test_groups_that_share_no_stratum_cannot_pass():

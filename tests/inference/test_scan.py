@@ -45,6 +45,13 @@ def test_a_planted_three_way_subgroup_is_found():
     assert scan(data, depth=2).status == "pass"
 
 
+def test_of_a_subgroup_and_its_complement_only_the_smaller_is_named():
+    data = population(20_000, 0.7).with_columns(special=PLANTED)
+    assert scan(data, over="special").tables["subgroups"]["formula"].to_list() == [
+        "special == true"
+    ]
+
+
 def test_a_pass_says_how_large_a_gap_could_have_been_missed():
     verdict = scan(population(60_000, 0.3))
     assert verdict.status == "pass"

@@ -47,7 +47,8 @@ class Conditions:
             ranges = torch.cat([ranges, torch.tensor([[missing, missing + 1]])])
         coded = torch.from_numpy(codes.to_numpy(writable=True))
         width = max(int(coded.max()) + 1, int(ranges.max()) if len(ranges) else 0)
-        return cls(s.Column(name), Feature(coded, *ranges.T.contiguous(), width), values, is_binned)
+        starts, ends = ranges.T.contiguous()
+        return cls(s.Column(name), Feature(coded, starts, ends, width), values, is_binned)
 
     def formulas(self, condition: int) -> list[s.Row]:
         """Those that together say the condition."""

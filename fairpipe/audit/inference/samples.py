@@ -44,13 +44,10 @@ def squared(roles: Roles) -> str:
 
 
 def sample_of(model: "Model", tally: Tally, term: s.Term | None = None) -> Sample:
-    """All groups of the tally. Only soft scores need the term, for its class."""
+    """All groups of the tally. The statistics table needs no term."""
     roles, kinds = tally.view.cells.roles, tally.kinds
     if kinds.count == 1:
-        w, ww = kinds.sums("w"), kinds.sums(squared(roles))
-        moments = MOMENTS if squared(roles) == "w2" else MOMENTS[:2] * 2
-        wx, wxx, wwx, wwxx = (kinds.sums(f"{moment}:{tally.quantity}") for moment in moments)
-        return Means.from_sums(*(torch.from_numpy(x[0]) for x in (w, wx, wxx, ww, wwx, wwxx)))
+        return _of_mean(tally, is_of_column=isinstance(term, s.Mean))
 
     def by_kind(measure: str) -> torch.Tensor:
         sums = kinds.sums(measure)
@@ -70,6 +67,17 @@ def sample_of(model: "Model", tally: Tally, term: s.Term | None = None) -> Sampl
         seed=model.config.seed,
         device=model.plan.device,
     )
+
+
+def _of_mean(tally: Tally, *, is_of_column: bool) -> Rates | Means:
+    second = squared(tally.view.cells.roles)
+    moments = MOMENTS if second == "w2" else MOMENTS[:2] * 2
+    names = ["w", second, *(f"{moment}:{tally.quantity}" for moment in moments)]
+    w, ww, wx, wxx, wwx, wwxx = (torch.from_numpy(tally.kinds.sums(name)[0]) for name in names)
+    if is_of_column and wx.any() and torch.equal(wx, wxx):
+        # A column of 0 and 1 is a rate, and may be too rare for the limits of a mean.
+        return Rates(wx, (w - wx).clamp(min=0), wwx, (ww - wwx).clamp(min=0))
+    return Means.from_sums(w, wx, wxx, ww, wwx, wwxx)
 
 
 def units(tally: Tally) -> tuple[torch.Tensor, torch.Tensor]:

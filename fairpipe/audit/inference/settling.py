@@ -5,6 +5,7 @@ from itertools import count
 from math import inf, sqrt
 from typing import TYPE_CHECKING
 
+from fairpipe.audit.catalog import REGRESSION
 from fairpipe.audit.inference.term_limits import Span, estimator
 from fairpipe.data.cube import Need
 from fairpipe.statel import syntax as s
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_GROWTH = 2.0**16
 _MOST_SEARCHES = 100
-_WITHOUT_INTERVAL = ("winf", "calibration_error")
 
 
 def bounds(model: "Model", test: s.Test, measure: Measure, alpha: float) -> Bounds:
@@ -43,14 +43,15 @@ def bounds(model: "Model", test: s.Test, measure: Measure, alpha: float) -> Boun
 
 
 def _why_unbounded(term: s.Term) -> str:
-    for node in s.walk(term):
-        name = getattr(node, "kind" if isinstance(node, s.Distance) else "name", None)
-        if name in _WITHOUT_INTERVAL and not isinstance(node, s.Column):
-            return f"{name} has no sound interval; judge it in a check without `confidence`"
-    return (
-        "these rows give no sound interval "
-        f"(a mean needs {FEWEST_ROWS_FOR_A_MEAN} rows in each group, not all alike)"
-    )
+    while isinstance(term, s.Disparity | s.Change):
+        term = term.term
+    name = term.name if isinstance(term, s.Statistic) else None
+    if isinstance(term, s.Distance) or name == "calibration_error":
+        return f"{name or 'winf'} has no sound interval; judge it in a check without `confidence`"
+    if isinstance(term, s.Mean) or name in REGRESSION:
+        rows = FEWEST_ROWS_FOR_A_MEAN
+        return f"a mean has no sound interval without {rows} rows in each group, not all alike"
+    return "these rows give no sound interval at an error rate shared by so many comparisons"
 
 
 def _least_growth(settles: Callable[[float], bool]) -> float:

@@ -10,7 +10,7 @@ import torch
 
 from fairpipe.audit.inference.tables import ABOUT, KEY, about
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Key
+from fairpipe.statel.scope import Key, key_text
 from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Means, Rates, critical_z
 from fairpipe.statistics.significance import fisher_p, normal_p, pooled_z
 
@@ -76,15 +76,33 @@ class Comparison:
         return z, fisher_p(hits[0], misses[0], hits[1], misses[1])
 
     def sentence(self, higher: int, lower: int) -> str:
-        z, exact = self.tests(higher, lower)
+        """About the pair that decides the check, which may be too small to be the telling one."""
+        p, text = self._difference(higher, lower)
+        text = text and f"They differ by {text}"
+        if p >= self.alpha and len(self.keys) > 2:
+            surest = self._surest_pair()
+            p, other = self._difference(*surest)
+            if p < self.alpha:
+                names = " and ".join(key_text(self.keys[group]) for group in surest)
+                return f"{text}, but {names} by {other}" if text else f"{names} differ by {other}"
+        return text
+
+    def _difference(self, group: int, other: int) -> tuple[float, str]:
+        z, exact = self.tests(group, other)
         if z is None:
-            return ""
-        p = self.corrected(normal_p(z) if exact is None else exact)
-        text = (
-            f"They differ by {abs(z):.1f} standard deviations ({'' if exact is None else 'Fisher '}"
-        )
+            return 1.0, ""
+        p = self.corrected(normal_p(z) if exact is None else exact) or 0.0
+        test = "" if exact is None else "Fisher "
         correction = f", corrected for {self.pairs:,} pairs" if self.pairs > 1 else ""
-        return f"{text}{p_text(p or 0)}{correction})"
+        return p, f"{abs(z):.1f} standard deviations ({test}{p_text(p)}{correction})"
+
+    def _surest_pair(self) -> tuple[int, int]:
+        value, size, named = self.sample.value, self.sample.size, self.named_reference
+        centre = value @ size / size.sum() if named is None else value[named]
+        standing = (value - centre) * size.sqrt()
+        if named is None:
+            return int(standing.argmax()), int(standing.argmin())
+        return int(standing.abs().argmax()), named
 
     def others(self) -> list[int]:
         """The groups to list: all but the reference, or else those that differ most surely."""

@@ -10,7 +10,7 @@ import torch
 
 from fairpipe.audit import routes
 from fairpipe.audit.inference.samples import Sample, sample_of, squared
-from fairpipe.audit.model.cells import Cells, Floats, View
+from fairpipe.audit.model.cells import Cells, Floats, Indices, View
 from fairpipe.audit.model.tally import Tally
 from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
@@ -82,22 +82,12 @@ def standardised(model: "Model", scope: Scope, disparity: s.Disparity) -> Breakd
             scope,
         )
     shared = np.flatnonzero(mix)
-    numerators, denominators = strata.table(tally.numerator)[:, shared], totals.numpy()[:, shared]
+    numerators, denominators = strata.table(tally.numerator), totals.numpy()
     measures = []
     for group, key in enumerate(groups.keys):
-        value, reason = None, ""
-        if not len(shared):
-            reason = f"no two groups have a value for the same {control}"
-        elif len(absent := shared[denominators[group] == 0]):
-            # Dropping the stratum for all would hide what happens to the others in it.
-            names = some(
-                [key_text(strata.keys[stratum]) for stratum in absent[:4].tolist()], most=3
-            )
-            reason = (
-                f"it has no value where {control} is {names}; merge strata or raise min_group_size"
-            )
-        else:
-            value = _average(numerators[group], denominators[group], mix[shared])
+        reason = _why_incomparable(denominators[group], shared, strata.keys, control)
+        sums = numerators[group, shared], denominators[group, shared], mix[shared]
+        value = None if reason else _average(*sums)
         member = (*scope, Member(disparity.by, key))
         counts = int(rows[group, shared].sum())
         measures.append(Measure(strata.term, member, value, rows=counts, reason=reason))
@@ -132,6 +122,20 @@ def strata_of(model: "Model", scope: Scope, disparity: s.Disparity) -> Strata:
         return Strata(term, by, strata.key_list, tally)
 
     return model.remember(("strata", scope, term, by, control), work_out)
+
+
+def _why_incomparable(totals: Floats, shared: Indices, keys: list[Key], control: str) -> str:
+    """Why a group with these denominators in the strata has no standardised value, if so."""
+    if not totals.any():
+        return "its denominator is zero"
+    # Otherwise a stand-in for the group, given as the control, would certify anything.
+    if totals[shared].sum() < totals.sum() / 2:
+        return f"most of it shares {control} with no other group"
+    # Dropping such a stratum for all groups would hide what happens to the others in it.
+    if absent := shared[totals[shared] == 0].tolist():
+        names = some([key_text(keys[stratum]) for stratum in absent], most=3)
+        return f"it has no value where {control} is {names}; merge strata or raise min_group_size"
+    return ""
 
 
 def _average(numerators: Floats, denominators: Floats, mix: Floats) -> Number:
