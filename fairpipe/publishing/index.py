@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from markupsafe import Markup
-
 from fairpipe.audit.archive import Store
 from fairpipe.audit.archive.manifest import RunSummary
-from fairpipe.publishing.formats import SIGNS
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import badge, moment, render
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
+from fairpipe.publishing.report.trend import strip
 from fairpipe.wording import counted, some
 
 INDEX = "index.html"
@@ -75,7 +73,7 @@ def _runs(runs: Sequence[RunSummary]) -> Table:
 
 
 def _outcome(run: RunSummary) -> Cell:
-    return Cell(badge("pass", "Passed") if run.passed else badge("fail", "Not passed"), "outcome")
+    return Cell(badge("pass", "Passed") if run.passed else badge("fail", "Not passed"))
 
 
 def _as_of(run: RunSummary, folder: str) -> Cell:
@@ -84,17 +82,13 @@ def _as_of(run: RunSummary, folder: str) -> Cell:
 
 def _unmet(run: RunSummary) -> Cell:
     names = [words.shortened(each.check, 60) for each in run.verdicts if each.status != "pass"]
-    return Cell(some(names, most=3) or "–", "long")
+    return Cell(some(names, most=3) or "–")
 
 
 def _strip(runs: Sequence[RunSummary], folder: str) -> Cell:
-    link = Markup('<a class="{}" href="{}" title="{}">{}</a>')
-    marks = (
-        link.format(status, _report(run, folder), moment(run.as_of), SIGNS[status])
-        for run in runs[-RUNS_IN_A_STRIP:]
-        for status in ["pass" if run.passed else "fail"]
-    )
-    return Cell(Markup().join(marks), "strip")
+    recent = runs[-RUNS_IN_A_STRIP:]
+    signs = strip((run, "pass" if run.passed else "fail", _report(run, folder)) for run in recent)
+    return Cell(signs, "strip")
 
 
 def _report(run: RunSummary, folder: str) -> str:

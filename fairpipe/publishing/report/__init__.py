@@ -7,20 +7,22 @@ from fairpipe.audit.result import Result
 from fairpipe.publishing.report import coverage, groups, hiring, provenance, rivals, scores, words
 from fairpipe.publishing.report.cards import cards
 from fairpipe.publishing.report.pages import render
+from fairpipe.publishing.report.selection import Statistics
 
 MOST_WARNINGS = 30
 
 
 def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[RunSummary]) -> str:
     """`earlier_runs` come oldest first."""
-    terms = groups.leading_statistics(result)
+    statistics = Statistics(result)
     sections = [
         *hiring.sections(result),
-        *rivals.sections(result, terms),
-        *groups.intersections(result, terms),
+        *rivals.sections(result, statistics),
+        *rivals.changes(result),
+        *groups.intersections(statistics),
         *scores.calibration(result),
         *coverage.sections(result),
-        *groups.figures(result, terms),
+        *groups.figures(statistics),
     ]
     return render(
         "report.html",

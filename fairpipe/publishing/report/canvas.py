@@ -1,4 +1,4 @@
-"""Static SVG through leather, which lays out the scales, axes, lines and dots.
+"""Static SVG through leather, which lays out the plot and draws its axes, lines and dots.
 
 A drawn chart needs no script, so it prints, passes any content policy, and adds a few kilobytes.
 """
@@ -18,8 +18,8 @@ from fairpipe.publishing.formats import visible
 WIDTH = 380
 Point = tuple[float, float | None]
 Span = tuple[float, float]
-_LARGEST = 1e18
-_MOST_LABELS = 6
+_LARGEST = 1e100
+_MOST_STEPS = 5
 _LONG_FRACTION = re.compile(r"(?<=\d\.\d)\d+")
 _STYLED_BY_THE_PAGE = {"fill", "stroke", "stroke-width", "font-family", "font-size"}
 
@@ -35,18 +35,18 @@ class Axis:
 
 @dataclass(frozen=True)
 class Pen:
-    """Draws in the plot's area, given leather's scales."""
+    """Draws in the plot's area, in the units of its axes."""
 
     parent: Element
     width: float
     height: float
-    scales: tuple[Any, Any]
+    scales: tuple["_Scale", "_Scale"]
 
     def x(self, value: float) -> float:
-        return _within(value, self.scales[0], 0, self.width)
+        return self.scales[0].project(value, 0, self.width)
 
     def y(self, value: float) -> float:
-        return _within(value, self.scales[1], self.height, 0)
+        return self.scales[1].project(value, self.height, 0)
 
     def add(self, tag: str, style: str, text: str | None = None, **places: float) -> None:
         attributes = {name: f"{place:.1f}" for name, place in places.items()}
@@ -77,6 +77,30 @@ class _Layer:
         return group
 
 
+class _Scale:
+    """A leather scale with round ticks. Its own is slower than all the rest of a chart."""
+
+    def __init__(self, span: Span) -> None:
+        low, high = span
+        power = 10.0 ** math.floor(math.log10((high - low) / _MOST_STEPS))
+        for step in (power * factor for factor in (1, 2, 5, 10, 20)):
+            first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+            if last - first <= _MOST_STEPS:
+                break
+        self._ticks = [place * step for place in range(first, last + 1)]
+
+    def ticks(self) -> list[float]:
+        return self._ticks
+
+    def contains(self, value: float) -> bool:
+        return True
+
+    def project(self, value: float, start: float, end: float) -> float:
+        """An open end stops at the edge of the plot."""
+        low, high = self._ticks[0], self._ticks[-1]
+        return start + (end - start) * (min(max(value, low), high) - low) / (high - low)
+
+
 class _NoAxis:
     def estimate_label_margin(self, *_: Any) -> int:
         return 0
@@ -100,10 +124,10 @@ class Canvas:
     def draw(self, draw: Callable[[Pen], None]) -> None:
         self._add([(self.x.span[0], self.y.span[0])], _Layer("marks", draw=draw))
 
-    def svg(self, height: float, description: str) -> Markup:
+    def svg(self, height: float, description: str, style: str = "plot") -> Markup:
         chart = leather.Chart()
-        chart.add_x_scale(*self.x.span)
-        chart.add_y_scale(*self.y.span)
+        chart.set_x_scale(_Scale(self.x.span))
+        chart.set_y_scale(_Scale(self.y.span))
         chart.set_x_axis(_axis(self.x))
         chart.set_y_axis(_axis(self.y))
         for points, layer in self._layers:
@@ -112,14 +136,15 @@ class Canvas:
         drawn.remove(drawn.find("rect"))
         for element in drawn.iter():
             element.attrib = {
-                name: _LONG_FRACTION.sub("", value) if name != "dy" else value
+                name: _LONG_FRACTION.sub("", value)
                 for name, value in element.attrib.items()
                 if value and name not in _STYLED_BY_THE_PAGE
             }
         # leather leaves room above for a title and a legend.
         top = 28 if len(self._layers) > 1 else 10
-        box = f"0 {top} {WIDTH} {height - top - 10:.0f}"
+        box = f"0 {top} {WIDTH} {height - top - (26 if self.x.title else 10):.0f}"
         root = Element("svg", {"viewBox": box, "role": "img", "aria-label": visible(description)})
+        root.set("class", style)
         root.append(drawn)
         return Markup(tostring(root, encoding="unicode"))
 
@@ -142,14 +167,4 @@ def span_of(values: Iterable[float | None]) -> Span | None:
 def _axis(axis: Axis) -> Any:
     if (label := axis.label) is None:
         return _NoAxis()
-
-    def uncrowded(value: Any, place: int, count: int) -> str:
-        return "" if count > _MOST_LABELS and place % 2 else label(float(value))
-
-    return leather.Axis(axis.ticks, uncrowded, axis.title)
-
-
-def _within(value: float, scale: Any, start: float, end: float) -> float:
-    """An open end stops at the edge of the plot."""
-    ticks = scale.ticks()
-    return float(scale.project(min(max(value, ticks[0]), ticks[-1]), start, end))
+    return leather.Axis(axis.ticks, lambda value, *_: label(value), axis.title)

@@ -1,8 +1,9 @@
 """Everything that the page says about one check."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Literal
 
 from markupsafe import Markup
 
@@ -18,6 +19,7 @@ from fairpipe.statel.status import WORST_FIRST
 
 MOST_CARDS = 40
 MOST_EXHIBITS = 6
+Weight = Literal["violation", "warning", "met"]
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,14 @@ class Details:
     """Unless the summary is the message."""
     panels: Sequence[Panel]
     branches: Sequence[tree.Branch]
+    has_alternatives: bool
+    """A part may fail though the check passes, so the formula is shown unfolded."""
 
 
 @dataclass(frozen=True)
 class Card:
     verdict: Verdict
-    is_violation: bool
+    weight: Weight
     summary: Markup
     news: str
     details: Details | None
@@ -49,29 +53,40 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
     )
     found = []
     for place, verdict in enumerate(ranked, start=1):
-        plain, message = sentences.sentence(verdict, result.model), sentences.message(verdict)
+        scan, message = _scan(verdict, result), sentences.message(verdict)
+        if scan is None:
+            plain = sentences.sentence(verdict, result.model)
+        else:
+            plain = sentences.about_subgroups(verdict, scan, result.model.config.positive_is)
         past, details = history.get(verdict.check, ()), None
         if place <= MOST_CARDS:
             details = Details(
                 f"check-{place}",
                 _basis(verdict, result),
                 plain and message,
-                [panel for panel in _panels(verdict, result, past) if panel is not None],
+                _panels(verdict, result, past),
                 [] if verdict.finding is None else tree.branches(verdict.finding),
+                verdict.finding is not None and tree.has_alternatives(verdict.finding),
             )
         news = trend.news(past) if past else ""
-        found.append(Card(verdict, verdict.check in violations, plain or message, news, details))
+        found.append(Card(verdict, _weight(verdict, violations), plain or message, news, details))
     return found
 
 
-def _panels(verdict: Verdict, result: Result, past: trend.Past) -> Iterator[Panel | None]:
+def _weight(verdict: Verdict, violations: set[str]) -> Weight:
+    if verdict.check in violations:
+        return "violation"
+    return "met" if verdict.status == "pass" else "warning"
+
+
+def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
+    panels: list[Panel | None] = []
     if (finding := verdict.finding) is not None:
-        yield from islice(exhibits(finding, result.model), MOST_EXHIBITS)
-        yield from islice(scores.thresholds(finding, result), 2)
-    yield trend.panel(verdict, past)
+        panels += islice(exhibits(finding, result.model), MOST_EXHIBITS)
+        panels += [*islice(scores.thresholds(finding, result), 2), tree.left_out(finding)]
     scan = _scan(verdict, result)
-    others = [finding and tree.left_out(finding), *evidence.panels(verdict, scan and scan.term)]
-    yield from sorted(filter(None, others), key=lambda panel: panel.is_folded)
+    panels += [*evidence.panels(verdict, scan and scan.term), trend.panel(verdict, past)]
+    return sorted(filter(None, panels), key=lambda panel: (panel.is_folded, panel.chart is None))
 
 
 def _basis(verdict: Verdict, result: Result) -> str:
@@ -83,6 +98,8 @@ def _basis(verdict: Verdict, result: Result) -> str:
     basis = "Judged on these rows alone."
     if verdict.confidence is not None:
         basis = f"Judged for the population behind these rows, at {level} confidence."
+    if tree.has_alternatives(verdict.finding):
+        basis += " Not every part has to hold: the formula is below."
     attack = kind_of_verdict(verdict.finding, result.model)
     return f"{attack}. {basis}" if attack else basis
 

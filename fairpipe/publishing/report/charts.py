@@ -15,7 +15,8 @@ from fairpipe.statel.ranges import Allowed
 
 MOST_LINES = 6
 _ROW_HEIGHT = 38
-_LETTERS_ACROSS = 50
+_LETTERS_ACROSS = 46
+_LANE = 14
 _BARS = 30
 
 
@@ -50,7 +51,7 @@ def bands_of(allowed: Allowed) -> list[Span]:
 
 
 def ticks_in(unit: words.Unit) -> Callable[[float], str]:
-    return lambda value: words.round_amount(value, unit).removesuffix(" points")
+    return lambda value: words.round_amount(value, unit).replace(" points", " pts")
 
 
 def intervals(
@@ -60,18 +61,14 @@ def intervals(
     span = _span_for(values, bands, unit)
     if span is None or all(mark.value is None for mark in marks):
         return None
-    canvas = Canvas(
-        Axis(span, ticks_in(unit), "points" if unit == "points" else None), Axis((0, 1))
-    )
+    canvas = Canvas(Axis(span, ticks_in(unit)), Axis((0, 1)))
 
     def draw(pen: Pen) -> None:
-        _upright_bands(pen, bands)
-        for place, mark in enumerate(marks):
-            _row(pen, mark, place * pen.height / len(marks))
+        for place, mark in enumerate(marks, start=1):
+            _row(pen, mark, bands, place * pen.height / len(marks) - _LANE)
 
     canvas.draw(draw)
-    height = len(marks) * _ROW_HEIGHT + (92 if unit == "points" else 62)
-    return canvas.svg(height, description)
+    return canvas.svg(len(marks) * _ROW_HEIGHT + 60, description, "lanes")
 
 
 def distribution(
@@ -85,7 +82,7 @@ def distribution(
     canvas = Canvas(Axis(span, ticks_in(unit)), groups)
 
     def draw(pen: Pen) -> None:
-        _upright_bands(pen, bands)
+        _upright_bands(pen, bands, 0, pen.height)
         for count, start, end in zip(counts.tolist(), edges[:-1], edges[1:], strict=True):
             if count:
                 left, top = pen.x(float(start)), min(pen.y(count), pen.height - 1.5)
@@ -109,7 +106,8 @@ def lines(
 ) -> Markup | None:
     """`guide` is a faint line. Each of `marked` is a point with its status and its text."""
     values = [y for line in (*series, Line("", guide)) for _, y in line.points]
-    span = _span_for([*values, *(y for _, y, _, _ in marked)], bands, unit)
+    values += [y for _, y, _, _ in marked] + ([0] if unit == "points" else [])
+    span = _span_for(values, bands, unit)
     if span is None or not any(y is not None for line in series for _, y in line.points):
         return None
     canvas = Canvas(x, Axis(span, y_label or ticks_in(unit)))
@@ -120,7 +118,7 @@ def lines(
         if len(line.points) <= 15 or any(y is None for _, y in line.points):
             canvas.dots(line.points, f"s{place}")
     canvas.draw(lambda pen: _marked(pen, marked))
-    chart = canvas.svg(280 if x.title else 230, description)
+    chart = canvas.svg(260 if x.title else 230, description)
     return chart if len(series) == 1 else chart + _legend(series)
 
 
@@ -136,13 +134,16 @@ def _span_for(values: Sequence[float | None], bands: Sequence[Span], unit: str) 
     return max(low - room, floor), min(high + room, ceiling)
 
 
-def _row(pen: Pen, mark: Mark, top: float) -> None:
+def _row(pen: Pen, mark: Mark, bands: Sequence[Span], top: float) -> None:
+    """A lane with the value, under a line of text."""
     if mark.status not in ("", "pass"):
         mark = replace(mark, text=f"{SIGNS[mark.status]} {mark.text}")
     label = words.shortened(mark.label, max(_LETTERS_ACROSS - len(mark.text), 12))
-    pen.add("text", "name", label, x=2, y=top + 14)
-    pen.add("text", f"figure {mark.status}", mark.text, x=pen.width - 2, y=top + 14)
-    y = top + 26
+    pen.add("text", "name", label, x=0, y=top - 4)
+    pen.add("text", f"figure {mark.status}", mark.text, x=pen.width, y=top - 4)
+    pen.add("rect", "lane", x=0, y=top, width=pen.width, height=_LANE)
+    _upright_bands(pen, bands, top, _LANE)
+    y = top + _LANE / 2
     if mark.interval is not None:
         start, end = map(pen.x, mark.interval)
         pen.add("line", f"interval {mark.status}", x1=start, x2=end, y1=y, y2=y)
@@ -167,12 +168,12 @@ def _marked(pen: Pen, marked: Sequence[tuple[float, float, str, str]]) -> None:
             pen.add("text", "callout", text, x=min(max(pen.x(x), 30), pen.width - 24), y=above)
 
 
-def _upright_bands(pen: Pen, bands: Sequence[Span]) -> None:
+def _upright_bands(pen: Pen, bands: Sequence[Span], top: float, height: float) -> None:
     for band in bands:
         left, right = map(pen.x, band)
-        pen.add("rect", "band", x=left, y=0, width=right - left, height=pen.height)
+        pen.add("rect", "band", x=left, y=top, width=right - left, height=height)
         for x in (pen.x(end) for end in band if math.isfinite(end)):
-            pen.add("line", "edge", x1=x, x2=x, y1=0, y2=pen.height)
+            pen.add("line", "edge", x1=x, x2=x, y1=top, y2=top + height)
 
 
 def _level_bands(pen: Pen, bands: Sequence[Span]) -> None:

@@ -1,4 +1,4 @@
-"""The tables about the rows themselves: labels, days, windows and changed decisions."""
+"""The tables about the rows themselves: labels, days and windows."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, time
@@ -9,34 +9,17 @@ from fairpipe.audit.result import Result
 from fairpipe.publishing.report import charts, tables, trend
 from fairpipe.publishing.report.parts import Cell, Panel, Section
 
-_SHOWN_ELSEWHERE = ("hiring", "thresholds", "calibration")
+_SHOWN_ELSEWHERE = ("hiring", "thresholds", "calibration", "decision_changes")
 
 
 def sections(result: Result) -> Iterator[Section]:
     found = {name: frame for name, frame in result.tables.items() if not frame.is_empty()}
-    if (changes := found.pop("decision_changes", None)) is not None:
-        lead = "Two models can have the same rates, and still decide differently about many people."
-        panels = [*map(_decision_changes, changes.partition_by("world"))]
-        yield Section("changes", "Changed decisions", lead, panels)
     panels = [
         _KNOWN[name](frame) if name in _KNOWN else tables.generic(name, frame)
         for name, frame in found.items()
         if name not in _SHOWN_ELSEWHERE
     ]
     yield Section("rows", "The rows", "", sorted(panels, key=lambda panel: panel.chart is None))
-
-
-def _decision_changes(frame: pl.DataFrame) -> Panel:
-    columns: tables.Columns = {
-        "Group": "key",
-        "Rows": "rows",
-        "Changed": "changed",
-        "Share": tables.percent("share"),
-    }
-    if frame["gained"].count():
-        columns = {**columns, "Now positive": "gained", "Now negative": "lost"}
-    frame = frame.with_columns(share=pl.col("changed") / pl.col("rows"))
-    return Panel(f"From “{frame['world'][0]}”", table=tables.table(frame, columns))
 
 
 def _labelled(frame: pl.DataFrame) -> Panel:

@@ -11,6 +11,7 @@ from fairpipe.publishing.report import charts, tables, trend, words
 from fairpipe.publishing.report.parts import Cell, Panel, number
 from fairpipe.publishing.report.tables import Columns, Row
 from fairpipe.statel import syntax as s
+from fairpipe.wording import counted
 
 MOST_SUBGROUPS = 8
 
@@ -35,7 +36,9 @@ def _significance(frame: pl.DataFrame) -> Panel:
         **_pair(frame),
         "Difference": difference,
         "Ratio": lambda row: _with_interval(row, "plain", "ratio", "ratio_low", "ratio_high"),
-        "Standard deviations": lambda row: number("–" if row["z"] is None else f"{row['z']:z.1f}"),
+        "Standard deviations": lambda row: number(
+            "–" if row["z"] is None else f"{abs(row['z']):.1f}"
+        ),
         "p": lambda row: _p(row[f"{'z' if row['fisher_p'] is None else 'fisher'}_p_corrected"]),
     }
     note = (
@@ -48,7 +51,7 @@ def _significance(frame: pl.DataFrame) -> Panel:
 
 def _adjusted(frame: pl.DataFrame) -> Panel:
     def both(own: str, other: str) -> Callable[[Row], Cell]:
-        return lambda row: number(f"{_value(row, own)} to {_value(row, other)}")
+        return lambda row: number(f"{_value(row, own)} against {_value(row, other)}")
 
     columns: Columns = {
         **_pair(frame),
@@ -76,10 +79,10 @@ def _strata(frame: pl.DataFrame) -> Panel:
 
 def _unknown_groups(frame: pl.DataFrame) -> Panel:
     columns: Columns = {
-        "Rows without a group": "rows",
+        "How many": "rows",
         **_statistic(frame),
-        "Ratio at worst": "worst_ratio",
-        "Ratio at best": "best_ratio",
+        "Ratio at worst": lambda row: number(words.amount(row["worst_ratio"], "plain")),
+        "Ratio at best": lambda row: number(words.amount(row["best_ratio"], "plain")),
     }
     note = "What the ratio could be if the groups of these rows were known."
     return Panel("Rows without a group", note, table=tables.table(frame, columns))
@@ -90,7 +93,7 @@ def _subgroups(frame: pl.DataFrame, unit: words.Unit) -> Iterator[Panel]:
     frame = frame.with_row_index("rank", offset=1)
     marks = [
         charts.Mark(
-            f"{row['rank']}. {row['formula']}",
+            f"Subgroup {row['rank']} ({counted(row['rows'], 'row')})",
             row["value"],
             words.amount(row["value"], unit),
             status="fail",
@@ -139,7 +142,8 @@ def _statistic(frame: pl.DataFrame) -> Columns:
     """A column for it only where the table has several."""
 
     def named(row: Row) -> Cell:
-        return Cell(row["statistic"] + ("" if row["class"] is None else f", class {row['class']}"))
+        of_class = None if row["class"] is None else s.Literal(row["class"])
+        return Cell(words.title(s.Statistic(row["statistic"], of_class), None))
 
     return {"Statistic": named} if frame.n_unique(["statistic", "class"]) > 1 else {}
 
@@ -156,7 +160,7 @@ def _with_interval(row: Row, unit: words.Unit, *columns: str) -> Cell:
 
 
 def _p(p: float | None) -> Cell:
-    return number("–" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}")
+    return number("–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}")
 
 
 _KNOWN: dict[str, Callable[[pl.DataFrame], Panel]] = {

@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairpipe.audit.inference import shown_intervals
 from fairpipe.audit.messages import decisive_path
-from fairpipe.audit.routes import need_of_term
-from fairpipe.publishing.formats import status_text
-from fairpipe.publishing.report import charts, sentences, words
+from fairpipe.data.keys import key_of
+from fairpipe.publishing.report import charts, lanes, sentences, words
 from fairpipe.publishing.report.canvas import Span
-from fairpipe.publishing.report.charts import Mark
-from fairpipe.publishing.report.parts import Cell, Panel, Table, number
+from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.ranges import allows
@@ -25,8 +22,6 @@ from fairpipe.statel.status import WORST_FIRST
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
-
-MOST_ROWS = 12
 
 
 def exhibits(finding: Finding, model: "Model") -> Iterator[Panel]:
@@ -45,7 +40,7 @@ def exhibits(finding: Finding, model: "Model") -> Iterator[Panel]:
         measure = worst.measure
         has_groups = measure is not None and measure.breakdown is not None
         if len(parts) > 1 or not has_groups:
-            yield _across(test, parts, worst, model)
+            yield from _across(test, parts, worst, model)
         if has_groups:
             yield from _groups(worst, model)
 
@@ -59,54 +54,58 @@ def _of_any_class(test: s.Test) -> s.Test:
     return replace(test, term=stripped(test.term))
 
 
-def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") -> Panel:
+def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") -> Iterator[Panel]:
     """One test in each of the worlds, groups or classes that it is made in."""
 
     def value(part: Finding) -> float:
         return math.nan if part.measure is None else _float(part.measure.value, math.nan)
 
     shown, unit, shared = parts, words.unit_of(test.term), _shared(parts)
-    if len(parts) > MOST_ROWS:
-        values = np.array([*map(value, parts)])
+    values, bands = np.array([*map(value, parts)]), charts.bands_of(test.allowed)
+    if len(parts) > lanes.MOST_ROWS:
         first = next(place for place, part in enumerate(parts) if part is worst)
-        shown = [parts[place] for place in _extremes(values, [first])]
+        shown = [parts[place] for place in lanes.extremes(values, [first])]
     marks = []
     for part in shown:
         assert isinstance(part.formula, s.Test)
-        mark = _mark(part.measure, _label(part, shared), model, part.formula)
+        mark = lanes.mark_of(part.measure, _label(part, shared), model, part.formula)
         if part.bounds is not None:
             mark = replace(mark, interval=(float(part.bounds.low), float(part.bounds.high)))
         marks.append(replace(mark, status=part.status))
     is_by_class = any(part.formula != test for part in parts)
     title = words.title(test.term, None if is_by_class else model.config.positive_is)
-    notes = [_gloss(test.term), f"Shaded: {words.requirement(test.allowed, unit)}."]
+    notes = [_gloss(test.term, is_by_class), f"Shaded: {words.requirement(test.allowed, unit)}."]
     if any(part.bounds for part in shown):
         notes.append("Lines: the limits that the verdict rests on.")
     elif any(mark.interval for mark in marks):
         notes.append(_about_intervals(model))
     if len(shown) < len(parts):
         notes.append(f"Shown: the {len(shown)} most extreme of {len(parts):,}.")
-    return _panel(_placed(title, shared), notes, marks, charts.bands_of(test.allowed), unit)
+    title = _placed(f"{title}, class by class" if is_by_class and len(parts) > 1 else title, shared)
+    yield lanes.panel(title, notes, marks, bands, unit)
+    yield from lanes.distribution(title, "test", values, bands, unit)
 
 
 def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
     test, measure = finding.formula, finding.measure
-    assert isinstance(test, s.Test) and isinstance(test.term, s.Disparity)  # noqa: PT018
-    assert measure is not None and measure.breakdown is not None  # noqa: PT018
+    assert isinstance(test, s.Test)
+    assert isinstance(test.term, s.Disparity)
+    assert measure is not None
+    assert measure.breakdown is not None
     term, breakdown, polarity = test.term, measure.breakdown, model.config.positive_is
     keys, values = breakdown.groups.keys, np.array(breakdown.values, float)
     unit, anchor = words.unit_of(term.term), _anchor(test, measure, model)
     kept = [keys.index(_key(part)) for part in measure.parts if _key(part) in keys]
-    marks = []
-    for place in _extremes(values, kept):
+    marks, beyond = [], "inconclusive" if finding.status == "inconclusive" else "fail"
+    for place in lanes.extremes(values, kept):
         part = breakdown.measure(place)
-        mark = _mark(part, words.group(keys[place]), model, has_interval=not term.control)
+        mark = lanes.mark_of(part, words.group(keys[place]), model, has_interval=not term.control)
         if anchor is not None and part.value is not None:
             is_near = allows(test.allowed, _apart(term, part.value, anchor.value or 0))
-            mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else "fail")
+            mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else beyond)
         marks.append(mark)
 
-    bands, notes = [], [_gloss(term.term)]
+    bands, notes = [], [_gloss(term.term, test != _of_any_class(test))]
     if anchor is not None and (band := _band(test, anchor, measure)) is not None:
         needed = words.requirement(test.allowed, words.unit_of(term))
         bands = [band]
@@ -120,15 +119,8 @@ def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
     if len(marks) < len(keys):
         notes.append(f"Shown: the {len(marks)} most extreme of {len(keys):,} groups.")
     if marks:
-        yield _panel(title, notes, marks, bands, unit)
-    defined = values[np.isfinite(values)]
-    if len(defined) > MOST_ROWS:
-        note = "How many groups have each value."
-        if bands:
-            outside = ((defined < bands[0][0] - 1e-12) | (defined > bands[0][1] + 1e-12)).sum()
-            note += f" {outside:,} lie outside the shaded band."
-        heading = f"All {len(defined):,} groups with a value"
-        yield Panel(heading, note, charts.distribution(defined, bands, unit, f"{heading}: {title}"))
+        yield lanes.panel(title, notes, marks, bands, unit)
+    yield from lanes.distribution(title, "group", values, bands, unit)
 
 
 def _anchor(test: s.Test, measure: Measure, model: "Model") -> Measure | None:
@@ -144,7 +136,8 @@ def _anchor(test: s.Test, measure: Measure, model: "Model") -> Measure | None:
 
 
 def _band(test: s.Test, anchor: Measure, measure: Measure) -> Span | None:
-    assert isinstance(test.term, s.Disparity) and isinstance(test.allowed, s.Bound)  # noqa: PT018
+    assert isinstance(test.term, s.Disparity)
+    assert isinstance(test.allowed, s.Bound)
     limit, centre = float(test.allowed.number), _float(anchor.value, 0)
     low, high = centre - limit, centre + limit
     if test.term.kind == "ratio":
@@ -161,63 +154,6 @@ def _apart(term: s.Disparity, one: Number, other: Number) -> Number:
     return high - low if term.kind == "gap" else Fraction(1) if low == high else low / high
 
 
-def _extremes(values: np.ndarray, kept: Sequence[int]) -> list[int]:
-    """The places to show, highest value first: `kept`, some without a value, and both ends."""
-    order = np.argsort(-values, kind="stable")
-    if len(values) > MOST_ROWS:
-        defined = order[: np.count_nonzero(~np.isnan(values))]
-        ends = np.stack([defined[::-1][:MOST_ROWS], defined[:MOST_ROWS]], axis=1).ravel()
-        ranked = [*kept, *order[len(defined) :][:2].tolist(), *ends.tolist()]
-        order = order[np.isin(order, [*dict.fromkeys(ranked)][:MOST_ROWS])]
-    return [int(place) for place in order]
-
-
-def _mark(
-    measure: Measure | None,
-    label: str,
-    model: "Model",
-    test: s.Test | None = None,
-    *,
-    has_interval: bool = True,
-) -> Mark:
-    if measure is None or measure.value is None:
-        return Mark(label, None, "no value", status="no_data")
-    text = words.amount(measure.value, words.unit_of(measure.term), test and test.allowed)
-    share = sentences.counts(measure, model)
-    interval = _interval(measure, model) if has_interval else None
-    return Mark(label, float(measure.value), text + (share and f" ({share})"), interval)
-
-
-def _interval(measure: Measure, model: "Model") -> Span | None:
-    if not isinstance(measure.term, s.Statistic | s.Probability | s.Mean):
-        return None
-    if not model.has(measure.scope, need_of_term(measure.term, model.config)):
-        return None
-    tally = model.tally(measure.scope, measure.term)
-    group = None if tally is None else model.group_of(measure.scope, tally.view)
-    if tally is None or group is None:
-        return None
-    low, high = model.remember(("shown", tally), lambda: shown_intervals(model, tally))
-    return None if np.isnan(low[group] + high[group]) else (float(low[group]), float(high[group]))
-
-
-def _panel(
-    title: str, notes: list[str], marks: list[Mark], bands: list[Span], unit: words.Unit
-) -> Panel:
-    rows = [
-        [
-            Cell(mark.label),
-            number(mark.text),
-            number(" to ".join(words.amount(end, unit) for end in mark.interval or ()) or "–"),
-            Cell(status_text(mark.status) if mark.status else "–"),
-        ]
-        for mark in marks
-    ]
-    table = Table(["Of", "Value", "Interval", "Against the bound"], rows)
-    chart = charts.intervals(marks, bands, unit, title)
-    return Panel(title, " ".join(filter(None, notes)), chart, table)
-
-
 def _shared(parts: Sequence[Finding]) -> Scope:
     scope = parts[0].scope
     for part in parts:
@@ -232,7 +168,7 @@ def _label(part: Finding, shared: Scope) -> str:
         for move in part.scope[len(shared) :]
     ]
     terms = (node for node in s.walk(part.formula) if isinstance(node, s.Statistic))
-    names += [f"class {term.of_class.value}" for term in terms if term.of_class is not None]
+    names += [f"class {key_of(term.of_class.value)}" for term in terms if term.of_class is not None]
     return ", ".join(names) or ("These rows" if shared else "All rows")
 
 
@@ -240,11 +176,13 @@ def _placed(title: str, scope: Scope) -> str:
     return f"{title}, {words.world(scope)}" if scope else title
 
 
-def _gloss(term: s.Term) -> str:
+def _gloss(term: s.Term, is_by_class: bool) -> str:
     if isinstance(term, s.Disparity):
         return "The lower value over the higher." if term.kind == "ratio" else ""
     found = words.meaning(term)
-    return found.gloss if found else ""
+    if found is None:
+        return ""
+    return f"{found.gloss} “Positive” means of the class." if is_by_class else found.gloss
 
 
 def _about_intervals(model: "Model") -> str:

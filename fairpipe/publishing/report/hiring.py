@@ -1,15 +1,18 @@
 """The tables of Local Law 144."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 
 import polars as pl
 
 from fairpipe.audit.result import Result
 from fairpipe.publishing.report import tables, words
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
+from fairpipe.statel.syntax import Bound
 from fairpipe.wording import counted
 
 MOST_CATEGORIES = 100
+_FOUR_FIFTHS = Bound(">=", Fraction(4, 5))
 _RATES = {
     "selection": "The selection rate is the share of a category that was selected.",
     "scoring": "The scoring rate is the share of a category strictly above the median of all.",
@@ -38,7 +41,7 @@ def _panel(frame: pl.DataFrame) -> Panel:
         "Impact ratio": _ratio,
     }
     unknown = frame.filter(~is_known)["rows"]
-    notes = [f"Of unknown category, and in no row: {counted(unknown.sum(), 'applicant')}."]
+    notes = [f"Not listed, since their category is unknown: {counted(unknown.sum(), 'applicant')}."]
     if unknown.is_empty():
         notes = ["The number of applicants of unknown category is withheld."]
     if frame["excluded"].any():
@@ -49,4 +52,7 @@ def _panel(frame: pl.DataFrame) -> Panel:
 
 def _ratio(row: tables.Row) -> Cell:
     ratio = row["impact_ratio"]
-    return number("under 2%" if row["excluded"] else "–" if ratio is None else f"{ratio:.3f}")
+    if row["excluded"]:
+        return number("left out")
+    # A ratio just short of four fifths must not print as 0.800.
+    return number(f"{ratio:.3f}" if ratio in (0, 1) else words.amount(ratio, "plain", _FOUR_FIFTHS))

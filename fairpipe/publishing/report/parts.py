@@ -12,6 +12,12 @@ class Cell:
     style: str = ""
     link: str = ""
 
+    @property
+    def classes(self) -> str:
+        """A word that long may break anywhere, or it would push its table off the page."""
+        is_unbroken = self.style == "" and any(len(word) > 18 for word in self.text.split())
+        return "unbroken" if is_unbroken else self.style
+
 
 @dataclass(frozen=True)
 class Table:

@@ -70,10 +70,12 @@ def _against_threshold(curve: pl.DataFrame, part: Finding, test: s.Test, result:
 
 
 def _nearest_inside(curve: pl.DataFrame, test: s.Test, now: float) -> str:
-    rows = curve.drop_nulls("value").iter_rows(named=True)
+    # Treating nearly everyone alike closes any gap.
+    is_selective = pl.col("positive_rate").is_between(0.02, 0.98)
+    rows = curve.drop_nulls("value").filter(is_selective).iter_rows(named=True)
     inside = [row for row in rows if allows(test.allowed, row["value"])]
     if not inside:
-        return "No threshold drawn here is inside."
+        return "No threshold drawn here is inside, short of deciding nearly all cases alike."
     nearest = min(inside, key=lambda row: abs(row["threshold"] - now))
     return (
         f"The nearest threshold inside is {figure(nearest['threshold'])}, where "

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
+from fairpipe.audit.checks.scan import ScanCheck
 from fairpipe.audit.messages import decisive_path
 from fairpipe.audit.verdict import Verdict
 from fairpipe.publishing.formats import visible
@@ -11,7 +12,7 @@ from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.scope import Member
-from fairpipe.wording import figure
+from fairpipe.wording import counted, figure
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
@@ -26,8 +27,11 @@ def sentence(verdict: Verdict, model: "Model") -> Markup | None:
     path = decisive_path(verdict.finding)
     leaf = path[-1]
     test, measure = leaf.formula, leaf.measure
-    is_turned = any(isinstance(step.formula, s.Not | s.Implies) for step in path)
-    if is_turned or not isinstance(test, s.Test) or measure is None or measure.value is None:
+    if any(step.status != verdict.status or isinstance(step.formula, s.Not) for step in path):
+        formula = words.code(words.shortened(verdict.formula, words.LONGEST_NAME))
+        outcome = {"pass": "holds", "fail": "does not hold"}.get(verdict.status, "is unsettled")
+        return Markup("{} {}: {}.").format(formula, outcome, message(verdict))
+    if not isinstance(test, s.Test) or measure is None or measure.value is None:
         return None
     polarity, where = model.config.positive_is, words.world(leaf.scope)
     subject = test.term.term if isinstance(test.term, s.Disparity | s.Change) else test.term
@@ -41,6 +45,27 @@ def sentence(verdict: Verdict, model: "Model") -> Markup | None:
         _spread(verdict.finding),
     ]
     return Markup(" ").join(filter(None, parts))
+
+
+def about_subgroups(verdict: Verdict, scan: ScanCheck, polarity: words.Polarity) -> Markup | None:
+    found = verdict.tables.get("subgroups")
+    if found is None or found.is_empty():
+        return None
+    first, unit = found.row(0, named=True), words.unit_of(scan.term)
+    gap_unit: words.Unit = "points" if unit == "percent" else unit
+    return Markup(
+        "<b>{}</b>: {} where {} ({}), against {} elsewhere. Allowing for the search, the gap is "
+        "at least {}, and must be at most {}.{}"
+    ).format(
+        words.name(words.title(scan.term, polarity)),
+        words.amount(first["value"], unit),
+        words.code(first["formula"]),
+        counted(first["rows"], "row"),
+        words.amount(first["other_value"], unit),
+        words.amount(first["gap_at_least"], gap_unit),
+        words.round_amount(scan.max_gap, gap_unit),
+        f" That is the strongest of {found.height} subgroups." if found.height > 1 else "",
+    )
 
 
 def message(verdict: Verdict) -> Markup:
@@ -87,6 +112,7 @@ def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
         )
     if isinstance(term, s.Change):
         here, there = (_value(part, model) for part in measure.parts)
+        value = f"+{value}" if (measure.value or 0) > 0 else value
         other = "in the previous run" if term.world == s.PREVIOUS else f"for “{term.world}”"
         return Markup("{} here against {} {}. The change is {}, and must be {}.").format(
             here, there, words.name(other), value, needed
@@ -96,10 +122,10 @@ def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
 
 
 def _side(measure: Measure, model: "Model") -> Markup:
-    value, name = words.amount(measure.value, words.unit_of(measure.term)), group_of(measure)
-    if share := counts(measure, model):
-        return Markup("{} {} ({})").format(share, words.name(name), value)
-    return Markup("{} for {}").format(value, words.name(name))
+    value, share = words.amount(measure.value, words.unit_of(measure.term)), counts(measure, model)
+    return Markup("{} for {}{}").format(
+        value, words.name(group_of(measure)), share and f" ({share})"
+    )
 
 
 def _value(measure: Measure, model: "Model") -> str:
@@ -110,15 +136,15 @@ def _value(measure: Measure, model: "Model") -> str:
 def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
     if (bounds := leaf.bounds) is None:
         return ""
-    unit, text = words.unit_of(test.term), ""
+    unit, said = words.unit_of(test.term), []
     if abs(bounds.high - bounds.low) < float("inf"):
         low, high = (words.amount(end, unit, test.allowed) for end in (bounds.low, bounds.high))
         level = words.round_amount(confidence or 0, "percent")
-        text = f"In the population it lies between {low} and {high} ({level} confidence)."
+        low = low.removesuffix(" points")
+        said.append(f"At {level} confidence, the population’s lies between {low} and {high}")
     if leaf.status == "inconclusive":
-        note = bounds.note and f": {visible(bounds.note)}"
-        text += f" These rows do not settle it{note}."
-    return text.strip()
+        said = [*(said or ["These rows cannot tell"]), visible(bounds.note)]
+    return "; ".join(filter(None, said)) + "." if said else ""
 
 
 def _harm(measure: Measure, test: s.Test, polarity: words.Polarity) -> Markup | None:
@@ -136,8 +162,10 @@ def _spread(finding: Finding) -> str:
     if len(tests) < 2:
         return ""
     alike = sum(test.status == finding.status for test in tests)
-    if finding.status == "pass":
-        return f"{'All' if alike == len(tests) else f'{alike:,} of'} {len(tests):,} tests hold."
-    verb = ("fails", "fail") if finding.status == "fail" else ("is unsettled", "are unsettled")
-    worst = "; this is the worst" if alike > 1 else ""
-    return f"{alike:,} of the check’s {len(tests):,} tests {verb[alike > 1]}{worst}."
+    total = f"{len(tests):,} tests"
+    if finding.status == "pass" and alike == len(tests):
+        return f"That is the closest of {total}, which all hold."
+    verbs = {"pass": ("holds", "hold"), "fail": ("fails", "fail")}
+    verb = verbs.get(finding.status, ("is unsettled", "are unsettled"))[alike > 1]
+    worst = "; that is the worst" if alike > 1 and finding.status != "pass" else ""
+    return f"Of the check’s {total}, {alike:,} {verb}{worst}."

@@ -1,10 +1,14 @@
 """A check's formula part by part, and the groups and rows that it left out."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from markupsafe import Markup
+
 from fairpipe.audit.messages import decisive_path
+from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.parts import Cell, Panel, Table
 from fairpipe.statel import syntax as s
@@ -19,6 +23,8 @@ MOST_PARTS = 8
 MOST_BRANCHES = 60
 MOST_LEFT_OUT = 20
 LONGEST_FORMULA = 600
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|`(?:[^`\\]|\\.)*`)"""
+_QUOTED_OR_SUBSCRIPT = re.compile(rf"""{_QUOTED}|_\{{((?:{_QUOTED}|[^{{}}"`])*)\}}""")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,14 @@ def branches(finding: Finding) -> list[Branch]:
     return found
 
 
+def has_alternatives(finding: Finding) -> bool:
+    return any(
+        isinstance(part.formula, s.Not | s.Or | s.Implies)
+        or (isinstance(part.formula, s.Knowledge) and part.formula.kind == "possible")
+        for part in finding.walk()
+    )
+
+
 def left_out(finding: Finding) -> Panel | None:
     reasons: dict[tuple[str, str], None] = {}
     omitted = 0
@@ -55,8 +69,8 @@ def left_out(finding: Finding) -> Panel | None:
 def _branches(finding: Finding, outer: Scope, depth: int, decisive: set[int]) -> Iterator[Branch]:
     formula, parts = finding.formula, finding.parts
     notes = [words.world(finding.scope[len(outer) :]), _value(finding), finding.reason]
-    texts = (words.shortened(each(formula), LONGEST_FORMULA) for each in (to_text, to_notation))
-    yield Branch(depth, finding.status, "; ".join(filter(None, notes)), *texts)
+    text, paper = (words.shortened(how(formula), LONGEST_FORMULA) for how in (to_text, to_notation))
+    yield Branch(depth, finding.status, "; ".join(filter(None, notes)), text, _typeset(paper))
     shown = list(parts)
     if len(parts) > MOST_PARTS:
         shown.sort(key=lambda part: (id(part) not in decisive, WORST_FIRST.index(part.status)))
@@ -66,6 +80,16 @@ def _branches(finding: Finding, outer: Scope, depth: int, decisive: set[int]) ->
         counts = ((sum(part.status == each for part in rest), each) for each in WORST_FIRST)
         listed = ", ".join(f"{count:,} {each.replace('_', ' ')}" for count, each in counts if count)
         yield Branch(depth + 1, None, f"and {len(rest):,} more: {listed}")
+
+
+def _typeset(notation: str) -> Markup:
+    """Subscripts are lowered. Quoted names stay as they are."""
+    pieces, start = [], 0
+    for found in _QUOTED_OR_SUBSCRIPT.finditer(notation := visible(notation)):
+        if found[1] is not None:
+            pieces += [notation[start : found.start()], Markup("<sub>{}</sub>").format(found[1])]
+            start = found.end()
+    return Markup().join([*pieces, notation[start:]])
 
 
 def _value(finding: Finding) -> str:

@@ -1,11 +1,13 @@
 """A check over the earlier runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+
+from markupsafe import Markup
 
 from fairpipe.audit.archive.manifest import RunSummary, VerdictSummary
 from fairpipe.audit.verdict import Verdict
-from fairpipe.publishing.formats import status_text
+from fairpipe.publishing.formats import SIGNS, status_text
 from fairpipe.publishing.report import charts, words
 from fairpipe.publishing.report.canvas import Axis
 from fairpipe.publishing.report.pages import moment
@@ -70,12 +72,25 @@ def panel(verdict: Verdict, past: Past) -> Panel | None:
         ]
         for run, then in past[: -MOST_LISTED - 1 : -1]
     ]
-    note = f"{sum(then.status == 'pass' for _, then in past)} passed."
-    if chart is not None:
-        note += " Squares mark those that did not."
+    passes = sum(then.status == "pass" for _, then in past)
+    note = f"It passed in {passes or 'none'} of them."
+    if chart is None:
+        signs = strip((run, then.status, f"../{run.run_id}/report.html") for run, then in past)
+        chart, note = Markup('<p class="strip">{}</p>').format(signs), f"Newest last. {note}"
+    else:
+        note += " Squares mark where it did not." if passes < len(past) else ""
         if test is not None:
             note += f" Shaded: today’s bound, {words.requirement(test.allowed, unit)}."
     return Panel(title, note, chart, Table(["As of", "Status", "Value"], rows))
+
+
+def strip(runs: Iterable[tuple[RunSummary, str, str]]) -> Markup:
+    """A sign for each run, given its status and its address."""
+    link = Markup('<a class="{}" href="{}" title="{}">{}</a>')
+    return Markup().join(
+        link.format(status, address, moment(run.as_of), SIGNS[status])
+        for run, status, address in runs
+    )
 
 
 def time_axis(times: Sequence[datetime]) -> tuple[Axis, list[float]]:

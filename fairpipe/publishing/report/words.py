@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from fractions import Fraction
 from typing import Literal
 
 from markupsafe import Markup
 
 from fairpipe.audit import catalog
+from fairpipe.data.keys import key_of
 from fairpipe.publishing.formats import visible
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Number
@@ -114,14 +116,16 @@ def meaning(term: s.Term) -> Meaning | None:
 
 def title(term: s.Term, polarity: Polarity) -> str:
     match term:
+        case s.Statistic("positive_rate" | "selection_rate", s.Literal(value)):
+            return f"Predicted as class {key_of(value)}"
         case s.Statistic(of_class=s.Literal(value)):
-            return f"{title(s.Statistic(term.name), None)}, class {value}"
+            return f"{title(s.Statistic(term.name), None)}, class {key_of(value)}"
         case s.Statistic() if found := meaning(term):
             return found.titles[(None, "favourable", "adverse").index(polarity) % len(found.titles)]
         case s.Disparity(kind, inner, by):
             return f"{title(inner, polarity)}: {kind} by {grouping(by)}"
         case s.Change(inner, world):
-            return f"{title(inner, polarity)}, less that of {world}"
+            return f"{title(inner, polarity)}, change from “{world}”"
         case s.FlipRate(world):
             return f"Decisions that differ in {world}"
         case s.Mean(column):
@@ -157,15 +161,21 @@ def amount(value: Number | None, unit: Unit, allowed: Allowed | None = None) -> 
         return "–"
     scale = 1 if unit == "plain" else 100
     scaled = float(value) * scale
-    if abs(scaled) >= 1e15 or (unit == "plain" and scaled.is_integer()):
+    if not abs(scaled) < 1e15 or (unit == "plain" and scaled.is_integer()):
         return figure(scaled)
     for decimals in range(3 if unit == "plain" and abs(scaled) < 100 else 1, 18):
-        text = f"{scaled:,.{decimals}f}"
+        text = rounded(value, decimals, scale)
         shown = Fraction(text.replace(",", "")) / scale
         is_faithful = allowed is None or allows(allowed, shown) == allows(allowed, value)
         if is_faithful and (shown not in (0, 1) or abs(value - shown) < 1e-12):
             break
     return _with_unit(text, unit)
+
+
+def rounded(value: Number, decimals: int, scale: int = 1) -> str:
+    """Halves round up, as they do in printed tables."""
+    with localcontext(rounding=ROUND_HALF_UP):
+        return f"{Decimal(repr(float(value))) * scale:z,.{decimals}f}"
 
 
 def round_amount(value: Number, unit: Unit) -> str:
@@ -192,7 +202,7 @@ def _move(move: Move) -> str:
         case Restrict(row):
             return f"where {to_text(row)}"
         case Member(by, key):
-            return f"for {grouping(by)} {group(key or ())}"
+            return f"where {grouping(by)} {'is' if len(by) == 1 else 'are'} “{group(key or ())}”"
         case Transform(s.PREVIOUS):
             return "in the previous run"
         case Transform():
