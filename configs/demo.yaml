@@ -6,6 +6,7 @@ columns:
   label: repaid
   score: score
 threshold: 0.5
+positive_is: favourable
 groups: [sex, region, [sex, region]]
 min_group_size: 30
 expect_groups:

@@ -1,4 +1,4 @@
-"""Warnings: what a reader should know, though it changes no verdict."""
+"""What a reader should know about the names, groups and labels that the rows hold."""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -7,6 +7,7 @@ import polars as pl
 
 from fairpipe.audit import routes
 from fairpipe.audit.checks.base import ANY_CLASS
+from fairpipe.audit.doubts import raise_doubts
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE
 from fairpipe.audit.model.tally import without_labels
@@ -15,10 +16,11 @@ from fairpipe.audit.usage import Usage
 from fairpipe.audit.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import PREDICTED, GroupKey
-from fairpipe.data.outcomes import binary_class, names_positive
+from fairpipe.data.outcomes import POSITIVE
 from fairpipe.data.rows import class_key, comparisons
 from fairpipe.data.steps.selection import Filter
 from fairpipe.data.world import World
+from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, scope_id
 from fairpipe.wording import counted, nearest, some
@@ -38,6 +40,7 @@ def advise(model: Model, planner: Planner) -> None:
     _about_groups(model, planner.needs[()])
     _about_labels(model)
     _about_classes(model)
+    raise_doubts(model, planner, Usage(model.config))
     for scope, column, name in planner.names:
         row = s.Compare(s.Column(column), "==", s.Literal(name))
         view = model.view(scope, routes.need_of_rows(row))
@@ -61,7 +64,8 @@ def _about_groups(model: Model, needs: Iterable[Need]) -> None:
         cube = model.reading(()).cubes[need.id]
         keys = cube[GroupKey(column).name]
         if keys.has_nulls():
-            rows = counted(int(cube.filter(keys.is_null())["n"].sum()), "row")
+            measure, noun = ("w", "case") if model.roles(()).weights == "counts" else ("n", "row")
+            rows = counted(float(cube.filter(keys.is_null())[measure].sum()), noun)
             model.warn(
                 f"column {column!r} is missing in {rows}: shown as a group, but not compared"
             )
@@ -77,7 +81,7 @@ def _about_groups(model: Model, needs: Iterable[Need]) -> None:
 
 
 def _alike(names: pl.Series) -> list[list[str]]:
-    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
+    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" \t.,;'\"")
     repeated = folded.is_duplicated()
     pairs = pl.DataFrame({"name": names, "folded": folded}).filter(repeated).sort("name")
     alike: list[list[str]] = (
@@ -97,23 +101,21 @@ def _about_labels(model: Model) -> None:
 
 
 def _about_classes(model: Model) -> None:
-    roles = model.roles(())
-    if roles.task == "regression":
-        return
-    nodes = (node for formula in Usage(model.config).formulas for node in s.walk(formula))
-    named = {
-        class_key(node.of_class) for node in nodes if isinstance(node, s.Outcome | s.Statistic)
-    }
-    known = [str(each.value) for each in model.classes() if each is not None]
-    for name in sorted(name for name in named if name is not None and name != ANY_CLASS):
-        if roles.task == "multiclass":
-            is_known = name in known
-        else:
-            known = [roles.positive_label or "1", *(roles.negatives or ())]
-            is_other = roles.negatives is None or binary_class(name) in roles.negatives
-            is_known = names_positive(name, roles) or is_other
-        if not is_known:
-            model.warn(_unmatched(name, "the classes", pl.Series(known, dtype=pl.String)))
+    """In a preset the class plays the part of `positive`, so there a wrong one is refused."""
+    config = model.config
+    for check in config.checks if config.task != "regression" else ():
+        formulas = config.named_formulas.reached_from(check.outline(config))
+        for node in (node for formula in formulas for node in s.walk(formula)):
+            name = class_key(node.of_class) if isinstance(node, s.Outcome | s.Statistic) else None
+            if name is None or name == ANY_CLASS or model.may_have_class(name):
+                continue
+            roles = model.roles(())
+            known = [str(each.value) for each in model.classes() if each is not None]
+            known = known or [roles.positive_label or POSITIVE, *(roles.negatives or ())]
+            problem = _unmatched(name, "the classes", pl.Series(known, dtype=pl.String))
+            if check.keyword != "formula":
+                raise InputError(f"check {check.name!r}: {problem}")
+            model.warn(problem)
 
 
 def _about_filters(model: Model, planned: PlannedWorld, name: str) -> None:

@@ -68,6 +68,12 @@ class Breakdown:
     """NaN where undefined."""
     counts: "Counts | Sequence[Measure]"
 
+    @staticmethod
+    def undefined(term: Term, scope: Scope, groups: Groups, reason: str) -> "Breakdown":
+        members = (Member(groups.grouping, key) for key in groups.keys)
+        measures = [Measure(term, (*scope, member), None, reason=reason) for member in members]
+        return Breakdown(term, scope, groups, [math.nan] * len(measures), measures)
+
     def measure(self, index: int) -> Measure:
         if not isinstance(self.counts, Counts):
             return self.counts[index]

@@ -106,14 +106,14 @@ def test_within_keeps_the_near_worlds_and_says_how_it_knows():
 def test_a_group_that_a_filter_removes_is_named():
     table = {**TABLE, "g": ["a", "a", "a", "c", "b", "b", "b", "b"]}
     transforms = {"some": [{"filter": "s != 0.7"}]}
-    result = audit(table, "after some: gap(accuracy by g) <= 1", transforms=transforms)
+    result = audit(table, "after some: gap(accuracy by g) <= 0.9", transforms=transforms)
     assert result.warnings == ["after some: by g, not compared, having no rows left: c"]
 
 
 def test_a_misspelt_name_in_a_filter_or_a_class_is_pointed_out():
     table = {"y": ["hire", "pass"], "p": ["hire", "pass"], "g": ["north", "south"]}
     prepare = [{"filter": 'g != "nort"'}]
-    result = audit(table, 'recall("pas") >= 0', positive="hire", prepare=prepare)
+    result = audit(table, 'recall("pas") >= 0.5', positive="hire", prepare=prepare)
     assert statuses(result) == ["no_data"]
     assert ["'north'" in text or "'pass'" in text for text in result.warnings] == [True, True]
 
@@ -221,3 +221,26 @@ def test_a_preset_expands_to_the_papers_formula(formula, check):
     checks = [{"name": "preset", **check}, {"name": "written", "formula": formula}]
     preset, written = audit(TABLE, checks=checks, **worlds).verdicts
     assert (preset.formula, preset.status) == (formula, written.status)
+
+
+def test_a_class_that_occurs_nowhere_cannot_pass_for_parity():
+    table = {"y": ["a", "b", "c", "a"], "p": ["a", "a", "b", "c"], "g": ["x", "x", "y", "y"]}
+    result = audit(table, 'gap(positive_rate("A") by g) <= 0.1', task="multiclass")
+    assert statuses(result) == ["no_data"]
+    preset = {"name": "c", "parity": "positive_rate", "by": "g", "max_gap": 0.1, "class": "A"}
+    with pytest.raises(fairpipe.InputError, match="the nearest is 'a'"):
+        audit(table, checks=[preset], task="multiclass")
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys", "expected"),
+    [
+        ("gap(positive_rate by g) <= 10", {}, "cannot fail"),
+        ("gap(positive_rate by g) <= 0.1", {**SCORED, "threshold": 50}, "no score reaches"),
+        ("change(accuracy from t) >= 0", {"transforms": {"t": []}}, "changes nothing"),
+    ],
+)
+def test_a_pass_that_proves_nothing_comes_with_a_warning(formula, keys, expected):
+    result = audit(TABLE, formula, **keys)
+    assert result.passed
+    assert [expected in warning for warning in result.warnings] == [True]

@@ -59,7 +59,7 @@ def read_document(path: Path) -> Any:
         _limit_expansion(node, path)
         return loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(_explain(error, path)) from None
+        raise ConfigError(_explain(error, path, text)) from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         raise ConfigError(f"{path} is not YAML: {error}") from None
     except RecursionError:
@@ -106,11 +106,16 @@ def _limit_expansion(root: yaml.Node, path: Path) -> None:
             pending.extend((part, depth + 1) for part in node.value)
 
 
-def _explain(error: yaml.MarkedYAMLError, path: Path) -> str:
+def _explain(error: yaml.MarkedYAMLError, path: Path, text: str) -> str:
     mark, problem = error.problem_mark, error.problem or "this is not YAML"
     if mark is None:
         return f"{path}: {problem}"
-    if "mapping values are not allowed" in problem:
+    nearby = text.splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+    if any("\u00a0" in line for line in nearby):
+        problem = "a no-break space stands here or in the line above; type a plain space"
+    elif any(line.lstrip().startswith(("//", "```")) for line in nearby):
+        problem = "a line starts with // or ```; remove it, or start it with # for a comment"
+    elif "mapping values are not allowed" in problem:
         problem = "a value that holds ': ' needs quotes around it, or this line is indented wrongly"
     elif "'\\t'" in problem:
         problem = "YAML does not allow a tab here; use spaces"

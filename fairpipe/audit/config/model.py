@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, StrictInt, field_validator
+from pydantic import Field, field_validator
 
 from fairpipe.audit.checks import AnyCheck
 from fairpipe.audit.config.operations import OperationSettings
@@ -43,7 +43,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """What to do with rows that lack a label, prediction, score or weight."""
     groups: tuple[Grouping, ...] = ()
     """The groupings that every statistic is reported for; a list is an intersection."""
-    min_group_size: StrictInt = Field(1, ge=1)
+    min_group_size: int = Field(1, ge=1)
     """Smaller groups are reported, but not compared."""
     expect_groups: dict[Name, Keys] = Field(default_factory=dict)
     """Values that must occur: if one vanishes, the checks on its column cannot pass."""
@@ -69,7 +69,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """The statuses that make the audit fail."""
     output: Path | str | None = None
     """Where runs are published; the default is audits/ in the working directory."""
-    seed: StrictInt = Field(0, ge=0)
+    seed: int = Field(0, ge=0)
     """Seeds every random step and resampling."""
     limits: Limits = Field(default_factory=Limits)
 

@@ -72,6 +72,8 @@ def _describe(detail: ErrorDetails, given: Mapping[str, Any]) -> str:
             return f"{_path(place)} is needed"
         case "value_error":
             problem = detail["msg"].removeprefix("Value error, ")
+        case "too_short" | "string_too_short":
+            problem = "must not be empty"
         case "tuple_type" | "list_type":
             problem = "must be a list"
         case "model_type" | "dict_type":

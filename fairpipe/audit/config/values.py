@@ -1,8 +1,6 @@
 """Kinds of value that several config keys share."""
 
-import math
 from collections.abc import Sequence
-from datetime import date
 from fractions import Fraction
 from typing import Annotated, Any
 
@@ -15,7 +13,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from fairpipe.data.keys import key_of
+from fairpipe.data.spelling import Key as Key
 from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse
 from fairpipe.statel.printer import number_text
@@ -44,14 +42,6 @@ def _at_most_one(value: Fraction) -> Fraction:
     if value > 1:
         raise ValueError("must lie between 0 and 1; write 80% as 0.8")
     return value
-
-
-def _key(value: Any) -> str:
-    if isinstance(value, date):
-        return str(value)
-    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        return key_of(value)
-    raise ValueError(f"must be text, a number, true or false, not {value!r}")
 
 
 def _listed(value: Any) -> Any:
@@ -90,9 +80,6 @@ Margin = Annotated[Exact, AfterValidator(_not_negative)]
 Share = Annotated[Margin, AfterValidator(_at_most_one)]
 Confidence = Annotated[float, Field(ge=0.5, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
-Key = Annotated[
-    str, PlainValidator(_key), WithJsonSchema({"type": ["string", "number", "boolean"]})
-]
 Keys = Annotated[
     tuple[Key, ...],
     Field(min_length=1),

@@ -135,11 +135,16 @@ class Grid:
         return found
 
 
-def _ranks(keys: pl.Series) -> tuple[Indices, int]:
-    """Each key's place among the distinct ones: numbers by value, then names, then missing."""
+def in_reading_order(keys: pl.Series) -> pl.Series:
+    """The distinct keys: numbers by value, then names."""
     distinct = keys.drop_nulls().unique().to_frame("key")
     number = pl.col("key").cast(pl.Float64, strict=False)
-    order = distinct.sort(number, "key", nulls_last=True)["key"]
+    return distinct.sort(number, "key", nulls_last=True)["key"]
+
+
+def _ranks(keys: pl.Series) -> tuple[Indices, int]:
+    """Each key's place among the distinct ones, with missing last, and how many there are."""
+    order = in_reading_order(keys)
     ranks = keys.cast(pl.Enum(order)).to_physical().cast(pl.Int64).fill_null(len(order))
     return ranks.to_numpy().astype(np.intp, copy=False), len(order) + 1
 

@@ -9,7 +9,7 @@ import polars as pl
 from fairpipe.audit import catalog, routes
 from fairpipe.audit.inspection import limit_groups
 from fairpipe.audit.model import distances, grouping, tally
-from fairpipe.audit.model.cells import TRUE, Cells, Indices, Mask, Memo, View
+from fairpipe.audit.model.cells import TRUE, Cells, Indices, Mask, Memo, View, in_reading_order
 from fairpipe.audit.model.nearness import Nearness, nearness
 from fairpipe.audit.model.tally import Tally
 from fairpipe.audit.plan import Plan
@@ -19,6 +19,8 @@ from fairpipe.audit.worlds import Worlds
 from fairpipe.data.cube import Need, read_cubes
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.data.keys import key_of
+from fairpipe.data.outcomes import binary_class, names_positive
+from fairpipe.data.rows import class_key
 from fairpipe.data.world import Roles, World
 from fairpipe.errors import FairpipeError
 from fairpipe.statel import syntax as s
@@ -149,10 +151,22 @@ class Model(Memo):
         """Each class of a multiclass audit; otherwise None, for the positive class."""
         if self.config.task != "multiclass":
             return [None]
-        cubes = [self.view(world, Need()).cells.frame for world in ((), scope)]
-        names = pl.concat(cube[side.name] for cube in cubes for side in (PREDICTED, ACTUAL))
-        keys = Cells(names.drop_nulls().to_frame("key:class"), Roles()).grouped(("class",)).key_list
-        return [s.Literal(str(key)) for (key,) in keys]
+        worlds = (), self.route(scope).world
+
+        def work_out() -> list[s.Literal | None]:
+            cubes = [self.view(world, Need()).cells.frame for world in worlds]
+            names = pl.concat(cube[side.name] for cube in cubes for side in (PREDICTED, ACTUAL))
+            return [s.Literal(name) for name in in_reading_order(names)]
+
+        return self.remember(("classes", worlds), work_out)
+
+    def may_have_class(self, name: str, scope: Scope = ()) -> bool:
+        """False only where the rows show that there is no such class."""
+        if self.config.task == "multiclass":
+            return s.Literal(name) in self.classes(scope)
+        roles = self.roles(scope)
+        is_other = roles.negatives is None or binary_class(name) in roles.negatives
+        return names_positive(name, roles) or is_other
 
     # What the evaluator asks.
 
@@ -201,6 +215,13 @@ class Model(Memo):
 
     def breakdown(self, scope: Scope, disparity: s.Disparity) -> Breakdown | None:
         term = disparity.term
+        for node in s.walk(term):
+            name = class_key(node.of_class) if isinstance(node, s.Statistic | s.Outcome) else None
+            if name is not None and not self.may_have_class(name, scope):
+                # Its rate is zero in every group, which would pass for parity.
+                groups = self.groups(scope, disparity.by)
+                reason = f"there is no class {name!r}"
+                return Breakdown.undefined(term, scope, groups, reason)
         if disparity.control:
             from fairpipe.audit.inference import standardised
 
