@@ -10,7 +10,7 @@ from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import PREDICTED
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
-from fairpipe.statel.ranges import agreement
+from fairpipe.statel.ranges import agreement, edges
 from fairpipe.statel.scope import Scope, is_previous
 
 _SHARES = {*catalog.RATES, *catalog.OF_SCORES} - {"false_negative_false_positive_fraction"}
@@ -20,7 +20,9 @@ def raise_doubts(model: Model, planner: Planner, usage: Usage) -> None:
     for test in (node for formula in usage.formulas for node in s.walk(formula)):
         if not isinstance(test, s.Test) or not _is_a_share(test.term):
             continue
-        if agreement(test.allowed, Fraction(0), Fraction(1)):
+        # `>= 0` is written on purpose, to see a value. `<= 10` is a percentage by mistake.
+        is_beyond = any(not 0 <= edge <= 1 for edge in edges(test.allowed))
+        if is_beyond and agreement(test.allowed, Fraction(0), Fraction(1)):
             model.warn(f"{to_text(test)} cannot fail, since the term lies between 0 and 1")
     for name, steps in usage.step_lists.items():
         if name in model.config.transforms and not steps:
