@@ -9,7 +9,7 @@ import polars as pl
 from fairpipe.audit import messages, routes
 from fairpipe.audit.catalog import LABEL_FREE
 from fairpipe.audit.model import Model
-from fairpipe.audit.model.cells import TRUE, View
+from fairpipe.audit.model.cells import FALSE, TRUE, View
 from fairpipe.audit.model.distances import distance_cells
 from fairpipe.audit.reading import Reading
 from fairpipe.audit.result import Result
@@ -47,16 +47,20 @@ def withheld(result: Result, model: Model) -> Result:
 
 def large_groups(statistics: pl.DataFrame, model: Model, least: int) -> pl.DataFrame:
     people = pl.col("rows")
-    if model.config.weights == "counts":
+    if model.roles(()).weights == "counts":
         decided = pl.when(pl.col("statistic").is_in(LABEL_FREE)).then("denominator")
-        people = decided.max().over("world", "by", "key")
+        # A transformation may have turned the counts into other weights.
+        are_all_counts = all(each.roles.weights == "counts" for each in model.readings.values())
+        is_counted = (pl.col("world") == "") | are_all_counts
+        people = (
+            pl.when(is_counted).then(decided.max().over("world", "by", "key")).otherwise(people)
+        )
     return statistics.filter(people >= least)
 
 
 class _Screen:
     def __init__(self, model: Model, least: int) -> None:
         self._model, self._least = model, least
-        self._size = pl.col("w" if model.config.weights == "counts" else "n")
         terms = [node for formula in Usage(model.config).formulas for node in s.walk(formula)]
         self._summed_over = [
             *({*t.by, *t.control} for t in terms if isinstance(t, s.Disparity) and t.control),
@@ -71,7 +75,7 @@ class _Screen:
             for reading in model.readings.values()
             for cube in reading.cubes.values()
             for column in _keys(cube)
-            for name in cube.filter(self._is_small([column]))[column].drop_nulls().unique()
+            for name in cube.filter(self._is_small(reading, [column]))[column].drop_nulls().unique()
         }
 
     def verdict(self, verdict: Verdict) -> Verdict:
@@ -108,29 +112,31 @@ class _Screen:
         return _QUOTED.sub(hidden, text)
 
     def reading(self, reading: Reading) -> Reading:
-        cubes = {need: self._cube(cube) for need, cube in reading.cubes.items()}
+        cubes = {need: self._cube(reading, cube) for need, cube in reading.cubes.items()}
         return replace(
             reading,
             cubes={need: cube for need, cube in cubes.items() if cube is not None},
             notes=tuple(map(self.warning, reading.notes)),
         )
 
-    def _cube(self, cube: pl.DataFrame) -> pl.DataFrame | None:
+    def _cube(self, reading: Reading, cube: pl.DataFrame) -> pl.DataFrame | None:
         """Small groups are never compared, so they can go. If any other cell would have to go, the
         whole cube does: a later run that read the rest would get wrong answers."""
         keys = _keys(cube)
         if keys:
-            large = cube.filter(~self._is_small(keys))
+            large = cube.filter(~self._is_small(reading, keys))
             columns = {name.rpartition("key:")[2] for name in keys}
             is_summed = any(summed <= columns for summed in self._summed_over)
             if large.height < cube.height and (is_summed or "before:" in "".join(cube.columns)):
                 return None
             cube = large
         rows = [name for name in cube.columns if name.removeprefix("before:").startswith("row:")]
-        return None if rows and cube.select(self._is_small(keys + rows).any()).item() else cube
+        has_small = rows and cube.select(self._is_small(reading, keys + rows).any()).item()
+        return None if has_small else cube
 
-    def _is_small(self, columns: list[str]) -> pl.Expr:
-        return self._size.sum().over(columns) < self._least
+    def _is_small(self, reading: Reading, columns: list[str]) -> pl.Expr:
+        size = pl.col("w" if reading.roles.weights == "counts" else "n")
+        return size.sum().over(columns) < self._least
 
     def _of_large_groups(self, table: pl.DataFrame) -> pl.DataFrame:
         large: set[tuple[object, object]] = {((), ())}
@@ -167,10 +173,10 @@ class _Screen:
         """How many the term is measured on, and how many each of its conditions picks out."""
         model, scope, term = self._model, measure.scope, measure.term
 
-        def count(view: View, row: s.Row) -> float:
+        def count(view: View, row: s.Row, truth: int = TRUE) -> float:
             group = model.group_of(scope, view)
             sizes = view.remember(
-                ("people", row), lambda: view.total("size", view.cells.truth(row) == TRUE)
+                ("people", row, truth), lambda: view.total("size", view.cells.truth(row) == truth)
             )
             return 0.0 if group is None else float(sizes[group])
 
@@ -187,7 +193,7 @@ class _Screen:
             for part in truths_in(row):
                 assert isinstance(part, Truth)
                 yield count(view, part.row)
-                yield count(view, s.Not(part.row))
+                yield count(view, part.row, FALSE)
             if s.columns_in(row):
                 yield count(view, row)
 

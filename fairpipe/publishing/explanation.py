@@ -6,17 +6,20 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.statel.printer import grouping_text
 from fairpipe.statel.scope import key_text
 from fairpipe.wording import counted, figure
 
 Row = Mapping[str, Any]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Node:
     text: str
     is_routine: bool = False
     """It is among the first to go when there are too many."""
+    value: float | None = None
+    """A group's."""
     below: list["_Node"] = field(default_factory=list)
 
 
@@ -34,35 +37,42 @@ def explanation(verdict: Row, evidence: pl.DataFrame, most: int | None) -> list[
 def _tree(rows: pl.DataFrame) -> _Node:
     nodes: dict[str, _Node] = {}
     worlds: dict[str, str] = {}
-    terms: dict[str, _Node] = {}
+    terms: list[_Node] = []
+
+    def owner(row: Row) -> _Node:
+        """The `gap` or `ratio` that a group is of; without one, its `for each`."""
+        mark = f"{row['text'] or ''} by {grouping_text(tuple(row['by']))}"
+        return next((term for term in reversed(terms) if mark in term.text), nodes[row["path"]])
+
     for row in rows.iter_rows(named=True):
         path = row["path"]
         if row["kind"] == "formula":
             parent = path.rpartition(".")[0]
-            worlds[path] = row["world"]
+            worlds[path], terms = row["world"], []
             text = f"{row['status'].upper()}  {row['text']}{_where(row, worlds.get(parent, ''))}"
             nodes[path] = _Node(text + _bounds(row) + _reason(row), row["status"] == "pass")
             if parent:
                 nodes[parent].below.append(nodes[path])
         elif row["kind"] == "term":
-            terms[path] = _Node(f"{row['text']}{_where(row, worlds[path])} = {_figures(row)}")
-            nodes[path].below.append(terms[path])
+            terms.append(_Node(f"{row['text']}{_where(row, worlds[path])} = {_figures(row)}"))
+            nodes[path].below.append(terms[-1])
         elif row["kind"] == "group":
             text = f"{key_text(tuple(row['key']))}: {_figures(row)}"
-            is_witness = row["value"] is None
-            terms.get(path, nodes[path]).below.append(_Node(text, not is_witness))
+            owner(row).below.append(_Node(text, row["value"] is not None, row["value"]))
         else:
             how = "expected, but" if row["kind"] == "lacking" else "not compared:"
             node = _Node(f"{key_text(tuple(row['key']))}: {how} {row['reason']}")
             node.is_routine = row["kind"] != "lacking"
-            terms.get(path, nodes[path]).below.append(node)
+            owner(row).below.append(node)
     return nodes["1"]
 
 
 def _lines(node: _Node, indent: str, most: int | None) -> Iterator[str]:
     shown = node.below
     if most is not None and len(shown) > most:
-        shown = sorted(shown, key=lambda each: each.is_routine)[:most]
+        valued = sorted((n for n in shown if n.value is not None), key=lambda n: n.value or 0.0)
+        extremes = valued[:1] + valued[1:][-1:]
+        shown = sorted(shown, key=lambda n: (n not in extremes, n.is_routine))[:most]
         shown.append(_Node(f"and {len(node.below) - most:,} more; --all lists them"))
     for each in shown:
         is_last = each is shown[-1]

@@ -1,7 +1,7 @@
 """Working out a run's statistics, verdicts, evidence and tables again from its cubes."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -23,6 +23,7 @@ from fairpipe.data.cube import Need
 from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference
 from fairpipe.publishing.verification.margins import contradictions
+from fairpipe.statel.scope import scope_id
 from fairpipe.wording import some
 
 _WORDING = ("message", "witness", "reason")
@@ -35,17 +36,17 @@ def compare(run: Run, found: Verification) -> None:
         problems += replay.cubes()
     if replay is None:
         return
-    with found.about("the statistics") as problems, replay.lacking_cubes():
+    with found.about("the statistics") as problems:
         problems += replay.statistics()
     for check in replay.model.config.checks:
-        with found.about(f"check {check.name!r}") as problems, replay.lacking_cubes():
+        with found.about(f"check {check.name!r}") as problems:
             problems += replay.check(check)
     with found.about("the list of checks") as problems:
         problems += replay.names()
     for guard in replay.guards:
         found.not_recomputed.append(f"guard {guard.name!r}: it rests on the source's history")
     if any(table.check is None for table in run.manifest.tables):
-        with found.about("the tables about the whole audit") as problems, replay.lacking_cubes():
+        with found.about("the tables about the whole audit") as problems:
             problems += replay.profiles()
     if others := [table.file for table in run.manifest.tables if table.file not in replay.compared]:
         found.not_recomputed.append(f"the tables {some(others)}")
@@ -53,10 +54,38 @@ def compare(run: Run, found: Verification) -> None:
         found.not_recomputed.append(f"the wording of messages: {replay.passed_over}")
 
 
+class _Cubes(dict[str, pl.DataFrame]):
+    """Asking for a withheld cube raises, where the audit might quietly do without it."""
+
+    def __init__(self, cubes: Mapping[str, pl.DataFrame], planned: Iterable[Need]) -> None:
+        super().__init__(cubes)
+        self._withheld = {need.id for need in planned} - cubes.keys()
+
+    def __contains__(self, need: object) -> bool:
+        if need in self._withheld:
+            raise WithheldError
+        return super().__contains__(need)
+
+    def __missing__(self, need: str) -> pl.DataFrame:
+        raise WithheldError if need in self._withheld else KeyError(need)
+
+
+def _noticing_gaps(model: Model, planner: Planner) -> Model:
+    planned = {
+        scope_id(world): needs for world, needs in (planner.needs | planner.recalled).items()
+    }
+    readings = {
+        world: replace(reading, cubes=_Cubes(reading.cubes, planned.get(world, ())))
+        for world, reading in model.readings.items()
+    }
+    return Model(model.plan, readings, model.files)
+
+
 class _Replay:
     def __init__(self, run: Run, model: Model) -> None:
-        self.run, self.model = run, model
-        self.least = model.config.withhold_under
+        self.run, self.least = run, model.config.withhold_under
+        self.planner = Planner(model.config, model.files, model)
+        self.model = model if self.least is None else _noticing_gaps(model, self.planner)
         self.guards = model.reading(()).objections
         self.compared: set[str] = set()
         self.passed_over = ""
@@ -66,15 +95,6 @@ class _Replay:
         elif self.least is not None:
             self.passed_over = "they may count groups that are withheld"
         self._stored = {name: run.table(name) for name in ("verdicts", "evidence", TABLE)}
-
-    @contextmanager
-    def lacking_cubes(self) -> Iterator[None]:
-        try:
-            yield
-        except KeyError:
-            if self.least is None:
-                raise
-            raise WithheldError from None
 
     def cubes(self) -> Iterator[str]:
         checks = self.model.config.checks
@@ -89,7 +109,7 @@ class _Replay:
 
     def statistics(self) -> Iterator[str | None]:
         model = self.model
-        table = statistics_table(model, Planner(model.config, model.files, model).reported)
+        table = statistics_table(model, self.planner.reported)
         if self.least is not None:
             table = large_groups(table, model, self.least)
         yield difference(self.run.table("statistics"), table)

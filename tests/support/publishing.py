@@ -1,0 +1,74 @@
+"""Small synthetic audits to publish, and ways to alter what was published."""
+
+import hashlib
+import json
+
+import numpy as np
+import polars as pl
+
+import fairpipe
+from fairpipe.audit.archive.cubes import arrow_bytes
+from fairpipe.publishing.tables import csv_bytes
+
+PARITY = {"name": "parity", "parity": "positive_rate", "by": "g", "min_ratio": 0.8}
+HOSTILE = [
+    "<script>alert(1)</script>",
+    '"><img src=x onerror=alert(2)>',
+    "$PARAMETER ${x} $$ {{ 7*7 }} {% x %}",
+    "a|b`c'd\\",
+    "=HYPERLINK(1)",
+    "@SUM(1);=1+1",
+    "\u202eשלום\x1b[31m\nx",
+]
+
+
+def people(sizes, seed=0):
+    """`sizes` gives each value of `g` its number of rows."""
+    g = [name for name, size in sizes.items() for _ in range(size)]
+    random = np.random.default_rng(seed)
+    score = random.uniform(size=len(g)).round(3)
+    return pl.DataFrame(
+        {
+            "g": g,
+            "h": random.choice(["x", "y"], len(g)),
+            "k": random.choice(["x", "y", "z"], len(g)),
+            "age": random.integers(18, 70, len(g)),
+            "w": random.uniform(0.5, 2, len(g)),
+            "s": score,
+            "y": (random.uniform(size=len(g)) < score).astype(int),
+        }
+    )
+
+
+ROWS = people({"a": 120, "b": 100, "c": 80})
+
+
+def settings(*checks, **keys):
+    named = [
+        {"name": f"check {place}", "formula": check} if isinstance(check, str) else check
+        for place, check in enumerate(checks or [PARITY])
+    ]
+    base = {"name": "loans", "columns": {"label": "y", "score": "s"}, "threshold": 0.5}
+    return base | {"groups": ["g"], "checks": named} | keys
+
+
+def audit(*checks, rows=ROWS, as_of=None, **keys):
+    return fairpipe.check(settings(*checks, **keys), rows, as_of=as_of)
+
+
+def rewrite(run, name, content):
+    """Change a file, and everything that a careful forger would: its hash and its CSV copy."""
+    changed = {name: content}
+    if isinstance(content, pl.DataFrame):
+        changed = {name: arrow_bytes(content)}
+        if (run / (copy := f"csv/{name.removesuffix('.arrow')}.csv")).exists():
+            changed[copy] = csv_bytes(content)
+    manifest = json.loads((run / "manifest.json").read_bytes())
+    for file, new in changed.items():
+        (run / file).write_bytes(new)
+        manifest["files"][file] = hashlib.sha256(new).hexdigest()
+    (run / "manifest.json").write_text(json.dumps(manifest))
+
+
+def plus_one(table, column, row):
+    return table.with_columns(pl.col(column) + (pl.int_range(pl.len()) == row))
