@@ -16,6 +16,7 @@ from prefect.blocks.notifications import (
     CustomWebhookNotificationBlock,
     SlackWebhook,
 )
+from prefect.types import SecretDict
 from pydantic import SecretStr
 
 from fairpipe.audit.config.operations import Channel
@@ -35,11 +36,10 @@ class Message:
 
 def send(channel: Channel, message: Message) -> None:
     """Raises ConfigError or TransientError, which are safe to show."""
-    message = Message(**_inert(vars(message)))
     with _discreetly(channel):
         block = _block(channel, message)
         with block.raise_on_failure():
-            block.notify(message.text, message.subject, _sync=True)  # type: ignore[call-arg,unused-coroutine]
+            block.notify(_inert(message.text), _inert(message.subject), _sync=True)  # type: ignore[call-arg,unused-coroutine]
 
 
 def confirm_usable(channel: Channel) -> None:
@@ -61,7 +61,10 @@ def _block(channel: Channel, message: Message) -> NotificationBlock:
     return CustomWebhookNotificationBlock(
         name="fairpipe",
         url=_secret(channel.webhook_env, "http://", "https://"),
-        json_data={"subject": message.subject, "text": message.text, **message.details},
+        # As the values of placeholders, the details arrive unchanged whatever braces they hold.
+        json_data={"subject": "{{subject}}", "text": "{{body}}"}
+        | {key: f"{{{{{key}}}}}" for key in message.details},
+        secrets=SecretDict(dict(message.details)),
     )
 
 
@@ -84,13 +87,9 @@ def _secret(variable: str, *starts: str) -> str:
     return value
 
 
-def _inert(value: Any) -> Any:
+def _inert(text: str) -> str:
     """Names from the data must not become tags in mail, mentions in Slack, or placeholders."""
-    if isinstance(value, str):
-        return re.sub(r"<(?=[^\s=])|\{(?=\{)", r"\g<0> ", value)
-    if isinstance(value, dict):
-        return {key: _inert(each) for key, each in value.items()}
-    return [_inert(each) for each in value] if isinstance(value, list) else value
+    return re.sub(r"<(?=[^\s=])|\{(?=\{)", r"\g<0> ", text)
 
 
 @contextmanager

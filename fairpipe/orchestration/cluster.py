@@ -2,26 +2,25 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import TaskRunner
 
 from fairpipe.audit import reading
 from fairpipe.audit.config.operations import Cluster
 from fairpipe.audit.plan import Plan
-from fairpipe.audit.reading import Reading
+from fairpipe.audit.reading import Reading, Spread
 from fairpipe.audit.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.errors import ConfigError, TransientError
 
-Spread: TypeAlias = Callable[[PlannedWorld, Sequence[int], Sequence[Need]], Iterable[Reading]]
 _LOOPBACK = "127.0.0.1"
 
 
@@ -56,7 +55,10 @@ def _spread_on(runner: Callable[[], TaskRunner[Any]]) -> Spread:
     def spread(
         world: PlannedWorld, indices: Sequence[int], needs: Sequence[Need]
     ) -> Iterator[Reading]:
-        futures = [runner().submit(_count, {"job": _Job(world, i, needs)}) for i in indices]
+        # Prefect would send the calling task's arguments along with each job.
+        caller = TaskRunContext.get()
+        with caller.model_copy(update={"parameters": {}}) if caller else nullcontext():
+            futures = [runner().submit(_count, {"job": _Job(world, i, needs)}) for i in indices]
         try:
             for future in futures:
                 yield _result(future)

@@ -27,6 +27,7 @@ def conduct(plan: Plan, on_load: Callable[[PlannedWorld], None] | None = None) -
     delays = list(plan.config.retry_delays)
     load, publish = (each.with_options(**retrying(delays)) for each in (tasks.load, tasks.publish))
     is_loaded = False
+    judged: list[Result] = []
 
     def loaded(plan: Plan) -> PlannedWorld:
         nonlocal is_loaded
@@ -36,14 +37,19 @@ def conduct(plan: Plan, on_load: Callable[[PlannedWorld], None] | None = None) -
             on_load(world)
         return world
 
+    def judge(*given: object) -> Result:
+        # What `run` returns is a copy, which Prefect cannot trace to this task.
+        judged[:] = [call(tasks.judge, *given)]
+        return judged[0]
+
     while True:
         is_loaded = False
         try:
             progress.info("Auditing")
             with cluster.spreading(plan) as spread:
-                result = replace(tasks.as_tasks(spread), load=loaded).run(plan)
+                result = replace(tasks.as_tasks(spread), load=loaded, judge=judge).run(plan)
             progress.info("Publishing")
-            published: Result = call(publish, result)
+            published: Result = call(publish, result, wait_for=[opaque(judged[0])])
             return published
         except TransientError as error:
             # The load has had its own tries. A later stage cannot be tried again by itself: the

@@ -53,7 +53,8 @@ def _flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, Result]]:
         # The plan validates them, and its errors say what to do.
         validate_parameters=False,
         persist_result=False,
-        on_crashed=[_tell_of_crash],
+        on_crashed=[_tell_of_stop],
+        on_cancellation=[_tell_of_stop],
     )
 
 
@@ -74,14 +75,16 @@ def _as_of() -> datetime | None:
     return _scheduled_time(context.flow_run) if context and context.flow_run else None
 
 
-def _tell_of_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+def _tell_of_stop(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
     """After a kill, this runs in the process that started the run."""
     given = flow_run.parameters
     source, is_gate = given.get("source"), flow.fn is gate_flow.fn
     if given.get("notify", True) and (is_gate or source is None):
         audience = Audience.salvaged(given["config"], given.get("output"))
         if audience is not None and audience.channels:
-            error = FairpipeError(f"the run crashed: {state.message}")
+            error = FairpipeError(
+                f"the run crashed: {state.message}" if state.is_crashed() else "it was cancelled"
+            )
             moment = _scheduled_time(flow_run) or datetime.now(UTC)
             if problems := notifying.post(audience, News(error, moment, source or None)):
                 raise problems[0]

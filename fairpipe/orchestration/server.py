@@ -42,7 +42,7 @@ class LocalServer:
         self._address = ""
         self._waiting = threading.Lock()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fairpipe.orchestration.server_process", str(port)],
+            [sys.executable, "-P", Path(__file__).with_name("server_process.py"), str(port)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -1,6 +1,6 @@
 """A Prefect server that ends with its parent, however that ends.
 
-Run as a module, with the port (0 for any). It prints its address once it answers, and stops when
+Run as a script, with the port (0 for any). It prints its address once it answers, and stops when
 its standard input closes.
 """
 

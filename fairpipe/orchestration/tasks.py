@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
@@ -17,7 +18,7 @@ from prefect.utilities.annotations import opaque
 from fairpipe.audit import reading, stages, worlds
 from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS, Channel
 from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
-from fairpipe.audit.reading import Reading
+from fairpipe.audit.reading import Reading, Spread
 from fairpipe.audit.result import Result
 from fairpipe.audit.stages import Cubes, Stages
 from fairpipe.audit.worlds import Derivation, PlannedWorld
@@ -103,9 +104,7 @@ def transform(world: PlannedWorld, how: str | Derivation) -> PlannedWorld:
 
 
 @task(name="aggregate", task_run_name="read {world.label}", **_UNCACHED)
-def _aggregate(
-    world: PlannedWorld, needs: Iterable[Need], spread: cluster.Spread | None
-) -> Reading:
+def _aggregate(world: PlannedWorld, needs: Iterable[Need], spread: Spread | None) -> Reading:
     return reading.aggregate(world, needs, spread)
 
 
@@ -116,7 +115,7 @@ def read(source: PlannedWorld, *built: PlannedWorld) -> Cubes:
         while True:
             try:
                 return as_tasks(spread).read(source, *built)
-            except (InputError, pl.exceptions.PolarsError, OSError) as error:
+            except (InputError, PolarsError, PanicException, OSError) as error:
                 source, built = stages.reconsidered(source, error), ()
 
 
@@ -170,7 +169,7 @@ def digest(
         channels.send(Channel.model_validate(notify), message)
 
 
-def as_tasks(spread: cluster.Spread | None) -> Stages:
+def as_tasks(spread: Spread | None) -> Stages:
     """The stages, each called as a task and joined in the graph to just those that feed it."""
     readings: list[Reading] = []
 

@@ -1,0 +1,1 @@
+"""Flows composed of fairpipe's tasks, to copy and adapt."""

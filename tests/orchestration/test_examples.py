@@ -1,0 +1,114 @@
+"""flows/ and deployments/."""
+
+import shutil
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import pytest
+import yaml
+
+import fairpipe
+from fairpipe.audit.archive import Store
+from flows import after_retraining
+from flows.backfill import backfill
+from flows.nightly import nightly
+from tests.support.prefect_server import PATIENCE, wait_for
+from tests.support.small_audits import published, write_audit
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in ("configs", "deployments", "flows"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    return tmp_path
+
+
+def test_nightly_goes_on_past_a_broken_audit_and_makes_one_digest(prefect_server, tmp_path, hook):
+    (tmp_path / "broken.yaml").write_text("name: [")
+    write_audit(tmp_path, "fair")
+    write_audit(tmp_path, "unfair", fair=False)
+    state = nightly(str(tmp_path), notify={"webhook_env": "HOOK"}, return_state=True)
+    assert (state.name, state.message) == ("Incomplete", "could not finish: broken.yaml")
+    assert [len(published(tmp_path, name)) for name in ("fair", "unfair")] == [1, 1]
+    (digest,) = prefect_server.of_run("artifacts", state.state_details.flow_run_id)
+    for row in ("broken.yaml | BadInput", "fair.yaml | Completed", "unfair.yaml | Violations"):
+        assert f"| {row} |" in digest["data"]
+    assert [message["subject"] for message in hook.messages] == ["fairpipe nightly: 1 of 3 passed"]
+
+
+def test_nightly_does_not_pass_on_an_empty_folder(tmp_path):
+    assert nightly(str(tmp_path), return_state=True).is_failed()
+
+
+def test_backfill_judges_each_day_on_its_own_rows_and_pages_nobody(tmp_path, hook):
+    config = write_audit(tmp_path, time="at", window="1d", notify={"webhook_env": "HOOK"})
+    rows = [
+        f"2020-01-0{day}T12:00,{group},{int(day == 1 or group == 'a')},1"
+        for day in (1, 2)
+        for group in "ab"
+    ]
+    (tmp_path / "small.csv").write_text("\n".join(["at,group,decision,outcome", *rows]))
+    endings = backfill(str(config), date(2020, 1, 2), date(2020, 1, 3))
+    assert endings == {"2020-01-02": "Completed", "2020-01-03": "Violations"}
+    assert Store(tmp_path / "out").latest("small").as_of == datetime(2020, 1, 3, tzinfo=UTC)
+    assert hook.messages == []
+    with pytest.raises(fairpipe.ConfigError, match="no `time` column"):
+        backfill(str(write_audit(tmp_path)), date(2020, 1, 2), date(2020, 1, 3))
+
+
+def test_a_retrained_model_is_promoted_only_if_it_passes(checkout, monkeypatch):
+    work = checkout / after_retraining.WORK.relative_to(ROOT)
+    monkeypatch.setattr(after_retraining, "GATE", checkout / "flows/gate.yaml")
+    monkeypatch.setattr(after_retraining, "WORK", work)
+    retrain = after_retraining.after_retraining
+    assert retrain([*after_retraining.SOUND, "part_time"], "approved") == "blocked"
+    assert not (work / "in_service.json").exists()
+    assert retrain() == "promoted"
+    assert "part_time" not in (work / "in_service.json").read_text()
+
+
+def test_the_deployments_deploy_and_a_worker_runs_the_gate_on_an_event(prefect_server, checkout):
+    def prefect(*arguments):
+        done = subprocess.run(
+            [sys.executable, "-m", "prefect", "--no-prompt", *arguments],
+            cwd=checkout,
+            env=prefect_server.environment(),
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    from prefect.workers.process import ProcessWorker
+
+    # A schedule that came due during the test would run in the worker too.
+    file = checkout / "deployments/prefect.yaml"
+    file.write_text(file.read_text().replace("timezone: UTC", "active: false"))
+    template = ProcessWorker.get_default_base_job_template()
+    pool = {"name": "fairpipe", "type": "process", "base_job_template": template}
+    prefect_server.post("work_pools/", pool)
+    prefect("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
+    deployed = prefect_server.find("deployments", work_pools={"name": {"any_": ["fairpipe"]}})
+    listed = yaml.safe_load(file.read_text())["deployments"]
+    assert {each["name"] for each in deployed} == {each["name"] for each in listed}
+
+    candidates = checkout / after_retraining.WORK.relative_to(ROOT) / "candidates"
+    candidates.mkdir(parents=True)
+    shutil.copy(checkout / "configs/data/loans.csv", candidates / "7.csv")
+
+    def is_started():
+        # The server takes a moment to load a new trigger, and events before then are not seen.
+        if not (runs := prefect_server.runs_of("retraining")):
+            prefect_server.emit("model.trained", {"source": "7.csv"})
+        return runs
+
+    wait_for(is_started)
+    log = prefect("worker", "start", "--pool=fairpipe", "--run-once", "--limit=1")
+    assert "Violations" in [run["state_name"] for run in prefect_server.runs_of("retraining")], log
+    assert Store(checkout / "audits").runs("retraining")[0].is_candidate
