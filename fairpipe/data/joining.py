@@ -69,9 +69,9 @@ class Lookup:
         else:
             table = (self.frame if within is None else self._sorted[self._slice(within)]).lazy()
         keys = self.row_keys if where is True else [pl.when(where).then(k) for k in self.row_keys]
+        kept = [name for name in rows.collect_schema() if name not in self.columns]
         return (
-            rows.with_columns(keys)
-            .drop(named(name) for name in self.columns if name in self.schema)
+            rows.select(*map(named, kept), *keys)
             .join(table, on=self._key_names, how="left", maintain_order="left")
             .drop(self._key_names)
             .with_columns(pl.when(where).then(pl.col(self.matched).is_not_null()))

@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 
 STAKES = tuple(0.9 / 2**step for step in range(10))
+ELEMENTS_AT_ONCE = 1 << 20
 PATIENCE = 100
 """Half the capital is bet from the first day. Half the rest has joined after this many more."""
 
@@ -46,31 +47,30 @@ def wealth(
     of the capital, but their wealth does not count.
     """
     hits, trials = hits.double(), trials.double()
-    high, low = pairs.unbind(1)
     stakes = hits.new_tensor(STAKES)
     # Centring on the rate so far changes nothing in the mean, and takes out most of the variance.
     centres = (hits.cumsum(-2) - hits + 0.5) / (trials.cumsum(-2) - trials + 1)
-    is_seen = trials.cumsum(-2) > 0
-    logs = hits.new_full((*hits.shape[:-2], len(pairs), len(STAKES)), -torch.inf)
-    age = torch.zeros_like(hits[..., 0, :1])
-    totals, leaders = [], []
-    for day in range(hits.shape[-2]):
-        # New capital goes to the pairs known by now, so later groups cannot rewrite the past.
-        is_open = is_seen[..., day, high] & is_seen[..., day, low]
-        open_pairs = is_open.sum(-1, keepdim=True)
-        age = age + (open_pairs > 0)
-        fresh = torch.where(is_open, _capital(age) / (open_pairs * len(STAKES)), 0.0)
+    # New capital goes to the pairs known by then, so later groups cannot rewrite the past.
+    is_open = (trials.cumsum(-2) > 0)[..., pairs].all(-1)
+    open_pairs = is_open.sum(-1, keepdim=True).double()
+    share = _capital((open_pairs > 0).double().cumsum(-2)) / (open_pairs * len(STAKES))
+    log_fresh = share.where(is_open, 0.0).log()
+
+    by_pair = []
+    at_once = max(1, ELEMENTS_AT_ONCE // (open_pairs.numel() * len(STAKES)))
+    for start in range(0, len(pairs), at_once):
+        some, fresh = pairs[start : start + at_once], log_fresh[..., start : start + at_once]
         first, second = (
-            [each[..., day, group, None] for each in (hits, trials, centres)]
-            for group in (high, low)
+            [each[..., groups, None] for each in (hits, trials, centres)] for groups in some.T
         )
         growth = _log_growth(first, second, stakes, max_gap, min_ratio)
-        logs = torch.logaddexp(logs, fresh.log()[..., None]) + growth
-        by_pair = logs.logsumexp(-1)
-        by_pair = by_pair if bet_on is None else by_pair.where(bet_on, -torch.inf)
-        totals.append(by_pair.logsumexp(-1))
-        leaders.append(by_pair.argmax(-1))
-    return Wealth(torch.stack(totals, -1), torch.stack(leaders, -1))
+        grown = growth.cumsum(-3)
+        # Capital that joins on a day has missed the growth before it.
+        logs = grown + (fresh[..., None] - (grown - growth)).logcumsumexp(-3)
+        by_pair.append(logs.logsumexp(-1))
+    logs = torch.cat(by_pair, -1)
+    logs = logs if bet_on is None else logs.where(bet_on, -torch.inf)
+    return Wealth(logs.logsumexp(-1), logs.argmax(-1))
 
 
 def _capital(age: Tensor) -> Tensor:

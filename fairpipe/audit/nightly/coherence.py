@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from fairpipe.audit import catalog, routes
-from fairpipe.audit.checks import Check
+from fairpipe.audit.checks.base import Check
 from fairpipe.audit.config.model import Config
 from fairpipe.statel import syntax as s
 

@@ -76,8 +76,11 @@ def _windows(model: Model) -> pl.DataFrame:
 
     def row(start: Scope) -> list[str | None]:
         span = config.span(config.period_of(start), model.plan.as_of)
-        ends = (end and end.astimezone(config.zone) for end in (span.start, span.end))
-        return [scope_text(start), *(end and end.isoformat(timespec="seconds") for end in ends)]
+        first, end = (
+            None if moment is None else moment.astimezone(config.zone).isoformat(timespec="seconds")
+            for moment in (span.start, span.end)
+        )
+        return [scope_text(start), first, end]
 
     starts = dict.fromkeys([(), config.label_start, *(c.start(config) for c in config.checks)])
     schema = dict.fromkeys(("world", "start", "end"), pl.String)

@@ -74,7 +74,7 @@ def shortfall(feed: Feed, rows: int, past: Past) -> Iterator[Objection]:
     counts = _in_earlier_windows(feed)
     against = "the source's earlier windows"
     if not (counts and _is_short(*counts, share)) and not feed.plan.is_candidate:
-        runs, against = _one_a_day(past, config), "earlier runs"
+        runs, against = _one_a_day(past, feed.plan.as_of, config), "earlier runs"
         if any(_is_short(rows, run.rows, share) for run in runs):
             runs = [run for run in runs if past.agrees(run, "window", "prepare", "source")]
         counts = (rows, _usual(runs, feed.plan.as_of, config)) if runs else None
@@ -132,14 +132,15 @@ def _by_day(feed: Feed) -> dict[date, int]:
     return dict(feed.calendar.drop_nulls().group_by("day").agg(pl.col("rows").sum()).rows())
 
 
-def _one_a_day(past: Past, config: Config) -> list["RunSummary"]:
+def _one_a_day(past: Past, as_of: datetime, config: Config) -> list["RunSummary"]:
     """Retries do not make a shortfall usual."""
     days: dict[date, RunSummary] = {}
     for run in past.runs:
         day = run.as_of.astimezone(config.zone).date()
         if day not in days or run.rows > days[day].rows:
             days[day] = run
-    return [*days.values()][:RUNS_COMPARED]
+    today = as_of.astimezone(config.zone).date()
+    return [run for day, run in days.items() if day != today or len(days) == 1][:RUNS_COMPARED]
 
 
 def _usual(runs: list["RunSummary"], as_of: datetime, config: Config) -> float:

@@ -1,6 +1,6 @@
 """Verdicts in the light of time: empty windows, the previous run, and the guards."""
 
-from fairpipe.audit.checks import Check
+from fairpipe.audit.checks.base import Check
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly.coherence import looks_back
 from fairpipe.audit.nightly.previous import judge_with_previous

@@ -89,7 +89,8 @@ def judge_monitor(check: MonitorCheck, model: Model) -> Verdict:
     tests = [(term, *limit) for term in ledger.counts for limit in check.limits]
     found = [
         wealth(
-            *map(torch.from_numpy, ledger.counts[term]),
+            torch.from_numpy(ledger.counts[term][0]),
+            torch.from_numpy(ledger.counts[term][1]),
             pairs,
             max_gap=float(limit) if kind == "gap" else 0.0,
             min_ratio=float(limit) if kind == "ratio" else 1.0,

@@ -18,7 +18,7 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, at_present, is_previous, scope_id
 
 if TYPE_CHECKING:
-    from fairpipe.audit.checks import Check
+    from fairpipe.audit.checks.base import Check
     from fairpipe.audit.verdict import Verdict
 
 
@@ -29,21 +29,24 @@ def recalled(
     found = {}
     for scope, of_world in needs.items():
         name, run = scope_id(at_present(scope)), past.previous
-        now, then = readings[name], run and past.readings(run).get(name)
+        now, then = readings[name], None if run is None else past.readings(run).get(name)
         if then is None or then.roles.task != now.roles.task:
             then = Reading(now.roles, {})
         cubes = {need.id: _like(now.cubes[need.id], need, then.cubes) for need in of_world}
         kept = {need: cube for need, cube in cubes.items() if cube is not None}
-        found[scope_id(scope)] = Reading(then.roles, kept, then.attacked, run=run and run.run_id)
+        run_id = None if run is None else run.run_id
+        found[scope_id(scope)] = Reading(then.roles, kept, then.attacked, run=run_id)
     return found
 
 
 def _like(cube: pl.DataFrame, need: Need, kept: Mapping[str, pl.DataFrame]) -> pl.DataFrame | None:
-    """The same cube of another run. A finer one will do."""
-    fitting = [each for each in kept.values() if {*cube.columns} <= {*each.columns}]
-    # A cube that only a report draws on may have been given up as too large, and left empty.
-    fullest = max(fitting, key=lambda each: (each["n"].sum(), -each.width), default=None)
-    return None if fullest is None else add_up(fullest, need.keys, cube.columns[len(need.keys) :])
+    """The same cube of another run. A finer one will do, unless cells were withheld from it."""
+    rows = kept[Need().id]["n"].sum() if Need().id in kept else None
+    complete = (each for each in kept.values() if each["n"].sum() == rows)
+    for each in [kept[need.id]] if need.id in kept else complete:
+        if {*cube.columns} <= {*each.columns}:
+            return add_up(each, need.keys, cube.columns[len(need.keys) :])
+    return None
 
 
 def judge_with_previous(check: "Check", model: Model) -> "Verdict":

@@ -1,0 +1,72 @@
+"""An audit's verdicts and statistics, run after run, from the published Arrow files."""
+
+from collections.abc import Sequence
+from datetime import UTC
+
+import polars as pl
+
+from fairpipe.audit import catalog
+from fairpipe.audit.archive import RunSummary, Store
+from fairpipe.errors import InputError
+from fairpipe.wording import did_you_mean, some
+
+
+def listed_runs(store: Store, name: str, *, everything: bool = False) -> list[RunSummary]:
+    """Oldest first: for each as-of time the last run, or with `everything` also its reruns and
+    the candidates."""
+    runs = store.runs(name)
+    if not runs:
+        hint = did_you_mean(name, store.audits()) or "; `fairpipe run` publishes one"
+        raise InputError(f"{store.address()} holds no run of {name!r}{hint}")
+    if everything:
+        return runs
+    history = [*{run.as_of: run for run in runs if not run.is_candidate}.values()]
+    if not history:
+        raise InputError(f"{store.address(name)} holds only candidates' runs; --all lists them")
+    return history
+
+
+def verdict_history(store: Store, runs: Sequence[RunSummary], check: str | None) -> pl.DataFrame:
+    return _only(_stacked(store, runs, "verdicts"), "check", check)
+
+
+def statistic_history(
+    store: Store, runs: Sequence[RunSummary], statistic: str, by: Sequence[str] = ()
+) -> pl.DataFrame:
+    """In the source world, overall or by one of the config's groups."""
+    is_wanted = pl.col("world") == ""
+    table = _stacked(store, runs, "statistics", is_wanted)
+    table = _only(table, "statistic", catalog.main_name(statistic))
+    found = table.filter(pl.col("by") == pl.lit(list(by), pl.List(pl.String)))
+    if found.is_empty():
+        known = table["by"].list.join(" ").unique(maintain_order=True).to_list()
+        groups = some([each for each in known if each]) or "none"
+        raise InputError(f"no run has statistics by {' '.join(by)}; the groups are: {groups}")
+    return found.drop("world")
+
+
+def _stacked(
+    store: Store, runs: Sequence[RunSummary], name: str, is_wanted: pl.Expr | bool = True
+) -> pl.DataFrame:
+    def of_run(run: RunSummary) -> pl.DataFrame:
+        about = {
+            "as_of": run.as_of.astimezone(UTC).isoformat(),
+            "run_id": run.run_id,
+            "is_candidate": run.is_candidate,
+            "passed": run.passed,
+        }
+        table = store.open(run.name, run.run_id).table(name).filter(is_wanted)
+        head = [pl.lit(value).alias(column) for column, value in about.items()]
+        return table.with_columns(head).select(*about, *table.columns)
+
+    return pl.concat(map(of_run, runs), how="diagonal_relaxed")
+
+
+def _only(table: pl.DataFrame, column: str, name: str | None) -> pl.DataFrame:
+    if name is None:
+        return table
+    known = table[column].unique(maintain_order=True).to_list()
+    if name not in known:
+        hint = did_you_mean(name, known) or f"; choose from: {some(known, most=30)}"
+        raise InputError(f"no run has the {column} {name!r}{hint}")
+    return table.filter(pl.col(column) == name)

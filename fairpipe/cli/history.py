@@ -1,0 +1,115 @@
+"""`fairpipe history`"""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from datetime import UTC
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairpipe.cli import terminal
+from fairpipe.cli.options import Commands
+from fairpipe.errors import InputError
+from fairpipe.wording import figure, some
+
+if TYPE_CHECKING:
+    from fairpipe.audit.archive import RunSummary, Store
+
+
+def add_parser(commands: Commands) -> None:
+    summary = "list an audit's published runs, or follow a check or a statistic through them"
+    parser = commands.add_parser("history", help=summary, description=summary)
+    parser.add_argument("audit", metavar="AUDIT", help="its config, its name, or its runs' folder")
+    parser.add_argument("--output", metavar="DIR", help="where runs are (default: as for run)")
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--check", metavar="NAME", help="follow this check")
+    subject.add_argument("--statistic", metavar="NAME", help="follow this statistic")
+    parser.add_argument(
+        "--by", metavar="COLUMN", nargs="+", default=[], help="the statistic in these groups"
+    )
+    parser.add_argument("--last", metavar="N", type=_positive, help="only the newest N runs")
+    parser.add_argument("--all", action="store_true", help="also reruns and candidates")
+    parser.add_argument("--json", action="store_true", help="print a JSON list of rows")
+    parser.set_defaults(command=_history)
+
+
+def _history(options: argparse.Namespace) -> int:
+    from fairpipe.audit.nightly import history
+
+    if options.by and not options.statistic:
+        raise InputError("--by goes with --statistic")
+    store, name = _locate(options.audit, options.output)
+    runs = history.listed_runs(store, name, everything=options.all)[-(options.last or 0) :]
+    if options.statistic:
+        table = history.statistic_history(store, runs, options.statistic, options.by)
+        shown = ["as_of", *(["key"] if options.by else []), "class", "value", "ci_low", "ci_high"]
+        shown = [each for each in (*shown, "rows") if table[each].count() or each == "value"]
+    elif options.check or options.json:
+        table = history.verdict_history(store, runs, options.check)
+        shown = ["as_of", "status", "value", "message"]
+    else:
+        _print(["as_of", "run", "status", "rows", "not passing"], map(_summary, runs))
+        return 0
+    if options.json:
+        terminal.print_document(table.write_json())
+    else:
+        shown[1:1] = ["run_id"] if options.all else []
+        _print(shown, table.select(shown).rows())
+    return 0
+
+
+def _locate(audit: str, output: str | None) -> tuple["Store", str]:
+    from fairpipe.audit.archive import Store
+
+    path = Path(audit).expanduser()
+    if path.is_file() or (path.suffix in (".yaml", ".yml", ".json") and not path.is_dir()):
+        from fairpipe.audit.plan import make_plan
+
+        plan = make_plan(path, output=output)
+        return Store(plan.output()), plan.config.name
+    if "://" in audit:
+        place, _, name = audit.rstrip("/").rpartition("/")
+        return Store(place), name
+    if output is None and path.is_dir():
+        store, name = Store(path.resolve().parent), path.resolve().name
+        if path.name != audit or store.runs(name):
+            return store, name
+    return Store(output or "audits"), audit
+
+
+def _summary(run: "RunSummary") -> list[object]:
+    failing = [verdict.check for verdict in run.verdicts if verdict.status != "pass"]
+    name = f"{run.run_id} (candidate)" if run.is_candidate else run.run_id
+    status = f"{run.status} (passed)" if run.passed and failing else run.status
+    return [run.as_of.astimezone(UTC).isoformat(), name, status, run.rows, some(failing, most=5)]
+
+
+def _print(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.table import Table
+
+    table = Table(*columns, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*map(_cell, columns, row))
+    screen = terminal.console()
+    with screen.capture() as captured:
+        screen.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cell(column: str, value: Any) -> Any:
+    from fairpipe.statel.scope import key_text
+
+    if column == "status":
+        return terminal.status_text(value)
+    if column == "as_of":
+        return f"{value[:10]} {value[11:16]} UTC"
+    if isinstance(value, int | float):
+        return figure(value)
+    return terminal.printable(key_text(tuple(value)) if isinstance(value, list) else value or "")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number from 1")
+    return int(text)
