@@ -9,7 +9,16 @@ import pytest
 from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError, TransientError
 from tests.support import services
-from tests.support.sources import LATE, ROWS, after_pickling, collect, opened, read
+from tests.support.sources import (
+    GROUPS,
+    LATE,
+    ROWS,
+    after_pickling,
+    collect,
+    joined_groups,
+    opened,
+    read,
+)
 
 EVERYTHING = Wanted(everything=True)
 
@@ -48,6 +57,13 @@ def test_a_bad_sqlite_query_is_refused_and_writes_nothing(sqlite, query, message
     assert {path: path.read_bytes() for path in sqlite.parent.iterdir()} == {sqlite: before}
 
 
+def test_an_sqlite_query_can_be_joined(sqlite):
+    assert (
+        joined_groups({"database": sqlite, "query": "SELECT s, g FROM scores WHERE s < 1"})
+        == GROUPS
+    )
+
+
 def test_an_sqlite_file_given_as_a_path_asks_for_a_query(sqlite):
     with pytest.raises(InputError, match="`query`"):
         opened(sqlite)
@@ -82,6 +98,11 @@ def test_a_postgres_query_gives_its_rows_and_carries_no_password(postgres):
     rows, source = collect(postgres("SELECT * FROM scores WHERE g NOT LIKE '%z' -- all of them"))
     assert rows.rows() == after_pickling(source).rows() == ROWS
     assert services.PASSWORD.encode() not in pickle.dumps(source.parts)
+
+
+def test_a_postgres_query_can_be_joined(address, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", services.PASSWORD)
+    assert joined_groups({"database": address, "query": "SELECT s, g FROM scores"}) == GROUPS
 
 
 def test_postgres_types_are_kept(postgres):

@@ -8,7 +8,17 @@ import pytest
 
 from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError, TransientError
-from tests.support.sources import CLEAN, FRAME, ROWS, after_pickling, collect, opened, read
+from tests.support.sources import (
+    CLEAN,
+    FRAME,
+    GROUPS,
+    ROWS,
+    after_pickling,
+    collect,
+    joined_groups,
+    opened,
+    read,
+)
 
 
 def parquet(path, **columns):
@@ -77,6 +87,11 @@ def test_hive_folders_become_columns_and_drifting_types_are_united(tmp_path, pat
     rows, source = collect(opened(tmp_path / pattern, wanted))
     assert rows.rows() == [(1, 0.7, "5", "01", date(2026, 3, 24)), (0, 0.7, "5", "1/2", None)]
     assert after_pickling(source).equals(rows)
+
+
+def test_hive_folders_can_be_joined(tmp_path):
+    FRAME.write_parquet(tmp_path, partition_by="g")
+    assert joined_groups(tmp_path) == GROUPS
 
 
 def test_a_column_absent_from_some_files_is_refused_unless_it_may_be_filled(tmp_path):

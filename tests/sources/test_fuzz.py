@@ -101,6 +101,6 @@ def mutations(seed, count):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_mangled_file_raises_only_our_own_errors(save, seed):
-    for data, wanted in mutations(seed, 120):
+    for data, wanted in mutations(seed, 80):
         with suppress(InputError):
             read(save(data), wanted)

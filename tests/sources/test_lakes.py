@@ -8,7 +8,17 @@ import pytest
 from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError, TransientError
 from tests.support import services
-from tests.support.sources import CLEAN, FRAME, ROWS, after_pickling, collect, opened, read
+from tests.support.sources import (
+    CLEAN,
+    FRAME,
+    GROUPS,
+    ROWS,
+    after_pickling,
+    collect,
+    joined_groups,
+    opened,
+    read,
+)
 
 
 def test_a_delta_table_gives_one_version_without_its_removed_files(tmp_path):
@@ -101,12 +111,17 @@ def test_an_object_replaced_at_once_is_seen(upload):
         source.confirm_unchanged()
 
 
-def test_a_delta_table_in_a_bucket_gives_its_rows(upload, tmp_path):
+def test_a_delta_table_in_a_bucket_gives_its_rows_and_can_be_joined(upload, tmp_path):
     pytest.importorskip("deltalake")
     FRAME.write_delta(tmp_path)
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         upload(f"delta/{path.relative_to(tmp_path)}", path.read_bytes())
     assert read("s3://audits/delta").rows() == ROWS
+    assert joined_groups("s3://audits/delta") == joined_groups(tmp_path) == GROUPS
+
+
+def test_a_file_in_a_bucket_can_be_joined(upload):
+    assert joined_groups(upload("people.parquet", written(FRAME.write_parquet))) == GROUPS
 
 
 @pytest.mark.usefixtures("server")

@@ -34,6 +34,7 @@ SAVED = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": quoted(CLEAN).replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
+    "tabs, one quoted as padding": CLEAN.replace(",", "\t").replace("b", '"b\t"'),
     "bars": CLEAN.replace(",", "|"),
     "sep line": "sep=;\r\n" + CLEAN.replace(",", ";"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -80,6 +81,7 @@ SAVED = {
     "json lines, gzip": gzip.compress(JSON_LINES.encode()),
     "json lines, unused NaN": JSON_LINES.replace("}", ',"n":NaN}'),
     "json lines, numbers as text": FRAME.cast(pl.String).write_ndjson(),
+    "json objects, indented": "\n".join(json.dumps(row, indent=1) for row in FRAME.to_dicts()),
     "json list": json.dumps(FRAME.to_dicts(), indent=2),
 }
 
@@ -110,7 +112,7 @@ def test_a_clean_file_has_no_notes(save):
     assert collect(opened(save(CLEAN)))[1].notes == ()
 
 
-@pytest.mark.parametrize("before", [1, LATE, 200_000])
+@pytest.mark.parametrize("before", [1, LATE])
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -123,10 +125,17 @@ def test_a_clean_file_has_no_notes(save):
         ("1,50%,a\n", "'50%'"),
     ],
 )
-def test_a_bad_row_is_refused_with_its_line(save, before, fault, cause):
+def test_a_bad_row_is_refused_with_its_line(save, monkeypatch, before, fault, cause):
+    monkeypatch.setattr("fairpipe.data.sources.text.stream.BLOCK_BYTES", 1 << 14)
     path = save("y,s,g\n" + "1,0.5,a\n" * (before + 1) + fault)
     with pytest.raises(InputError, match=f"data.csv, line {before + 3:,}: .*{cause}"):
         read(path)
+
+
+@pytest.mark.parametrize(("ending", "line"), [("\n\n", 11), ("\r", 6), ("\r\n", 6)])
+def test_lines_are_counted_whatever_ends_them(save, ending, line):
+    with pytest.raises(InputError, match=f"line {line}: column 's' must hold numbers"):
+        read(save((CLEAN + "1,x,a\n").replace("\n", ending)))
 
 
 def test_lines_are_counted_through_titles_blank_rows_and_quoted_breaks(save):

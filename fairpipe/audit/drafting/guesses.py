@@ -87,13 +87,13 @@ def guess_cast(columns: Sequence[Profile], hints: Hints) -> Cast | None:
     if output is not None:
         free = [column for column in free if column is not output.column]
         label = told.get(hints.label or "") or _label(free, output.column)
-    elif hints.label is hints.threshold is None and (
+    elif (hints.label, hints.threshold) == (None, None) and (
         outcome := _best(free[::-1], _LABELS, _is_binary)
     ):
         output, label = Pick(outcome.column, STAND_IN), None
     else:
         return None
-    task, is_score = _task(output.column, label and label.column, hints)
+    task, is_score = _task(output.column, label.column if label else None, hints)
     weight = _best(free, [_COUNTS], _is_count) or _best(
         free, [_SAMPLING_WEIGHTS], lambda column: column.is_numeric
     )

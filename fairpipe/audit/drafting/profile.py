@@ -49,7 +49,7 @@ def profile(world: World, names: list[str]) -> tuple[int, list[Profile]]:
         n for n, d in kinds.items() if not (d.is_nested() or d in (pl.Binary, pl.Object, pl.Null))
     ]
     keys = {name: as_key(world.column(name), kinds[name]) for name in names}
-    facts = []
+    facts: list[pl.Expr] = []
     for name in names:
         is_numeric = kinds[name].is_numeric()
         values = world.number(name) if is_numeric else keys[name]
@@ -57,7 +57,9 @@ def profile(world: World, names: list[str]) -> tuple[int, list[Profile]]:
         if is_numeric:
             found |= {"low": values.min(), "high": values.max()}
             found |= {"has_fractions": (values != values.floor()).any()}
-        facts.append(pl.struct(**found).alias(str(len(facts))))
+        facts.append(
+            pl.struct(each.alias(fact) for fact, each in found.items()).alias(str(len(facts)))
+        )
     rows, *summaries = world.frame.select(pl.len(), *facts).collect().row(0)
     about = dict(zip(names, summaries, strict=True))
 

@@ -111,7 +111,9 @@ class Evidence:
     def _refusal(self, table: Table, row: int, value: str) -> str:
         is_time = self.name in self.wanted.times
         alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
-        if alone and self.cells:
+        if is_time and self.spec.date_format:
+            remedy = f"that does not fit `date_format` {self.spec.date_format!r} (strftime codes)"
+        elif alone and self.cells:
             other = next((cell for cell in self.cells if cell not in MARKERS), value)
             remedy = f"that is written unlike the values before it, such as {other!r}"
         else:

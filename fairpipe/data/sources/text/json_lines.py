@@ -4,6 +4,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from copy import copy
 from itertools import islice
 from typing import Any
@@ -30,7 +31,8 @@ class JsonTable(Table):
         self._copy: Spool | None = None
         self._sample = [row for _, row in islice(self._objects(1 << 16), SAMPLE_ROWS)]
         self._name_columns(dict.fromkeys(key for row in self._sample for key in row))
-        self._is_direct = text.is_plain and not text.has_mark and text.start.lstrip()[:1] == "{"
+        self._is_strict = text.start.lstrip().startswith("{")
+        """Until a scan shows otherwise, Polars can parse the lines as they are."""
 
     @staticmethod
     def recognises(start: str) -> bool:
@@ -51,17 +53,32 @@ class JsonTable(Table):
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         schema = {self.headers[index]: pl.String for index in columns}
-        if self._is_direct:
-            rows = pl.scan_ndjson(glob.escape(str(self._text.file.path)), schema=schema)
-        else:
-            rows = (self._copy or self._tidy()).scan(pl.scan_ndjson, schema=schema)
+        rows = self._scan(schema=schema)
         return rows.select(clean(pl.nth(at)).alias(str(index)) for at, index in enumerate(columns))
 
     def examined(self) -> Table:
+        if self._is_strict:
+            with suppress(pl.exceptions.PolarsError):
+                keys = self._scan(infer_schema_length=None).collect_schema()
+                if keys and set(keys) <= set(self.headers):
+                    self.read({0: None}).null_count().collect()
+                    return self
         table = copy(self)
-        table._is_direct = False
-        table._tidy()
+        table._is_strict = False
+        table._copy = table._tidy()
         return table
+
+    def _scan(self, **options: Any) -> pl.LazyFrame:
+        if self._is_strict and self._text.is_plain and not self._text.has_mark:
+            return pl.scan_ndjson(glob.escape(str(self._text.file.path)), **options)
+        self._copy = self._copy or (self._decompressed() if self._is_strict else self._tidy())
+        return self._copy.scan(pl.scan_ndjson, **options)
+
+    def _decompressed(self) -> Spool:
+        spool = Spool(self.name)
+        for block in self._text.blocks():
+            spool.write(block)
+        return spool
 
     def _name_columns(self, keys: Mapping[str, object]) -> None:
         self.headers, self.dtypes = list(keys), [pl.String()] * len(keys)
@@ -80,7 +97,6 @@ class JsonTable(Table):
                 )
             spool.write(("\n".join(lines) + "\n").encode(errors="replace"))
         self._name_columns(keys)
-        self._copy = spool
         return spool
 
     def _objects(self, size: int | None = None) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -10,7 +10,8 @@ from typing import IO
 import polars as pl
 
 from fairpipe.data.sources.text import stream
-from fairpipe.data.sources.text.records import Body, is_utf8, whole_quotes
+from fairpipe.data.sources.text.blocks import is_utf8, whole_quotes
+from fairpipe.data.sources.text.records import Body
 from fairpipe.data.sources.text.shapes import Quirk, regular_shape
 
 STRETCH_BYTES = 1 << 23

@@ -5,12 +5,10 @@ import io
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-
-import numpy as np
 
 from fairpipe.data.sources.headers import footer_rows
 from fairpipe.data.sources.readings import PADDING
+from fairpipe.data.sources.text.blocks import Peeking, is_utf8, whole_quotes
 from fairpipe.data.sources.text.shapes import Shape, regular_shape
 from fairpipe.data.sources.text.stream import UNDECODED, TextFile
 from fairpipe.errors import InputError
@@ -20,7 +18,7 @@ Record = tuple[int, list[str]]
 """A row's cells, and the line on which it starts."""
 
 _LONGEST_CELL = 1 << 24
-_BLOCKS_IN_A_QUOTE = 4
+_LONGEST_FOOTER = 1 << 16
 
 
 class QuoteError(Exception):
@@ -35,26 +33,10 @@ class EncodingChangedError(Exception):
 @dataclass(frozen=True)
 class Regular:
     data: bytes
+    original: bytes
+    """The block as the file has it, with any empty lines."""
     line: int
     shape: Shape
-
-
-class _Peeking(Iterator[bytes]):
-    """Blocks, of which the last is joined to the one before, so that it holds the whole footer."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._ahead = blocks, deque(islice(blocks, 2))
-
-    @property
-    def is_spent(self) -> bool:
-        return not self._ahead
-
-    def __next__(self) -> bytes:
-        if not self._ahead:
-            raise StopIteration
-        self._ahead.extend(islice(self._blocks, 1))
-        block = self._ahead.popleft()
-        return block + self._ahead.pop() if len(self._ahead) == 1 else block
 
 
 def parse(lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Record]:
@@ -86,23 +68,6 @@ def lines_of(text: str) -> io.StringIO:
     return io.StringIO(text, newline="")
 
 
-def is_utf8(block: bytes) -> bool:
-    try:
-        return block.isascii() or bool(block.decode())
-    except UnicodeDecodeError:
-        return False
-
-
-def whole_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The blocks, joined where one ends inside a quote."""
-    for block in blocks:
-        for _ in range(_BLOCKS_IN_A_QUOTE):
-            if b'"' not in block or np.count_nonzero(np.frombuffer(block, "u1") == 34) % 2 == 0:
-                break
-            block += next(blocks, b"")
-        yield block
-
-
 def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip(PADDING + "\x1a")
 
@@ -122,12 +87,12 @@ class Body:
 
     def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
         """All rows but the blank ones; raises at the first that has the wrong number of cells."""
-        blocks, line = _Peeking(whole_quotes(self._blocks())), self.skip + 1
+        blocks, line = Peeking(whole_quotes(self._blocks())), self.skip + 1
         for block in blocks:
             is_plain = self._is_utf8(block) and not (blocks.is_spent and self.has_footer(block))
-            if is_plain and (shape := regular_shape(block, self.separator, self.width)):
-                yield Regular(block, line, shape)
-                line += shape.lines
+            if is_plain and (found := self._regular(block, line)):
+                piece, line = found
+                yield piece
                 continue
             records, line = self._parse(block, blocks, line)
             records = [record for record in records if not is_blank(record[1])]
@@ -137,9 +102,24 @@ class Body:
                 del records[max(len(records) - footer, 0) :]
             yield [self._checked(*record, used) for record in records]
 
+    def _regular(self, block: bytes, line: int) -> tuple[Regular, int] | None:
+        """The block and the next line's number, if at most empty lines make it irregular."""
+        if shape := regular_shape(block, self.separator, self.width):
+            return Regular(block, block, line, shape), line + shape.lines
+        lines = block.splitlines()
+        tidy = b"\n".join(filter(None, lines)) + b"\n"
+        shape = regular_shape(tidy, self.separator, self.width)
+        if shape is None or shape.rows < shape.lines:
+            return None
+        return Regular(tidy, block, line, shape), line + len(lines)
+
     def has_footer(self, end: bytes) -> bool:
         """Whether the last of these lines is not data."""
-        last = end.rstrip().rpartition(b"\n")[2].decode(errors="replace").replace('"', "")
+        last = (
+            (end[-_LONGEST_FOOTER:].rstrip().splitlines() or [b""])[-1]
+            .decode(errors="replace")
+            .replace('"', "")
+        )
         return footer_rows(self.footer, last.split(self.separator)) > 0
 
     def line_of(self, row: int) -> int:
@@ -147,7 +127,8 @@ class Body:
             count = piece.shape.rows if isinstance(piece, Regular) else len(piece)
             if row < count:
                 if isinstance(piece, Regular):
-                    piece = list(parse(lines_of(piece.data.decode()), self.separator, piece.line))
+                    records = parse(lines_of(piece.original.decode()), self.separator, piece.line)
+                    piece = [record for record in records if record[1]]
                 return piece[row][0]
             row -= count
         raise InputError(f"{self.text.file.name} has fewer rows than when it was read")

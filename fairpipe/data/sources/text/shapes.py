@@ -52,7 +52,8 @@ def regular_shape(block: bytes, separator: str, width: int) -> Shape | None:
     if quotes is not None:
         quoted = _between(quotes)
         line_ends = _either(breaks, returns)
-        spaces = _either(line_ends & quoted, spaces)
+        blanks = line_ends | gaps if separator.isspace() else line_ends
+        spaces = _either(blanks & quoted, spaces)
         bounds = line_ends | gaps | quotes
         openers, closers = quotes & quoted, quotes & ~quoted
         stray = (openers & ~_following(bounds)) | (closers & ~_preceding(bounds))
