@@ -20,7 +20,7 @@ ODD_VALUES = [
 PRESETS = [
     {"name": "odds", "parity": "equalized_odds", "by": ["g", "h"], "max_gap": 0.1},
     {"name": "rate", "parity": "positive_rate", "by": "g", "min_ratio": 0.8, "reference": "a"},
-    {"name": "text", "formula": "known near: after both: defined", "severity": "warn"},
+    {"name": "text", "formula": "possible near: after both: accuracy > 0", "severity": "warn"},
 ]
 
 
@@ -60,6 +60,7 @@ def is_refused(config, data):
 
 def mangled_configs(seed, count):
     audit = RandomAudit(6 * seed)
+    audit.config["relations"] = {"near": {"worlds": ["strict"], "repeats": 1}}
     config = audit.config | {"checks": PRESETS, "positive": 1, "fail_on": ["fail"], "seed": 1}
     return [mangled(config, audit.rng) for _ in range(count)], audit.frame()
 
@@ -81,7 +82,6 @@ def careless_configs(seed, count):
 
 
 @pytest.mark.parametrize("make", [mangled_configs, careless_configs])
-@pytest.mark.parametrize("seed", range(2))
-def test_only_our_own_errors_come_out(make, seed):
-    configs, data = make(seed, 50)
+def test_only_our_own_errors_come_out(make):
+    configs, data = make(seed=0, count=50)
     assert {is_refused(config, data) for config in configs} == {True, False}

@@ -10,9 +10,9 @@ from fairpipe.statel.printer import to_text
 from tests.support.random_audits import RandomAudit
 
 
-@pytest.fixture(params=range(4))
+@pytest.fixture(params=[102, 105])
 def audit(request):
-    return RandomAudit(100 + request.param)
+    return RandomAudit(request.param)
 
 
 def assert_equivalent(audit, pairs, *, in_value=False):

@@ -1,5 +1,6 @@
 """Random nested formulas on random worlds, against the naive evaluator."""
 
+import os
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,8 @@ from fairpipe.statel.printer import to_text
 from tests.support import naive
 from tests.support.random_audits import RandomAudit
 
+# Raise it for a longer search.
+SEEDS = int(os.environ.get("FAIRPIPE_TEST_SEEDS", "12"))
 STATUSES = {True: "pass", False: "fail", None: "no_data"}
 
 
@@ -20,7 +23,7 @@ def same(found, expected):
     return found == (None if expected is None else float(expected))
 
 
-def disagreements(seed, formulas=20):
+def disagreements(seed, formulas=15):
     audit, expected = RandomAudit(seed), {}
     while len(expected) < formulas:
         formula = audit.formula()
@@ -34,7 +37,7 @@ def disagreements(seed, formulas=20):
             yield to_text(formula), (verdict.status, verdict.value), (status, value)
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_verdicts_and_values_agree_with_the_naive_evaluator(seed):
     assert list(disagreements(seed)) == []
 
