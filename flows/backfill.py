@@ -36,6 +36,7 @@ def backfill(
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
+    first, last = map(date.fromisoformat, sys.argv[2:])
     with tasks.connected():
-        endings = backfill(sys.argv[1], *map(date.fromisoformat, sys.argv[2:]))
+        endings = backfill(sys.argv[1], first, last)
     print("\n".join(f"{day} {ending}" for day, ending in endings.items()))

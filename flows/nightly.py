@@ -8,9 +8,9 @@ from fairpipe import audit_flow, tasks
 
 # isort: split
 # Imported after fairpipe, Prefect sends no usage data.
-from prefect import flow
+from prefect import State, flow
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 
 @flow(name="fairpipe-nightly")

@@ -85,7 +85,7 @@ def _result(future: Any) -> Reading:
 @contextmanager
 def _started(cluster: Cluster) -> Iterator[TaskRunner[Any]]:
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise ConfigError("`dask` needs an extra: install fairpipe-audit[dask]") from None
 

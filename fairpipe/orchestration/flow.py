@@ -6,11 +6,10 @@ from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any, ParamSpec, cast
 
-from prefect import Flow
+from prefect import Flow, State
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
-from prefect.states import State
 
 from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
 from fairpipe.audit.plan import Device, Plan
@@ -22,6 +21,7 @@ from fairpipe.orchestration.confinement import allowed_source, confirm_confined
 from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, final_state
 from fairpipe.orchestration.server import connected
+from fairpipe.publishing.gx.context import own_context
 
 P = ParamSpec("P")
 
@@ -40,8 +40,10 @@ class _ConnectingFlow(Flow[P, Result]):
 
 
 def _import_the_slow_libraries() -> None:
-    for name in ("torch", "fairpipe.publishing.run"):
-        import_module(name)
+    import_module("torch")
+    import_module("fairpipe.publishing.run")
+    with own_context():
+        pass
 
 
 def _flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, Result]]:

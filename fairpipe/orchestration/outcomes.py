@@ -2,7 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from prefect.states import Completed, Failed, State
+from prefect import State
+from prefect.states import Completed, Failed
 
 from fairpipe.audit.result import Result
 from fairpipe.errors import FairpipeError, InputError, ViolationsError

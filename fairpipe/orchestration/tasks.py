@@ -9,10 +9,9 @@ from typing import Any
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
-from prefect import Task, get_run_logger, task
+from prefect import State, Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
-from prefect.states import State
 from prefect.utilities.annotations import opaque
 
 from fairpipe.audit import reading, stages, worlds
@@ -97,7 +96,7 @@ def load(plan: Plan) -> PlannedWorld:
     return stages.load(plan)
 
 
-@task(name="transform", task_run_name=_transform_name, **_UNCACHED)
+@task(name="transform", task_run_name=_transform_name, **_UNCACHED)  # type: ignore[arg-type]
 def transform(world: PlannedWorld, how: str | Derivation) -> PlannedWorld:
     """Apply the config's transformation of that name: one Δ_T."""
     return worlds.transform(world, how)

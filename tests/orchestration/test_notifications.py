@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from prefect import get_client
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.states import Cancelling
 
 import fairpipe
 from fairpipe import audit_flow
+from fairpipe.audit import stages
 from fairpipe.audit.config.operations import Channel
 from fairpipe.orchestration.notifying import Audience, News, post
 from tests.support import receivers
@@ -173,3 +176,24 @@ def test_mail_slack_and_saved_blocks_get_names_as_text(prefect_server, tmp_path,
 def test_a_block_that_does_not_exist_is_named(prefect_server, tmp_path, results):
     nobody = Audience("small", str(tmp_path), [Channel(block="slack-webhook/absent")])
     assert "absent: Prefect has no such block" in str(post(nobody, News(results[0], day(1))))
+
+
+def test_a_run_that_is_interrupted_or_cancelled_says_so(
+    prefect_server, tmp_path, hook, monkeypatch
+):
+    def interrupted(*given):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stages, "judge", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        audit_flow(write_audit(tmp_path, "interrupted", notify=WEBHOOK))
+
+    config = write_audit(tmp_path, "cancelled", notify=WEBHOOK)
+    with get_client(sync_client=True) as client:
+        run = client.create_flow_run(audit_flow, parameters={"config": str(config)})
+    for call_back in audit_flow.on_cancellation_hooks:
+        call_back(audit_flow, run, Cancelling())
+    assert [message["subject"] for message in hook.messages] == [
+        "fairpipe: interrupted could not finish",
+        "fairpipe: cancelled could not finish",
+    ]

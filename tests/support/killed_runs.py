@@ -34,7 +34,7 @@ def run_until(stage, config):
 
 def main(config):
     # Forking after the imports pays for them once.
-    for module in ("torch", "fairpipe.orchestration.flow", "fairpipe.publishing.run"):
+    for module in ("torch", "fairpipe.orchestration.flow", "great_expectations"):
         pkgutil.resolve_name(module)
     codes = {}
     for stage in STAGES:
