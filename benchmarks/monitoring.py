@@ -60,8 +60,9 @@ def main() -> None:
         "five equal groups, bound 0": ((0.4,) * 5, 0.0, 100, 0.0),
     }
     for name, (rates, bound, rows, drift) in fair.items():
-        nights = nights_until_alarm(rates, bound=bound, rows=rows, years=YEARS, drift=drift)
-        share, detail = 100 * np.isfinite(nights).mean(), f"{YEARS:,} years of {NIGHTS} nights"
+        years = YEARS if len(rates) == 2 else YEARS // 8
+        nights = nights_until_alarm(rates, bound=bound, rows=rows, years=years, drift=drift)
+        share, detail = 100 * np.isfinite(nights).mean(), f"{years:,} years of {NIGHTS} nights"
         report(f"Years with a false alarm: {name}", share, at_most=5, unit="%", detail=detail)
     share = 100 * nightly_tests_alarm((0.5, 0.4), 100)
     report("Years with a false alarm: gap on the bound, a test each night", share, unit="%")
@@ -70,7 +71,7 @@ def main() -> None:
         for excess in (0.05, 0.1, 0.2):
             rates = 0.4 + BOUND + excess, 0.4
             nights = nights_until_alarm(
-                rates, bound=BOUND, rows=rows, years=YEARS // 4, fair_nights=fair_nights
+                rates, bound=BOUND, rows=rows, years=YEARS // 10, fair_nights=fair_nights
             )
             report(
                 f"Median nights until alarm: {excess} beyond the bound, {rows:,} rows a group "

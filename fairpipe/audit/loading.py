@@ -68,13 +68,13 @@ class Dataset:
         chosen = [piece for piece in pieces if only is None or piece.index in only]
         return World(feed.rows(chosen), self.plan.config.roles)
 
-    def reconsidered(self, error: Exception) -> "Dataset":
+    def reconsidered(self, error: BaseException) -> "Dataset":
         """The dataset with types that fit all rows; raises `error` if they fitted already."""
 
         def revised(source: Source) -> Source:
             try:
                 return source.reconsider(error)
-            except Exception as raised:
+            except BaseException as raised:
                 if raised is error:
                     return source
                 raise

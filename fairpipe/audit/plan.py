@@ -37,6 +37,8 @@ class Plan:
     """Where runs are published, and earlier ones found, in place of the config's `output`."""
     incremental: bool = False
     """Keep each input file's counts, and use those that earlier runs kept."""
+    is_as_of_now: bool = False
+    """No as-of time was given, so nobody has asked for later rows to be left out."""
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -84,7 +86,7 @@ def make_plan(
     other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
     place = None if output is None else _located(output, Path.cwd())
     moment = _moment(as_of, settings.zone)
-    return Plan(settings, folder, moment, file, other, device, data, place, incremental)
+    return Plan(settings, folder, moment, file, other, device, data, place, incremental, not as_of)
 
 
 def _other_source(config: Config, path: str) -> SourceSpec:

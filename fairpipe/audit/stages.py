@@ -26,6 +26,8 @@ from fairpipe.statel.scope import scope_id
 from fairpipe.statistics.device import choose_device
 
 MAX_WARNINGS = 500
+_POLARS_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
+READ_FAULTS = InputError, OSError, *_POLARS_FAULTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,17 +118,17 @@ class Stages:
                     statistics = self.compute_statistics(cubes)
                 with _timed(seconds, "checks"):
                     return replace(self.judge(cubes, statistics), seconds=seconds)
-            except (InputError, pl.exceptions.PolarsError, OSError) as error:
+            except READ_FAULTS as error:
                 source = reconsidered(source, error)
 
 
-def reconsidered(source: PlannedWorld, error: Exception) -> PlannedWorld:
+def reconsidered(source: PlannedWorld, error: BaseException) -> PlannedWorld:
     """Types come from a sample, so a read that fails may only have met a later surprise."""
     if isinstance(error, InputError) and not _may_be_about_types(error):
         raise error
     try:
         return PlannedWorld(source.dataset.reconsidered(error))
-    except pl.exceptions.PolarsError as unexplained:
+    except _POLARS_FAULTS as unexplained:
         # Polars appends its query plan, after a blank line.
         reason = str(unexplained).partition("\n\n")[0]
         description = source.dataset.source.description

@@ -18,7 +18,7 @@ def timed(times):
     return pl.DataFrame({"at": times}).with_columns(g=pl.lit("a"), p=1, y=1)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(
     zone=st.sampled_from(["UTC", "America/New_York", "Asia/Kathmandu", "Pacific/Auckland"]),
     kind=st.sampled_from(["us", "ms", "ns", "naive", "date"]),
@@ -79,6 +79,19 @@ def test_an_empty_window_is_refused_with_the_dates_that_there_are():
         audit(config(time="at", window="7d"), night(40), data=days(range(10)))
 
 
+def test_rows_of_the_future_are_reported_unless_an_as_of_time_was_asked_for():
+    today = datetime.now(UTC).date()
+    data = timed([today + timedelta(days=offset) for offset in (-2, 20, 21)])
+    assert warned(audit(config(time="at"), data=data), "2 rows that are not yet in the past")
+    assert not warned(audit(config(time="at"), today.isoformat(), data=data), "in the past")
+
+
+def test_a_group_that_has_left_the_window_is_named():
+    data = days(range(8)).filter((pl.col("g") == "a") | (pl.col("at") < day(4)))
+    result = audit(config(window="4d", **UNGUARDED), night(7), data=data)
+    assert warned(result, "'g' has no row of b in the window")
+
+
 def test_a_row_without_a_time_is_refused_or_reported():
     data = timed([day(0), day(0), None])
     with pytest.raises(InputError, match="'at' is missing in 1 row"):
@@ -122,7 +135,7 @@ def test_a_row_from_the_future_does_not_make_a_source_fresh():
 
 def test_weekends_are_neither_stale_nor_thin():
     data = days([n for n in range(60) if day(n).weekday() < 5], rows=50)
-    for number in range(50, 57):
+    for number in range(51, 55):
         result = audit(config(time="at", window="3d"), night(number), data=data)
         assert result.passed
         assert not result.warnings

@@ -29,6 +29,8 @@ def plan_context(planner: Planner) -> None:
         planner.require(start, routes.need_of_groups((matched_column(position),)))
     if (trend := trends.trend_start(config)) is not None:
         planner.require(trend, trends.BY_DAY)
+    for start, need in trends.earlier_groups(planner):
+        planner.require(start, need)
     for start, name, by in decisions.comparisons(config):
         need = routes.DECISIONS_BEFORE | routes.need_of_groups(by)
         planner.require((*start, Transform(name)), need)
@@ -41,7 +43,8 @@ def in_context(model: Model, planner: Planner, dataset: Dataset) -> Model:
     readings = {**model.readings, **recalled(planner.recalled, model.readings, past)}
     model = Model(plan, readings, model.files, model.worlds)
 
-    notes = [*trends.jumps_in_time(model), *guards.thin_last_day(feed), *_undated(dataset)]
+    notes = [*trends.jumps_in_time(model), *guards.thin_last_day(feed), *_left_out(dataset)]
+    notes += trends.vanished_groups(model, planner)
     if not plan.is_candidate:
         if guards.is_nightly(config) and not any("jumps" in note for note in notes):
             notes += trends.jumps_since_last_run(model, past)
@@ -87,10 +90,18 @@ def _windows(model: Model) -> pl.DataFrame:
     return pl.DataFrame([*map(row, starts)], schema, orient="row")
 
 
-def _undated(dataset: Dataset) -> Iterator[str]:
-    if rows := dataset.feeds[None].undated:
-        column = dataset.plan.config.time
+def _left_out(dataset: Dataset) -> Iterator[str]:
+    feed, plan = dataset.feeds[None], dataset.plan
+    column = plan.config.time
+    if rows := feed.undated:
         yield f"column {column!r} is missing in {counted(rows, 'row')}; they are left out"
+    if feed.clock is not None and plan.is_as_of_now:
+        later = feed.calendar.filter(pl.col("first") >= feed.clock.stored(plan.as_of))
+        if rows := int(later["rows"].sum()):
+            yield (
+                f"column {column!r} runs to {later['last'].max()!s}; {counted(rows, 'row')} that "
+                "are not yet in the past are left out, unless --as-of is later"
+            )
 
 
 def _unmatched(model: Model, dataset: Dataset) -> Iterator[str | Objection]:

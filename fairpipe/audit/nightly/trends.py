@@ -1,4 +1,4 @@
-"""Labels day by day, and a warning where the base rate or the share labelled jumps."""
+"""Labels day by day, and warnings where a share of them jumps or a group vanishes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,14 +11,16 @@ from fairpipe.audit.config.model import Config
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE, Cells, Floats, View
 from fairpipe.audit.nightly.past import Past
+from fairpipe.audit.planner import Planner
 from fairpipe.audit.routes import need_of_groups
 from fairpipe.data.cube import Need
-from fairpipe.data.dimensions import ACTUAL
+from fairpipe.data.dimensions import ACTUAL, GroupKey
 from fairpipe.data.periods import DAY
+from fairpipe.data.world import HIDDEN
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, Start, scope_id
 from fairpipe.statistics.jumps import find_jump
-from fairpipe.wording import figure
+from fairpipe.wording import figure, some
 
 BY_DAY = need_of_groups((DAY,))
 _ADVICE = "see whether the labels mean the same throughout, or have had time to arrive"
@@ -29,6 +31,30 @@ def trend_start(config: Config) -> Scope | None:
     if config.time is None or config.columns.label is None:
         return None
     return (Start(period=replace(config.period(needs_labels=True), is_context=True)),)
+
+
+def earlier_groups(planner: Planner) -> list[tuple[Scope, Need]]:
+    """Each column that the window is grouped by, in the window and the one before it."""
+    period = planner.config.period()
+    dimensions = (each for need in planner.needs[()] for each in need.dimensions)
+    columns = {each.column for each in dimensions if isinstance(each, GroupKey)}
+    return [
+        ((Start(period=replace(period, is_context=True)),), need_of_groups((column,)))
+        for column in sorted(columns - {planner.config.time})
+        if period.length is not None and not column.startswith(HIDDEN)
+    ]
+
+
+def vanished_groups(model: Model, planner: Planner) -> Iterator[str]:
+    for start, need in earlier_groups(planner):
+        name = need.keys[0]
+        now = pl.concat(cube[name] for cube in model.reading(()).cubes.values() if name in cube)
+        before = model.reading(start).cubes[need.id][name].drop_nulls().unique().sort()
+        if gone := before.filter(~before.is_in(now.drop_nulls().implode())).to_list():
+            yield (
+                f"column {name.partition(':')[2]!r} has no row of {some(gone)} in the window, "
+                "as it had in the one before; `expect_groups` would keep its checks from passing"
+            )
 
 
 def timeline(model: Model) -> pl.DataFrame | None:
