@@ -1,5 +1,6 @@
 """Every term behind every verdict, as one flat table."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -132,4 +133,4 @@ def _figures(measure: Measure) -> dict[str, Any]:
 
 
 def _finite(number: Number | None) -> float | None:
-    return float(number) if number is not None and abs(number) < float("inf") else None
+    return float(number) if number is not None and math.isfinite(number) else None

@@ -67,7 +67,7 @@ class _Screen:
             *(
                 {*t.variable}
                 for t in terms
-                if isinstance(t, s.Distance) and _is_columns(t.variable)
+                if isinstance(t, s.Distance) and isinstance(t.variable, tuple)
             ),
         ]
         self._small_names = {
@@ -105,10 +105,10 @@ class _Screen:
             return "(withheld)" if quoted[0] in self._small_names else quoted[0]
 
         def few(rows: re.Match[str]) -> str:
-            is_few = int(rows[1].replace(",", "")) < self._least
-            return f"in fewer than {self._least:,} rows" if is_few else rows[0]
+            is_few = float(rows[1].replace(",", "")) < self._least
+            return f"in fewer than {self._least:,} {rows[2]}s" if is_few else rows[0]
 
-        text = re.sub(r"\bin (\d[\d,]*) rows?\b", few, _HINT.sub("", text))
+        text = re.sub(r"\bin (\d[\d,.]*) (row|case)s?\b", few, _HINT.sub("", text))
         return _QUOTED.sub(hidden, text)
 
     def reading(self, reading: Reading) -> Reading:
@@ -200,7 +200,3 @@ class _Screen:
 
 def _keys(cube: pl.DataFrame) -> list[str]:
     return [name for name in cube.columns if name.removeprefix("before:").startswith("key:")]
-
-
-def _is_columns(variable: object) -> bool:
-    return isinstance(variable, tuple)

@@ -100,7 +100,7 @@ def _masked(value: Any, name: str = "") -> Any:
 
 
 def _known_hashes(store: Store, audit: str, runs: Sequence[RunSummary]) -> dict[Any, str]:
-    known = {}
+    known: dict[Any, str] = {}
     for run in sorted(runs, key=lambda run: run.published_at)[-RUNS_TO_ASK:]:
         with suppress(FairpipeError):
             inputs = store.open(audit, run.run_id).manifest.inputs

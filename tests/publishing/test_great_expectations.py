@@ -244,3 +244,15 @@ def test_the_expectation_reads_each_batch_anew_and_refuses_a_bad_formula():
         assert batch.validate(expectation).success is holds
     with pytest.raises(ValueError, match="line 1, column"):
         ExpectFormulaToHold(formula="accuracy >=", **keys)
+
+
+def test_a_project_is_made_if_absent_and_keeps_working_when_moved(tmp_path):
+    advice = {"name": "advice", "formula": "accuracy > 0.99", "severity": "warn"}
+    first = audit("accuracy > 0.99", advice, great_expectations=str(tmp_path / "old"))
+    fairpipe.publish(first, tmp_path / "out")
+    assert (tmp_path / "old/gx/checkpoints/fairpipe-loans-advisory.json").is_file()
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    fairpipe.publish(audit("accuracy > 0", great_expectations=str(moved / "gx")), tmp_path / "out")
+    (checkpoint,) = gx.get_context(mode="file", project_root_dir=moved).checkpoints.all()
+    assert checkpoint.run().success
+    assert not (tmp_path / "old").exists()

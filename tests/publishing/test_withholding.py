@@ -93,12 +93,13 @@ def test_an_expected_group_that_is_withheld_does_not_show_its_size():
 
 
 def test_in_a_table_of_counts_people_are_counted_and_not_rows():
-    rows = pl.DataFrame({"g": [*"abc"], "n": [100, 100, 9], "yes": [50, 40, 9]})
+    rows = pl.DataFrame({"g": [*"abc", None], "n": [100, 100, 9, 7], "yes": [50, 40, 9, 1]})
     counts = {"count_table": {"applicants": "n", "selected": "yes"}}
     keys = {"columns": None, "threshold": None, "prepare": [counts]}
     result = audit(rows=rows, min_group_size=10, withhold_under=10, **keys)
     assert [each.key for each in result.statistics] == [[], ["a"], ["b"]]
     assert result.verdicts[0].value == 0.8
+    assert any("is missing in fewer than 10 cases" in warning for warning in result.warnings)
     assert result.model.groups((), ("g",)).keys == [("a",), ("b",)]
 
 

@@ -49,7 +49,8 @@ def choose(
     for place in np.flatnonzero(is_present & ~found.has_missing & (found.sizes < least)).tolist():
         left_out[keys[place]] = f"too small ({figure(found.sizes[place])} of the {least:,} needed)"
     for place in np.flatnonzero(is_present & found.has_missing).tolist():
-        left_out[keys[place]] = f"{MISSING} ({counted(found.rows[place], 'row')})"
+        noun = "row" if found.sizes[place] == found.rows[place] else "case"
+        left_out[keys[place]] = f"{MISSING} ({counted(found.sizes[place], noun)})"
     if earlier:
         present = {keys[place] for place in np.flatnonzero(is_present).tolist()}
         for key in earlier:

@@ -13,7 +13,7 @@ _turn = threading.RLock()
 
 @contextmanager
 def own_context(project: Path | None = None) -> Iterator[Any]:
-    """A context in memory, or the file context in `project`, without progress bars or analytics.
+    """A context in memory, or the file context whose folder is `project`, without progress bars or analytics.
 
     Great Expectations has one current context for the whole process, so the caller's is put back.
     """
@@ -25,7 +25,7 @@ def own_context(project: Path | None = None) -> Iterator[Any]:
         theirs = dict(vars(project_manager))
         try:
             if project is not None:
-                yield gx.get_context(mode="file", project_root_dir=project)
+                yield gx.get_context(mode="file", context_root_dir=project)
                 return
             context = gx.get_context(mode="ephemeral")
             context.variables.progress_bars = ProgressBarsConfig(globally=False)

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
 from great_expectations.core.metric_domain_types import MetricDomainTypes
-from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
-from great_expectations.render import RenderedStringTemplateContent
+from great_expectations.render.components import RenderedStringTemplateContent
 from great_expectations.render.renderer.renderer import renderer
 
 from fairpipe.audit.api import check
@@ -31,7 +31,7 @@ class _VerdictMetric(TableMetricProvider):
     metric_name = METRIC
     value_keys = _KEYS
 
-    @metric_value(engine=PandasExecutionEngine)  # type: ignore[untyped-decorator]
+    @metric_value(engine=PandasExecutionEngine)
     def _pandas(
         cls,  # noqa: N805 (Great Expectations passes the class)
         execution_engine: Any,
@@ -89,7 +89,7 @@ class ExpectFormulaToHold(BatchExpectation):
         }
 
     @classmethod
-    @renderer(renderer_type="renderer.prescriptive")  # type: ignore[untyped-decorator]
+    @renderer(renderer_type="renderer.prescriptive")
     def _prescriptive_renderer(
         cls, configuration: Any = None, result: Any = None, *_: Any, **__: Any
     ) -> list[RenderedStringTemplateContent]:
@@ -97,7 +97,7 @@ class ExpectFormulaToHold(BatchExpectation):
         return [_content(f"{formula} must hold")]
 
     @classmethod
-    @renderer(renderer_type="renderer.diagnostic.observed_value")  # type: ignore[untyped-decorator]
+    @renderer(renderer_type="renderer.diagnostic.observed_value")
     def _diagnostic_observed_value_renderer(
         cls, configuration: Any = None, result: Any = None, *_: Any, **__: Any
     ) -> Any:

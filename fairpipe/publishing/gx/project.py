@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,32 +23,46 @@ def add_to_project(
 
     A project that does not exist is made. Nothing of the team's is changed.
     """
-    root = folder.parent if (folder / PROJECT_FILE).is_file() else folder
-    name, store = project_name(audit), Store(root / "gx" / "uncommitted")
-    with store.lock("fairpipe"), own_context(root) as context:
+    places = (folder, folder / "gx", folder / "great_expectations")
+    home = next((place for place in places if (place / PROJECT_FILE).is_file()), folder / "gx")
+    name, store = project_name(audit), Store(home / "uncommitted")
+    with store.lock("fairpipe"), own_context(home) as context:
         import great_expectations as gx
-        from great_expectations.checkpoint import UpdateDataDocsAction
 
         table = f"fairpipe/{name}.arrow"
         store.write(table, files[TABLE])
-        batch = _batch_definition(context, name, store.address(table))
-        definitions = []
-        for prefix, suffix in (("", ""), ("advisory_", "-advisory")):
-            if (saved := files.get(f"{prefix}suite.json")) is None:
-                continue
-            suite = gx.ExpectationSuite(**(json.loads(saved) | {"name": name + suffix}))
-            suite = context.suites.add_or_update(suite)
-            definition = gx.ValidationDefinition(name=name + suffix, data=batch, suite=suite)
-            definition = context.validation_definitions.add_or_update(definition)
-            actions = [UpdateDataDocsAction(name="update_data_docs")]
-            definitions.append(
-                gx.Checkpoint(
-                    name=name + suffix, validation_definitions=[definition], actions=actions
-                )
-            )
-        for checkpoint in map(context.checkpoints.add_or_update, definitions):
-            with _without_progress_bars(context):
+        batch = _batch_definition(context, name, Path(store.address(table)))
+        checkpoints = []
+        for title, file in {name: "suite.json", f"{name}-advisory": "advisory_suite.json"}.items():
+            if file in files:
+                suite = gx.ExpectationSuite(**(json.loads(files[file]) | {"name": title}))
+                checkpoints.append(_checkpoint(context, batch, suite))
+            else:
+                _forget(context, title)
+        with _without_progress_bars(context):
+            for checkpoint in checkpoints:
                 checkpoint.run(run_id=gx.RunIdentifier(run_name=run_id, run_time=as_of))
+
+
+def _checkpoint(context: Any, batch: Any, suite: Any) -> Any:
+    import great_expectations as gx
+    from great_expectations.checkpoint.actions import UpdateDataDocsAction
+
+    name, suite = suite.name, context.suites.add_or_update(suite)
+    definition = gx.ValidationDefinition(name=name, data=batch, suite=suite)
+    definitions = [context.validation_definitions.add_or_update(definition)]
+    actions: list[Any] = [UpdateDataDocsAction(name="update_data_docs")]
+    checkpoint = gx.Checkpoint(name=name, validation_definitions=definitions, actions=actions)
+    return context.checkpoints.add_or_update(checkpoint)
+
+
+def _forget(context: Any, name: str) -> None:
+    """An earlier run's suite would test the wrong rows of this run's table."""
+    from great_expectations.exceptions.exceptions import DataContextError
+
+    for kind in (context.checkpoints, context.validation_definitions, context.suites):
+        with suppress(DataContextError):
+            kind.delete(name)
 
 
 def project_name(audit: str) -> str:
@@ -59,17 +73,19 @@ def project_name(audit: str) -> str:
     return f"fairpipe-{plain}"
 
 
-def _batch_definition(context: Any, name: str, table: Path | str) -> Any:
+def _batch_definition(context: Any, name: str, table: Path) -> Any:
     try:
         source = context.data_sources.get("fairpipe")
     except KeyError:
         source = context.data_sources.add_pandas("fairpipe")
-    if name in source.get_asset_names():
-        asset = source.get_asset(name)
-        if Path(asset.path) == Path(table):
-            return asset.get_batch_definition("latest")
-        source.delete_asset(name)
-    return source.add_feather_asset(name, path=table).add_batch_definition_whole_dataframe("latest")
+    if name not in source.get_asset_names():
+        asset = source.add_feather_asset(name, path=table)
+        return asset.add_batch_definition_whole_dataframe("latest")
+    if Path(source.get_asset(name).path) != table:
+        # The project was moved or cloned.
+        source.get_asset(name).path = table
+        source = context.update_datasource(source)
+    return source.get_asset(name).get_batch_definition("latest")
 
 
 @contextmanager

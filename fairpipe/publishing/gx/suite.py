@@ -39,7 +39,7 @@ class Suites:
 
 
 def suites_of(result: Result) -> Suites:
-    import great_expectations.expectations as gxe
+    from great_expectations.expectations.core import expect_table_row_count_to_equal as counting
 
     rows: list[dict[str, Any]] = []
     gating, advisory = list[Any](), list[Any]()
@@ -52,7 +52,7 @@ def suites_of(result: Result) -> Suites:
             expectation = _expectation(number, verdict, pool, is_gating)
             (gating if is_gating else advisory).append(expectation)
     # An empty suite succeeds on any table, and a minimum does on one that has lost rows.
-    whole = gxe.ExpectTableRowCountToEqual(
+    whole = counting.ExpectTableRowCountToEqual(
         value=len(rows), description=f"The table of values is whole: it has {len(rows):,} rows."
     )
     return Suites(pl.DataFrame(rows, SCHEMA), [*gating, whole], advisory)
@@ -87,7 +87,8 @@ def _worst_first(limit: Limit) -> tuple[bool, bool, float]:
 
 
 def _expectation(number: int, verdict: Verdict, pool: Sequence[Limit], is_gating: bool) -> Any:
-    import great_expectations.expectations as gxe
+    from great_expectations.expectations.core import expect_column_max_to_be_between as most
+    from great_expectations.expectations.core import expect_column_min_to_be_between as least
     from great_expectations.expectations.row_conditions import Column
 
     limit = pool[0]
@@ -116,8 +117,10 @@ def _expectation(number: int, verdict: Verdict, pool: Sequence[Limit], is_gating
     }
     is_strict = "=" not in limit.sign
     if limit.sign.startswith(">"):
-        return gxe.ExpectColumnMinToBeBetween(min_value=limit.bound, strict_min=is_strict, **shared)
-    return gxe.ExpectColumnMaxToBeBetween(max_value=limit.bound, strict_max=is_strict, **shared)
+        return least.ExpectColumnMinToBeBetween(
+            min_value=limit.bound, strict_min=is_strict, **shared
+        )
+    return most.ExpectColumnMaxToBeBetween(max_value=limit.bound, strict_max=is_strict, **shared)
 
 
 def as_text(text: str) -> str:

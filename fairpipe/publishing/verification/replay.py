@@ -8,7 +8,7 @@ import polars as pl
 import fairpipe
 from fairpipe.audit import verdict as verdicts
 from fairpipe.audit.archive import Run
-from fairpipe.audit.checks import Check
+from fairpipe.audit.checks.base import Check
 from fairpipe.audit.checks.monitor import MonitorCheck
 from fairpipe.audit.evidence_table import evidence_table
 from fairpipe.audit.model import Model
