@@ -31,7 +31,8 @@ SCHEMA = pl.Schema(
 def groupings(config: "Config") -> list[Grouping]:
     if config.columns.label is None:
         return []
-    return [by for by in config.groups if len(by) == 1][:MOST_GROUPINGS] or [()]
+    singles: list[Grouping] = [by for by in config.groups if len(by) == 1]
+    return singles[:MOST_GROUPINGS] or [()]
 
 
 def tables(model: "Model") -> Iterator[pl.DataFrame]:

@@ -85,7 +85,7 @@ def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
         panels += islice(exhibits(finding, result.model), MOST_EXHIBITS)
         panels += [*islice(scores.thresholds(finding, result), 2), tree.left_out(finding)]
     scan = _scan(verdict, result)
-    panels += [*evidence.panels(verdict, scan and scan.term), trend.panel(verdict, past)]
+    panels += [*evidence.panels(verdict, scan.term if scan else None), trend.panel(verdict, past)]
     return sorted(filter(None, panels), key=lambda panel: (panel.is_folded, panel.chart is None))
 
 
@@ -93,7 +93,9 @@ def _basis(verdict: Verdict, result: Result) -> str:
     level = words.round_amount(verdict.confidence or 0, "percent")
     if _scan(verdict, result) is not None:
         return f"A search at {level} confidence: what it finds is there, but it can miss."
-    if verdict.finding is None:
+    if "monitor" in verdict.tables:
+        return f"A test at {level} confidence, which stays valid however often it is looked at."
+    if verdict.finding is None or verdict.status == "no_data":
         return ""
     basis = "Judged on these rows alone."
     if verdict.confidence is not None:
@@ -101,7 +103,7 @@ def _basis(verdict: Verdict, result: Result) -> str:
     if tree.has_alternatives(verdict.finding):
         basis += " Not every part has to hold: the formula is below."
     attack = kind_of_verdict(verdict.finding, result.model)
-    return f"{attack}. {basis}" if attack else basis
+    return Markup("<b>{}.</b> {}").format(attack, basis) if attack else basis
 
 
 def _scan(verdict: Verdict, result: Result) -> ScanCheck | None:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from unicodedata import east_asian_width
 
 import numpy as np
 from markupsafe import Markup
 
-from fairpipe.publishing.formats import SIGNS
+from fairpipe.publishing.formats import SIGNS, visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.canvas import Axis, Canvas, Pen, Point, Span, span_of
 from fairpipe.statel import syntax as s
@@ -138,7 +140,7 @@ def _row(pen: Pen, mark: Mark, bands: Sequence[Span], top: float) -> None:
     """A lane with the value, under a line of text."""
     if mark.status not in ("", "pass"):
         mark = replace(mark, text=f"{SIGNS[mark.status]} {mark.text}")
-    label = words.shortened(mark.label, max(_LETTERS_ACROSS - len(mark.text), 12))
+    label = _fitted(visible(mark.label), max(_LETTERS_ACROSS - len(mark.text), 12))
     pen.add("text", "name", label, x=0, y=top - 4)
     pen.add("text", f"figure {mark.status}", mark.text, x=pen.width, y=top - 4)
     pen.add("rect", "lane", x=0, y=top, width=pen.width, height=_LANE)
@@ -151,6 +153,13 @@ def _row(pen: Pen, mark: Mark, bands: Sequence[Span], top: float) -> None:
         pen.add("circle", "other", cx=pen.x(mark.other), cy=y, r=5.5)
     if mark.value is not None:
         _point(pen, pen.x(mark.value), y, mark.status)
+
+
+def _fitted(text: str, letters: int) -> str:
+    """SVG text does not wrap, so it is cut to the room of so many ordinary letters."""
+    widths = accumulate(1.8 if c in "MWmw" or east_asian_width(c) in "WF" else 1 for c in text)
+    fitting = sum(width <= letters for width in widths)
+    return words.shortened(text, fitting)
 
 
 def _point(pen: Pen, x: float, y: float, status: str) -> None:

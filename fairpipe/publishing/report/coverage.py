@@ -52,10 +52,16 @@ def _timeline(frame: pl.DataFrame) -> Panel:
 def _windows(frame: pl.DataFrame) -> Panel:
     columns: tables.Columns = {
         "Rows": lambda row: Cell(row["world"] or "The audit’s own"),
-        "From": "start",
-        "Until": "end",
+        "From": lambda row: _local(row["start"]),
+        "Until": lambda row: _local(row["end"]),
     }
     return Panel("Windows", table=tables.table(frame, columns))
+
+
+def _local(text: str | None) -> Cell:
+    return Cell(
+        "the first row" if text is None else f"{datetime.fromisoformat(text):%Y-%m-%d %H:%M %Z}"
+    )
 
 
 def _previous(frame: pl.DataFrame) -> Panel:

@@ -127,7 +127,7 @@ def _monitor(frame: pl.DataFrame) -> Panel:
         "plain",
         title,
         bands=[(-math.inf, math.log10(alarm))],
-        y_label=lambda power: f"{10**power:.2g}",
+        y_label=lambda power: f"{10**power:,.6g}" if power.is_integer() else "",
     )
     note = f"On a logarithmic scale. The alarm sounds when it leaves the shade, at {alarm:,.4g}."
     columns = {"Day": "day", "Rows": "rows", "Evidence": "evidence"}

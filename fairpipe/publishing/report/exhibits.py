@@ -82,7 +82,8 @@ def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") 
     if len(shown) < len(parts):
         notes.append(f"Shown: the {len(shown)} most extreme of {len(parts):,}.")
     title = _placed(f"{title}, class by class" if is_by_class and len(parts) > 1 else title, shared)
-    yield lanes.panel(title, notes, marks, bands, unit)
+    if any(mark.value is not None for mark in marks):
+        yield lanes.panel(title, notes, marks, bands, unit)
     yield from lanes.distribution(title, "test", values, bands, unit)
 
 

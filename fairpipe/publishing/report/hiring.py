@@ -41,7 +41,9 @@ def _panel(frame: pl.DataFrame) -> Panel:
         "Impact ratio": _ratio,
     }
     unknown = frame.filter(~is_known)["rows"]
-    notes = [f"Not listed, since their category is unknown: {counted(unknown.sum(), 'applicant')}."]
+    notes = [
+        f"Not listed, since their category is unknown: {counted(int(unknown.sum()), 'applicant')}."
+    ]
     if unknown.is_empty():
         notes = ["The number of applicants of unknown category is withheld."]
     if frame["excluded"].any():

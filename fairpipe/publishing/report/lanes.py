@@ -42,7 +42,7 @@ def mark_of(
 ) -> Mark:
     if measure is None or measure.value is None:
         return Mark(label, None, "no value", status="no_data")
-    text = words.amount(measure.value, words.unit_of(measure.term), test and test.allowed)
+    text = words.amount(measure.value, words.unit_of(measure.term), test.allowed if test else None)
     share = sentences.counts(measure, model)
     interval = _interval(measure, model) if has_interval else None
     return Mark(label, float(measure.value), text + (share and f" ({share})"), interval)

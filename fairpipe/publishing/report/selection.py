@@ -39,7 +39,9 @@ class Statistics:
             self._named[term.name] = self._frame.filter(statistic=term.name)
         return self._named[term.name].filter(
             pl.col("class").eq_missing(term.of_class and str(term.of_class.value)),
-            pl.col("by") == pl.lit(list(by), pl.List(pl.String)),
+            # Far quicker than comparing the lists.
+            pl.col("by").list.len() == len(by),
+            *(pl.col("by").list.get(i, null_on_oob=True) == name for i, name in enumerate(by)),
             world=world,
         )
 

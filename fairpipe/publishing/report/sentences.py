@@ -1,5 +1,6 @@
 """A verdict as a sentence, with its direction, its counts and who is harmed."""
 
+import math
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
@@ -31,13 +32,17 @@ def sentence(verdict: Verdict, model: "Model") -> Markup | None:
         formula = words.code(words.shortened(verdict.formula, words.LONGEST_NAME))
         outcome = {"pass": "holds", "fail": "does not hold"}.get(verdict.status, "is unsettled")
         return Markup("{} {}: {}.").format(formula, outcome, message(verdict))
-    if not isinstance(test, s.Test) or measure is None or measure.value is None:
+    if not isinstance(test, s.Test) or measure is None:
         return None
     polarity, where = model.config.positive_is, words.world(leaf.scope)
     subject = test.term.term if isinstance(test.term, s.Disparity | s.Change) else test.term
     head = Markup("<b>{}</b>{}: ").format(
         words.name(words.title(subject, polarity)), where and ", " + words.name(where)
     )
+    if measure.value is None:
+        reason = visible(words.shortened(measure.reason, LONGEST_MESSAGE))
+        if leaf.status == "no_data":
+            return head + Markup("this cannot be judged: {}. {}").format(reason, _spread(path[0]))
     parts = [
         head + _figures(measure, test, model),
         _population(leaf, test, verdict.confidence),
@@ -98,6 +103,9 @@ def limits_disparity(test: s.Test) -> bool:
 def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
     term, unit = test.term, words.unit_of(test.term)
     value = words.amount(measure.value, unit, test.allowed)
+    if measure.value is None:
+        # Groups without a value could only widen it.
+        value = f"{words.amount(measure.partial, unit, test.allowed)} among the groups with a value"
     needed = words.requirement(test.allowed, unit)
     if isinstance(term, s.Disparity):
         is_higher_worse = words.better_side(term.term, model.config.positive_is) < 0
@@ -137,11 +145,11 @@ def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
     if (bounds := leaf.bounds) is None:
         return ""
     unit, said = words.unit_of(test.term), []
-    if abs(bounds.high - bounds.low) < float("inf"):
+    if math.isfinite(bounds.high - bounds.low):
         low, high = (words.amount(end, unit, test.allowed) for end in (bounds.low, bounds.high))
         level = words.round_amount(confidence or 0, "percent")
         low = low.removesuffix(" points")
-        said.append(f"At {level} confidence, the population’s lies between {low} and {high}")
+        said.append(f"At {level} confidence, the population’s value lies between {low} and {high}")
     if leaf.status == "inconclusive":
         said = [*(said or ["These rows cannot tell"]), visible(bounds.note)]
     return "; ".join(filter(None, said)) + "." if said else ""

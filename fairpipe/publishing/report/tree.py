@@ -24,7 +24,14 @@ MOST_BRANCHES = 60
 MOST_LEFT_OUT = 20
 LONGEST_FORMULA = 600
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|`(?:[^`\\]|\\.)*`)"""
-_QUOTED_OR_SUBSCRIPT = re.compile(rf"""{_QUOTED}|_\{{((?:{_QUOTED}|[^{{}}"`])*)\}}""")
+_QUOTED_OR_SUBSCRIPT = re.compile(
+    rf"""{_QUOTED}
+    | _\{{ ( (?:{_QUOTED}|[^{{}}"`])* ) \}}
+    | (?<=[Δℙψ⋀∼∞]) _ ( \w+ | {_QUOTED} | [\[(][^\])]*[\])] )
+    | (?<=\b[KP]) _ (\w+) (?=\ [^=≠<>≤≥∈∉∧∨→⊃i])  # an operator, and no column such as P_1
+    | (?<=\bh) _ (\w+|{_QUOTED}) (?=\(x\))""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -86,8 +93,11 @@ def _typeset(notation: str) -> Markup:
     """Subscripts are lowered. Quoted names stay as they are."""
     pieces, start = [], 0
     for found in _QUOTED_OR_SUBSCRIPT.finditer(notation := visible(notation)):
-        if found[1] is not None:
-            pieces += [notation[start : found.start()], Markup("<sub>{}</sub>").format(found[1])]
+        if found.lastindex is not None:
+            pieces += [
+                notation[start : found.start()],
+                Markup("<sub>{}</sub>").format(found[found.lastindex]),
+            ]
             start = found.end()
     return Markup().join([*pieces, notation[start:]])
 

@@ -127,10 +127,26 @@ def title(term: s.Term, polarity: Polarity) -> str:
         case s.Change(inner, world):
             return f"{title(inner, polarity)}, change from “{world}”"
         case s.FlipRate(world):
-            return f"Decisions that differ in {world}"
+            return f"Decisions that differ after “{world}”"
         case s.Mean(column):
             return f"Mean {column}"
+        case s.Count(row):
+            return f"Rows where {to_text(row)}"
+        case s.Probability():
+            return _share_title(term, polarity)
     return to_text(term)
+
+
+def _share_title(term: s.Probability, polarity: Polarity) -> str:
+    match term.event, term.condition:
+        case s.Not(s.Outcome("correct")), None:
+            return "Decided wrongly"
+        case s.Outcome("predicted", said), s.Outcome("actual", true) if said == true:
+            return title(s.Statistic("true_positive_rate", said), polarity)
+        case s.Outcome("predicted", s.Literal(said)), s.Outcome("actual", s.Literal(true)):
+            return f"Class {key_of(true)} taken for class {key_of(said)}"
+    among = "" if term.condition is None else f", among those where {to_text(term.condition)}"
+    return f"The share of rows where {to_text(term.event)}{among}"
 
 
 def better_side(term: s.Term, polarity: Polarity) -> int:
@@ -167,7 +183,7 @@ def amount(value: Number | None, unit: Unit, allowed: Allowed | None = None) -> 
         text = rounded(value, decimals, scale)
         shown = Fraction(text.replace(",", "")) / scale
         is_faithful = allowed is None or allows(allowed, shown) == allows(allowed, value)
-        if is_faithful and (shown not in (0, 1) or abs(value - shown) < 1e-12):
+        if is_faithful and (shown not in (0, 1) or abs(float(value) - float(shown)) < 1e-12):
             break
     return _with_unit(text, unit)
 

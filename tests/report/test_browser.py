@@ -1,0 +1,113 @@
+"""The pages in a real Chromium, with its network off."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fairpipe
+from fairpipe.audit.archive import Store
+from fairpipe.publishing.index import write_index
+from tests.support.pages import HOSTILE, audit, manifest_of, report_of, scored
+
+CONFIGS = Path(__file__).resolve().parents[2] / "configs"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
+STICKING_OUT = """() => [...document.querySelectorAll('main *')]
+    .filter(each => each.getBoundingClientRect().right > innerWidth + 0.5)
+    .map(each => each.outerHTML.slice(0, 80))"""
+CHART_SIZES = """() => [...document.querySelectorAll('svg[role=img]')].map(chart => [
+    chart.getBoundingClientRect().width,
+    [...chart.querySelectorAll('.point, .bar, .line path')]
+        .filter(mark => mark.getBoundingClientRect().width > 0).length])"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which(os.environ.get("FAIRPIPE_CHROMIUM", "chromium"))
+    if chromium is None:
+        pytest.skip("there is no Chromium; .ci/install-browser installs one")
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file at a phone's width. Any message, dialog or further request fails the test."""
+    context = browser.new_context(offline=True, viewport={"width": 390, "height": 800})
+    page, trouble = context.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, trouble.append)
+    page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
+
+    def opened(path, html=None):
+        if html is not None:
+            path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    context.close()
+    assert trouble == []
+
+
+def assert_reads_well(page, least_charts):
+    page.evaluate(UNFOLD)
+    for width in (390, 1000):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(STICKING_OUT) == []
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        charts = page.evaluate(CHART_SIZES)
+        assert len(charts) >= least_charts
+        assert all(across > 300 and marks > 0 for across, marks in charts)
+
+
+@pytest.mark.parametrize(("name", "charts"), [("demo", 11), ("hiring", 2)])
+def test_examples_draw_their_charts_offline_and_fit_a_phone(visit, tmp_path, name, charts):
+    html = report_of(fairpipe.check(CONFIGS / f"{name}.yaml"))
+    assert_reads_well(visit(tmp_path / "report.html", html), charts)
+
+
+def test_500_groups_fit_a_phone(visit, tmp_path):
+    config = audit({"parity": "four_fifths", "by": "g"}, groups=["g", ["g", "sex"]])
+    result = fairpipe.check(config, scored([f"branch {n}" for n in range(500)], 20_000))
+    assert_reads_well(visit(tmp_path / "report.html", report_of(result)), 2)
+
+
+def test_hostile_names_stay_text_in_the_page_and_its_charts(visit, tmp_path, hostile):
+    page = visit(tmp_path / "report.html", report_of(hostile))
+    assert_reads_well(page, 10)
+    assert page.locator("script, img, i, #x").count() == 0
+    assert sorted(page.locator("h3 bdi").all_text_contents()) == sorted(HOSTILE)
+    labels = page.locator("svg text.name").all_text_contents()
+    assert all(any(label.startswith(name[:10]) for label in labels) for name in HOSTILE)
+
+
+def test_print_shows_what_is_folded_on_screen(visit, tmp_path):
+    result = fairpipe.check(audit({"formula": "accuracy >= 0.9"}), scored(["a", "b"], 100))
+    page = visit(tmp_path / "report.html", report_of(result))
+    is_shown = "document.querySelector('.tree code').checkVisibility()"
+    assert not page.evaluate(is_shown)
+    page.emulate_media(media="print")
+    assert page.evaluate(is_shown)
+
+
+def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path, hostile):
+    store, manifest = Store(tmp_path), manifest_of(hostile)
+    files = {"report.html": report_of(hostile).encode(), "manifest.json": manifest.to_bytes()}
+    store.add(hostile.name, manifest.run_id, files)
+    write_index(store)
+    page = visit(tmp_path / "index.html")
+    for link, heading in [
+        ("UTC", f"✗ {hostile.name} did not pass"),
+        ("All runs", hostile.name),
+        ("All audits", "Audits"),
+    ]:
+        assert page.evaluate(STICKING_OUT) == []
+        with page.expect_navigation():
+            page.get_by_text(link).first.click()
+        assert page.locator("h1").text_content() == heading

@@ -1,0 +1,142 @@
+import json
+import statistics
+from decimal import ROUND_HALF_UP, Decimal
+
+import polars as pl
+import pytest
+
+import fairpipe
+from fairpipe.errors import ConfigError, InputError
+from tests.support.pages import Page, report_of
+
+SCORING = (
+    "ll144_scoring_intersectional",
+    {"prepare": [{"count_table": {"above_median": "above_median"}}]},
+)
+PASS_MARK = {"columns": {"score": "Combine"}, "threshold": 70, "prepare": []}
+BOTH = ["sex", "race"]
+PUBLISHED = {
+    "ll144_selection_sex": ("ll144_selection_sex", {}, ["sex"]),
+    "ll144_selection_race": ("ll144_selection_race", {}, ["race"]),
+    "ll144_selection_intersectional": ("ll144_selection_intersectional", {}, BOTH),
+    "ll144_scoring_intersectional": (*SCORING, BOTH),
+    "ll144_scoring_sex": (*SCORING, ["sex"]),
+    "ll144_scoring_race": (*SCORING, ["race"]),
+    "eeoc_2023": ("eeoc_2023", {}, ["race"]),
+    "eeoc_1979": ("eeoc_1979", {}, ["race"]),
+    "ricci_pass_all": ("ricci", PASS_MARK, ["Race"]),
+    **{
+        f"ricci_pass_{rank.lower()}": (
+            "ricci",
+            {**PASS_MARK, "prepare": [{"filter": f'Position == "{rank}"'}]},
+            ["Race"],
+        )
+        for rank in ("Captain", "Lieutenant")
+    },
+    "ricci_above_median": (
+        "ricci",
+        {"columns": {"score": "Combine"}, "prepare": ["above_median"]},
+        ["Race"],
+    ),
+}
+
+
+def hiring_audit(by=("race",), **keys):
+    return {
+        "name": "hiring",
+        "prepare": ["count_table"],
+        "hiring": {column.lower(): column for column in by},
+        "checks": [{"name": "four-fifths", "parity": "four_fifths", "by": list(by)}],
+        **keys,
+    }
+
+
+def counts(*rows):
+    return pl.DataFrame(rows, ["race", "applicants", "selected"], orient="row", strict=False)
+
+
+def categories(result, by):
+    rows = result.tables["hiring"].iter_rows(named=True)
+    return {" | ".join(filter(None, row["key"])): row for row in rows if row["by"] == list(by)}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_tables_are_matched_to_the_printed_digits(shared_data, name):
+    answers = json.loads((shared_data / "hiring" / "expected.json").read_text())
+    assert answers.keys() - {"note"} == PUBLISHED.keys()
+    expected, (file, keys, by) = answers[name]["groups"], PUBLISHED[name]
+    source = str(shared_data / "hiring" / f"{file}.csv")
+    result = fairpipe.check(hiring_audit(by, source=source, **keys))
+    found = categories(result, by)
+    assert found.pop("")["rows"] == 0
+    assert found.keys() == expected.keys()
+    for category, want in expected.items():
+        row, kind = found[category], "selection" if "selected" in want else "scoring"
+        assert row["kind"] == kind
+        assert row["rows"] == want["applicants"]
+        assert row["selected"] == want.get("selected", want.get("above_median"))
+        assert row["rate"] == pytest.approx(want["rate"], abs=1e-11)
+        assert row["impact_ratio"] == pytest.approx(want["impact_ratio"], abs=1e-11)
+        assert (row["impact_ratio"] < 0.8) == want["below_four_fifths"]
+        assert row["under_2_percent"] == want["under_2_percent"]
+        if printed := want["published_impact_ratio"]:
+            ours = Decimal(row["impact_ratio"]).quantize(Decimal(printed), ROUND_HALF_UP)
+            assert str(ours) == printed
+    assert result.passed != any(want["below_four_fifths"] for want in expected.values())
+
+
+def test_exactly_four_fifths_passes():
+    result = fairpipe.check(hiring_audit(), counts(("a", 100, 35), ("b", 100, 28)))
+    assert result.passed
+    assert categories(result, ["race"])["b"]["impact_ratio"] == 0.8
+
+
+@pytest.mark.parametrize(("excludes", "ratios"), [(False, [0.5, 0.25, 1]), (True, [1, 0.5, None])])
+def test_small_categories_are_listed_and_unknowns_only_counted(excludes, ratios):
+    rows = counts(
+        ("a", 900, 450), ("b", 20, 5), ("c", 19, 19), (None, 31, 31), ("Declined", 30, 30)
+    )
+    hiring = {"race": "race", "unknown": "Declined", "exclude_under_2_percent": excludes}
+    result = fairpipe.check(hiring_audit(hiring=hiring), rows)
+    found = categories(result, ["race"])
+    assert [found[name]["impact_ratio"] for name in "abc"] == ratios
+    assert [found[name]["under_2_percent"] for name in "abc"] == [False, False, True]
+    text = Page(report_of(result)).text
+    assert f"c 19 19 100.0% {'left out' if excludes else '1.000'}" in text
+    assert "unknown: 61 applicants" in text
+    assert "no legal conclusion" in text
+
+
+@pytest.mark.parametrize("rows", [[("a", 5, 0), ("b", 5, 0)], [(None, 5, 1)]])
+def test_no_ratio_exists_where_nobody_known_is_selected(rows):
+    result = fairpipe.check(hiring_audit(), counts(*rows).cast({"race": pl.String}))
+    assert result.tables["hiring"]["impact_ratio"].count() == 0
+    assert "Impact ratios" in report_of(result)
+
+
+@pytest.mark.parametrize("scores", [[1, 2, 3], [1, 2, 3, 4], [1, 2, 2, 3], [5, 5], [1, 1, 2, 2, 2]])
+def test_scoring_rate_counts_those_strictly_above_the_median(scores):
+    config = hiring_audit(columns={"score": "score"}, prepare=["above_median"])
+    result = fairpipe.check(config, pl.DataFrame({"race": "a", "score": scores}))
+    median = statistics.median(scores)
+    assert categories(result, ["race"])["a"]["selected"] == sum(each > median for each in scores)
+    assert f"above_median: the median score is {median:g}" in result.warnings
+
+
+def test_impossible_counts_are_all_named():
+    rows = counts(("a", 5.0, 6), ("b", 5.0, 5), ("c", None, 1), ("d", 2.5, 1), ("e", 3.0, -1))
+    with pytest.raises(InputError) as raised:
+        fairpipe.check(hiring_audit(), rows)
+    assert "row 1: selected is 6 and applicants is 5" in str(raised.value)
+    assert [f"row {n}:" in str(raised.value) for n in range(2, 6)] == [False, True, True, True]
+
+
+def test_a_misspelt_unknown_gets_a_warning():
+    config = hiring_audit(hiring={"race": "race", "unknown": "declined"})
+    result = fairpipe.check(config, counts(("a", 9, 4), ("Declined", 9, 4)))
+    assert "did you mean 'Declined'?" in " ".join(result.warnings)
+
+
+def test_tables_are_refused_where_positive_is_not_selected():
+    with pytest.raises(ConfigError, match="must mean selected"):
+        fairpipe.check(hiring_audit(positive_is="adverse"), counts(("a", 9, 4)))

@@ -1,0 +1,240 @@
+"""What the report says."""
+
+import re
+from dataclasses import replace
+from datetime import date, timedelta
+from fractions import Fraction
+
+import polars as pl
+import pytest
+
+import fairpipe
+from fairpipe.audit.verdict import Verdict
+from fairpipe.publishing.report import words
+from fairpipe.publishing.report.exhibits import exhibits
+from fairpipe.statel.syntax import Bound
+from tests.support.pages import HOSTILE, Page, audit, manifest_of, report_of, scored
+
+
+def counted_rows(**groups):
+    """Each group as its true positives, false negatives, false positives and true negatives."""
+    kinds = [(1, 1), (0, 1), (1, 0), (0, 0)]
+    rows = [
+        (name, float(said), true)
+        for name, counts in groups.items()
+        for (said, true), count in zip(kinds, counts, strict=True)
+        for _ in range(count)
+    ]
+    return pl.DataFrame(rows, ["g", "score", "y"], orient="row")
+
+
+# Group a gets positive decisions more readily, and fewer of its decisions are right.
+ROWS = counted_rows(a=(40, 10, 30, 20), b=(25, 25, 5, 45))
+
+
+def text_of(config, rows=ROWS):
+    return Page(report_of(fairpipe.check(config, rows))).text
+
+
+def test_compas_failure_is_told_with_direction_counts_and_harm(shared_data):
+    check = {
+        "parity": "false_positive_rate",
+        "by": "race",
+        "reference": "Caucasian",
+        "max_gap": 0.1,
+    }
+    config = audit(
+        check,
+        source=str(shared_data / "compas" / "compas.csv"),
+        columns={"label": "two_year_recid", "score": "decile_score"},
+        threshold=5,
+        positive_is="adverse",
+        min_group_size=50,
+    )
+    text = text_of(config, None)
+    assert (
+        "Flagged wrongly: 44.8% for African-American (805 of 1,795) against 23.5% for Caucasian "
+        "(349 of 1,488). The gap is 21.4 points, and must be at most 10 points. "
+        "This works against African-American."
+    ) in text[:700]
+    assert "Asian too small (32 of the 50 needed)" in text
+
+
+@pytest.mark.parametrize(
+    ("statistic", "positive_is", "harmed"),
+    [
+        ("positive_rate", "favourable", "b"),
+        ("positive_rate", "adverse", "a"),
+        ("false_negative_rate", "favourable", "b"),
+        ("false_positive_rate", "adverse", "a"),
+        ("precision", "adverse", "a"),
+        ("false_omission_rate", "favourable", "b"),
+        ("accuracy", None, "a"),
+        ("positive_rate", None, None),
+    ],
+)
+def test_harm_follows_the_statistic_and_what_positive_means(statistic, positive_is, harmed):
+    text = text_of(
+        audit({"parity": statistic, "by": "g", "max_gap": 0.01}, positive_is=positive_is)
+    )
+    assert set(re.findall(r"works against (\w+)", text)) == {harmed} - {None}
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "not gap(positive_rate by g) >= 0.1",
+        "gap(positive_rate by g) >= 0.9",
+        "gap(positive_rate by g) <= 0.1 or accuracy >= 0.5",
+    ],
+)
+def test_no_harm_is_claimed_unless_a_limit_on_the_gap_fails_the_check(formula):
+    assert "works against" not in text_of(audit({"formula": formula}, positive_is="adverse"))
+
+
+def test_violations_come_before_warnings_and_passes():
+    checks = [
+        {"name": "met", "formula": "accuracy >= 0.1"},
+        {"name": "soft", "formula": "accuracy >= 0.9", "severity": "warn"},
+        {"name": "empty", "formula": 'given g == "z": accuracy >= 0.1'},
+    ]
+    text = text_of(audit(*checks))
+    order = ["did not pass", "∅ No data empty", "✗ Fail soft only a warning", "✓ Pass met"]
+    assert sorted(order, key=text.index) == order
+
+
+def test_a_group_without_a_value_is_named_and_never_drawn_as_zero():
+    rows = counted_rows(a=(4, 1, 3, 2), b=(4, 1, 1, 4), c=(0, 0, 1, 4))
+    text = text_of(audit({"parity": "recall", "by": "g", "max_gap": 0.1}), rows)
+    assert "this cannot be judged: recall is undefined for c" in text
+    assert "c ∅ no value" in text
+
+
+@pytest.mark.parametrize(
+    ("bound", "band"),
+    [
+        ({"min_ratio": 0.8}, (0.48, 0.6)),
+        ({"max_gap": 0.12}, (0.48, 0.6)),
+        ({"max_gap": 0.12, "reference": "b"}, (0.36, 0.6)),
+    ],
+)
+def test_band_is_drawn_where_the_bound_lies_and_its_edge_is_inside(bound, band):
+    rows = counted_rows(a=(60, 40, 0, 0), b=(48, 52, 0, 0), c=(30, 70, 0, 0))
+    result = fairpipe.check(audit({"parity": "positive_rate", "by": "g", **bound}), rows)
+    [panel] = exhibits(result.verdicts[0].finding, result.model)
+    assert [row[-1].text for row in panel.table.rows] == ["✓ pass", "✓ pass", "✗ fail"]
+    tags = Page(panel.chart).tags
+    at_60, at_48 = (float(found["cx"]) for _, found in tags if found.get("class") == "point")
+    edges = [float(found["x1"]) for _, found in tags if found.get("class") == "edge"][:2]
+    values = [0.48 + (x - at_48) / (at_60 - at_48) * 0.12 for x in edges]
+    assert values == pytest.approx(band, abs=1e-3)
+
+
+def test_intervals_are_those_of_the_statistics_table():
+    config = audit({"parity": "recall", "by": "g", "max_gap": 0.1}, groups=["g"])
+    result = fairpipe.check(config, ROWS)
+    [row] = [r for r in result.statistics if r.key == ["b"] and r.statistic == "true_positive_rate"]
+    assert f"(25 of 50) {row.ci_low:.1%} to {row.ci_high:.1%}" in Page(report_of(result)).text
+
+
+def test_tree_has_both_notations_and_each_part_s_status():
+    text = text_of(audit({"formula": 'given g == "a": accuracy >= 0.5 and recall >= 0.9'}))
+    assert "✓ Pass accuracy >= 0.5accuracy ≥ 0.5the value is 0.600" in text
+    assert "✗ Fail recall >= 0.9recall ≥ 0.9the value is 0.800" in text
+
+
+def test_subscripts_are_lowered_and_names_are_not():
+    formula = 'for each g: (given P_1 != "a_{b}": P(predicted) >= 0.1)'
+    html = report_of(
+        fairpipe.check(audit({"formula": formula}), ROWS.with_columns(P_1=pl.lit("x")))
+    )
+    assert set(re.findall("<sub>(.*?)</sub>", html)) == {"v", "[0.1, 1]"}
+
+
+def test_rounding_never_moves_a_value_across_its_bound():
+    at_least = Bound(">=", Fraction(4, 5))
+    assert words.amount(0.79996, "plain", at_least) == "0.79996"
+    assert words.amount(Fraction(99_999, 100_000), "percent") == "99.999%"
+    assert words.amount(Fraction(9, 16), "percent") == "56.3%"
+
+
+def test_weighted_sums_are_not_passed_off_as_counts():
+    columns = {"label": "y", "score": "score", "weight": "w"}
+    config, rows = audit({"formula": "accuracy >= 0.9"}, columns=columns), ROWS.with_columns(w=2.0)
+    assert "Decided rightly: 65.0%. It must" in text_of(config, rows)
+    assert "65.0% (260 of 400)" in text_of({**config, "weights": "counts"}, rows)
+
+
+def test_trend_tells_a_new_failure_from_an_old_one():
+    result = fairpipe.check(audit({"formula": "accuracy >= 0.9"}), ROWS, as_of="2026-03-10")
+    now = manifest_of(result)
+
+    def run(days_ago, status):
+        verdicts = (now.verdicts[0].model_copy(update={"status": status}),)
+        return now.model_copy(
+            update={"as_of": now.as_of - timedelta(days_ago), "verdicts": verdicts}
+        )
+
+    new = Page(report_of(result, [run(2, "fail"), run(1, "pass")])).text
+    old = Page(report_of(result, [run(2, "pass"), run(1, "fail")])).text
+    assert "it was ✓ pass in the run before" in new
+    assert "Unchanged for 2 runs, since 2026-03-09" in old
+    assert "The last 3 runs" in old
+
+
+def test_unknown_tables_and_verdicts_without_a_finding_are_shown():
+    result = fairpipe.check(audit({"formula": "accuracy >= 0.1"}), ROWS)
+    odd = pl.DataFrame({"some_day": [date(2026, 1, 2)] * 99, "key": [["<u>", None]] * 99})
+    days = {"day": [date(2026, 1, 1), date(2026, 1, 2)], "rows": 9, "evidence": [0, 1e300]}
+    tables = {"odd_table": odd, "monitor": pl.DataFrame({**days, "alarm_at": 20.0}, strict=False)}
+    verdict = Verdict("guard", "fail", None, "rows > 0", "a <b>message", tables=tables)
+    text = Page(report_of(replace(result, verdicts=[verdict], tables={"extra": odd}))).text
+    assert "✗ Fail guard a <b>message" in text
+    assert text.count("Some day Key 2026-01-02 <u> · (missing)") == 2
+    assert "And 69 more" in text
+    assert "Evidence of a breach" in text
+
+
+def test_every_section_appears_where_it_applies_and_loads_nothing(hostile):
+    page = Page(report_of(hostile))
+    for heading in (
+        *("Impact ratios", "Against “<b id=x>", "Changed decisions", "Intersections"),
+        *("Calibration", "at each threshold", "Subgroups found", "like with like", "Provenance"),
+    ):
+        assert heading in page.text
+    assert all(name in page.text for name in HOSTILE)
+    assert "\u202e" not in page.text
+    assert not {tag for tag, _ in page.tags} & {"script", "img", "i", "iframe"}
+    assert not [link for link in page.links() if ":" in link or link.startswith("/")]
+
+
+def test_withheld_groups_appear_nowhere():
+    rows = pl.concat([ROWS, counted_rows(tiny=(1, 1, 1, 0))])
+    check = {"parity": "four_fifths", "by": "g"}
+    config = audit(check, groups=["g"], hiring={"race": "g"}, min_group_size=10)
+    assert "tiny" in text_of(config, rows)
+    assert "tiny" not in text_of({**config, "withhold_under": 10}, rows)
+
+
+def test_page_is_no_larger_for_100_000_groups_than_for_500():
+    config = audit(
+        {"parity": "four_fifths", "by": "g"},
+        columns={"score": "score"},
+        groups=["g", ["g", "sex"]],
+        min_group_size=2,
+    )
+    sizes = []
+    for count in (500, 100_000):
+        rows = scored([f"g{n}" for n in range(count)], 5 * count // 2)
+        html = report_of(fairpipe.check(config, rows))
+        assert f"All {count:,} groups" in html
+        sizes.append(len(html))
+    assert sizes[1] < 1.2 * sizes[0] < 100_000
+
+
+@pytest.mark.parametrize("values", [[0.0, 0.0], [1e-300, 2e-300], [-1e150, 1e150], [1e9, 1e9 + 1]])
+def test_extreme_values_are_drawn_or_listed(values):
+    rows = pl.DataFrame({"g": ["a", "b"] * 40, "p": values * 40})
+    check = {"parity": "mean_prediction", "by": "g", "max_gap": 1}
+    config = audit(check, task="regression", columns={"prediction": "p"}, threshold=None)
+    assert "Mean prediction, by g" in text_of(config, rows)
