@@ -244,3 +244,14 @@ def test_a_pass_that_proves_nothing_comes_with_a_warning(formula, keys, expected
     result = audit(TABLE, formula, **keys)
     assert result.passed
     assert [expected in warning for warning in result.warnings] == [True]
+
+
+def test_noise_on_a_column_that_the_model_does_not_read_is_pointed_out():
+    result = audit(
+        {**TABLE, "x": TABLE["s"], "z": TABLE["s"]},
+        "flip_rate(shaken) <= 0.01",
+        models={"m": {"coefficients": {"x": 1}}},
+        transforms={"shaken": [{"noise": {"z": 9}}, {"predict": "m"}]},
+        **SCORED,
+    )
+    assert any("the model does not read it" in warning for warning in result.warnings)

@@ -43,7 +43,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """What to do with rows that lack a label, prediction, score or weight."""
     groups: tuple[Grouping, ...] = ()
     """The groupings that every statistic is reported for; a list is an intersection."""
-    min_group_size: int = Field(1, ge=1)
+    min_group_size: int = Field(1, ge=1, le=10**15)
     """Smaller groups are reported, but not compared."""
     expect_groups: dict[Name, Keys] = Field(default_factory=dict)
     """Values that must occur: if one vanishes, the checks on its column cannot pass."""

@@ -32,10 +32,17 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
             "add a last step such as 'threshold: 0.5'"
         )
     is_idle = not can_change_decisions(steps, roles)
-    for step in steps:
-        if is_idle and step.perturbs and step.writes.isdisjoint({roles.label, roles.score}):
-            columns = some(sorted(step.writes))
-            world = noted(world, f"{step.keyword} of {columns} changes no decision without predict")
+    for position, step in enumerate(steps, start=1):
+        if not step.perturbs or step.writes & {roles.label, roles.score}:
+            continue
+        change, later = f"{step.keyword} of {some(sorted(step.writes))}", steps[position:]
+        is_read = any(each.is_opaque for each in later) or step.writes & columns_read(
+            later, context.models
+        )
+        if is_idle:
+            world = noted(world, f"{change} changes no decision without predict")
+        elif not is_read and any(each.scores_with for each in later):
+            world = noted(world, f"{change} changes no decision: the model does not read it")
     return world
 
 
