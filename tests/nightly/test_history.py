@@ -112,7 +112,7 @@ def test_what_the_previous_run_cannot_answer_is_refused(nights, formula):
         nights(0, 50, formula)
 
 
-def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, capsys):
+def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, capsys, caplog):
     monitor = {"monitor": "recall", "by": "g", "max_gap": 0.1}
     gate = {"no_worse": "accuracy", "than": "previous", "margin": 0.1, "window": "9d"}
     settings = config(STEADY, monitor, gate, time="at", window="14d", output=str(tmp_path))
@@ -120,6 +120,7 @@ def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, capsys):
     stale = audit(settings, night(20), data=days(range(7, 16)))
     assert [*statuses(stale).values()] == ["pass", "pass", "pass", "fail"]
     fairpipe.publish(stale)
+    assert not [record for record in caplog.records if record.name == "fairpipe"]
     shutil.rmtree(first.run_dir)
     assert main(["verify", str(stale.run_dir)]) == 0, capsys.readouterr()
 

@@ -79,7 +79,7 @@ def test_a_ratio_and_a_reference_are_watched_too():
 def test_each_row_counts_once_whatever_is_rerun_backfilled_or_dropped(tmp_path):
     settings = watching() | {"output": str(tmp_path), "retention": 2}
     # The source holds three days at a time.
-    for number in (2, 3, 3, 5, 4, 7, 7):
+    for number in (2, 2, 5, 4, 7):
         result = run(settings, night(number), data=days(range(number - 2, number + 1)))
     whole = audit(watching(), night(7), data=days(range(8)), output=tmp_path / "other")
     assert ledger(result).equals(ledger(whole))

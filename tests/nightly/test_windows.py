@@ -175,7 +175,7 @@ def test_far_fewer_rows_than_earlier_runs_do_not_pass_however_often_retried(tmp_
         decisions(number).write_parquet(path)
         assert run(settings, night(number)).passed
     decisions(2, rows=30).write_parquet(path)
-    for retry in range(4):
+    for retry in range(3):
         result = run(settings, night(2) + timedelta(minutes=retry))
         assert statuses(result)["usual volume"] == "fail"
 

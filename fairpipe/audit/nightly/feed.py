@@ -1,7 +1,7 @@
 """A source as an audit sees it: cut to a period, and joined to the other tables."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
@@ -34,6 +34,7 @@ class Feed:
     plan: Plan
     source: Source
     joins: Sequence[Joined]
+    _pieces: dict[Period, list[Piece]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def clock(self) -> Clock | None:
@@ -74,6 +75,11 @@ class Feed:
         return int(self.calendar.filter(pl.col("day").is_null())["rows"].sum())
 
     def pieces(self, period: Period) -> list[Piece]:
+        if period not in self._pieces:
+            self._pieces[period] = self._cut(period)
+        return self._pieces[period]
+
+    def _cut(self, period: Period) -> list[Piece]:
         clock, config, as_of = self.clock, self.plan.config, self.plan.as_of
         if clock is None:
             mature = (True,) * len(self.joins)
