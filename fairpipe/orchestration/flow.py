@@ -21,6 +21,7 @@ from fairpipe.orchestration.confinement import allowed_source, confirm_confined
 from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, final_state
 from fairpipe.orchestration.server import connected
+from fairpipe.publishing.formats import visible
 from fairpipe.publishing.gx.context import own_context
 
 P = ParamSpec("P")
@@ -64,7 +65,7 @@ def _run_name() -> str:
     config = flow_run.parameters["config"]
     name = config.get("name") if isinstance(config, dict) else PurePath(str(config)).stem
     source = flow_run.parameters.get("source")
-    return f"{name} on {PurePath(str(source)).name}"[:200] if source else str(name)
+    return visible(f"{name} on {PurePath(str(source)).name}" if source else str(name))[:200]
 
 
 def _scheduled_time(run: FlowRun) -> datetime | None:
