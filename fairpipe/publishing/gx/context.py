@@ -13,7 +13,7 @@ _turn = threading.RLock()
 
 @contextmanager
 def own_context(project: Path | None = None) -> Iterator[Any]:
-    """A context in memory, or the file context whose folder is `project`, without progress bars or analytics.
+    """A context in memory, or the file context whose folder is `project`.
 
     Great Expectations has one current context for the whole process, so the caller's is put back.
     """
