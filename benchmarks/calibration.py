@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 from fairpipe.statistics.bootstrap import ratio_of_sums
-from fairpipe.statistics.conjunctions import Feature
+from fairpipe.statistics.conjunctions import Feature, Outcomes
 from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Limits, Means, Rates, auc_rates
 from fairpipe.statistics.paired import Paired
 from fairpipe.statistics.pairwise import disparity_limits
 from fairpipe.statistics.strata import standardising_factors
-from fairpipe.statistics.subgroups import Outcomes, search_subgroups
+from fairpipe.statistics.subgroups import search_subgroups
 from fairpipe.statistics.variation import variation_limits
 
 ALPHA = 0.05

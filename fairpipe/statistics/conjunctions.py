@@ -1,13 +1,15 @@
 """Sums over every conjunction of conditions on coded columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from math import prod
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
+
+from fairpipe.statistics.estimates import Curve, Means, Rates
 
 Conjunction: TypeAlias = tuple[tuple[int, int], ...]
 """Pairs of a feature's position and one of its conditions."""
@@ -127,3 +129,49 @@ class Conjunctions:
                 axis, feature.starts
             )
         return table.flatten(2)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What each row adds to the statistic: a hit or a miss (Boolean), or a number to average."""
+
+    values: Tensor
+    weights: Tensor | None = None
+    weights_are_counts: bool = False
+    curve: Curve = field(default_factory=Curve)
+
+    def sums(self, conjunctions: Conjunctions, rows: Tensor | None) -> Tensor:
+        """(sums, kinds, conjunctions + 1). The first sum is the count; the last place, all rows."""
+        is_rate = self.values.dtype == torch.bool
+        kinds = self.values.int() if is_rate else torch.zeros_like(self.values, dtype=torch.int32)
+        weights: list[Tensor | None] = [self.weights]
+        if self._is_sampled and self.weights is not None:
+            weights.append(self.weights**2)
+        parts: list[Tensor | None] = [None] if self._is_sampled else []
+        for weight in weights:
+            parts.append(weight)
+            if not is_rate:
+                parts += [
+                    self.values**power * (1 if weight is None else weight) for power in (1, 2)
+                ]
+        kind_count, picked = 1 + is_rate, slice(None) if rows is None else rows
+        totals = [
+            torch.bincount(kinds[picked], part if part is None else part[picked], kind_count)
+            for part in parts
+        ]
+        total = torch.stack([sums.double() for sums in totals])[..., None]
+        return torch.cat([conjunctions.sums(kinds, kind_count, parts, rows), total], -1).cpu()
+
+    def estimates(self, sums: Tensor) -> Rates | Means:
+        first, second = sums[1:].chunk(2) if self._is_sampled else (sums, sums)
+        if self.values.dtype != torch.bool:
+            return Means.from_sums(*first[:, 0], *second[:, 0])
+        # Differences of float sums leave crumbs where there is no row.
+        (misses, hits), (miss_squares, hit_squares) = (
+            part[0].clamp(min=0) * (sums[0] > 0) for part in (first, second)
+        )
+        return Rates(hits, misses, hit_squares, miss_squares, self.curve)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self.weights is not None and not self.weights_are_counts

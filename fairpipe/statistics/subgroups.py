@@ -5,67 +5,24 @@ the chance of any false finding whatever the true gaps are, which permuting the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from fairpipe.statistics.conjunctions import Conjunction, Conjunctions, Feature
-from fairpipe.statistics.estimates import Curve, Means, Rates, critical_z
+from fairpipe.statistics.conjunctions import Conjunction, Conjunctions, Feature, Outcomes
+from fairpipe.statistics.estimates import Means, Rates, critical_z
 from fairpipe.statistics.pairwise import End, least_difference
 
 POWER = 0.8
 _MOST_FINDINGS = 10
 _MOST_CANDIDATES = 50_000
 _AT_ONCE = 500_000
+# Not 1, at which a ratio of hits to misses is undefined.
+_NEARLY_ALL = 1 - 1e-6
+_NO_SPREAD = 1e-9
 # A finding is no near copy if half its rows are new, and the new ones differ at this level.
 _NEW_SHARE, _NEW_TAIL = 0.5, 0.001
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """What each row adds to the statistic: a hit or a miss (Boolean), or a number to average."""
-
-    values: Tensor
-    weights: Tensor | None = None
-    weights_are_counts: bool = False
-    curve: Curve = field(default_factory=Curve)
-
-    def sums(self, conjunctions: Conjunctions, rows: Tensor | None) -> Tensor:
-        """(sums, kinds, conjunctions + 1). The first sum is the count; the last place, all rows."""
-        is_rate = self.values.dtype == torch.bool
-        kinds = self.values.int() if is_rate else torch.zeros_like(self.values, dtype=torch.int32)
-        weights: list[Tensor | None] = [self.weights]
-        if self._is_sampled and self.weights is not None:
-            weights.append(self.weights**2)
-        parts: list[Tensor | None] = [None] if self._is_sampled else []
-        for weight in weights:
-            parts.append(weight)
-            if not is_rate:
-                parts += [
-                    self.values**power * (1 if weight is None else weight) for power in (1, 2)
-                ]
-        kind_count, picked = 1 + is_rate, slice(None) if rows is None else rows
-        totals = [
-            torch.bincount(kinds[picked], part if part is None else part[picked], kind_count)
-            for part in parts
-        ]
-        total = torch.stack([sums.double() for sums in totals])[..., None]
-        return torch.cat([conjunctions.sums(kinds, kind_count, parts, rows), total], -1).cpu()
-
-    def estimates(self, sums: Tensor) -> Rates | Means:
-        first, second = sums[1:].chunk(2) if self._is_sampled else (sums, sums)
-        if self.values.dtype != torch.bool:
-            return Means.from_sums(*first[:, 0], *second[:, 0])
-        # Differences of float sums leave crumbs where there is no row.
-        (misses, hits), (miss_squares, hit_squares) = (
-            part[0].clamp(min=0) * (sums[0] > 0) for part in (first, second)
-        )
-        return Rates(hits, misses, hit_squares, miss_squares, self.curve)
-
-    @property
-    def _is_sampled(self) -> bool:
-        return self.weights is not None and not self.weights_are_counts
 
 
 @dataclass(frozen=True)
@@ -89,9 +46,22 @@ class Search:
     """Strongest first, without near copies."""
     count: float
     median_count: float
+    best_count: float
+    """Of the subgroup nearest to half the rows, where a gap shows most easily."""
     overall: Rates | Means
     tail: float
     max_gap: float
+
+    @property
+    def could_have_shown(self) -> bool:
+        """Whether any outcomes at all would have given a finding."""
+        share = self.best_count / self.count
+        inside, others = self.overall.grown(share), self.overall.grown(1 - share)
+        if isinstance(inside, Rates) and isinstance(others, Rates):
+            extremes = inside.size.new_tensor([_NEARLY_ALL, 1 - _NEARLY_ALL])
+            gaps = _shown_gap(_at(inside, extremes), _at(others, extremes.flip(0)), self.tail)
+            return bool((gaps > self.max_gap).any())
+        return self.detectable_gap(self.best_count) is not None
 
     def detectable_gap(self, count: float) -> float | None:
         """The least gap in a subgroup of this size that would be found four times in five.
@@ -108,8 +78,7 @@ class Search:
             return gap if gap < torch.inf else None
         base, size = float(inside.share), inside.cautious_size
         seen = torch.linspace(base, float(base < 0.5), 400, dtype=torch.float64)
-        seen_rates = replace(Rates.counted(seen * size, (1 - seen) * size), curve=inside.curve)
-        enough = (_shown_gap(seen_rates, others, self.tail) > self.max_gap).nonzero()[:, 0]
+        enough = (_shown_gap(_at(inside, seen), others, self.tail) > self.max_gap).nonzero()[:, 0]
         if not len(enough):
             return None
         needed = seen[enough[0]]
@@ -155,11 +124,13 @@ def search_subgroups(
         index = int(shown[place])
         inside, outside = _sides(outcomes, sums, shown[[place]])
         count = float(counts[index])
-        figures = count, float(inside.value), total - count, float(outside.value)
-        findings.append(Finding(conjunctions[index], *figures, float(gaps[place])))
-    median = float(counts[tried].median())
+        sides = count, float(inside.value), total - count, float(outside.value)
+        findings.append(Finding(conjunctions[index], *sides, float(gaps[place])))
+    sizes = counts[tried]
+    best = float(sizes[(sizes - total / 2).abs().argmin()]) if len(tried) else 0.0
     overall = outcomes.estimates(sums[..., -1:])
-    return Search(len(tried), len(shown), findings, total, median, overall, tail, max_gap)
+    figures = total, float(sizes.median()), best
+    return Search(len(tried), len(shown), findings, *figures, overall, tail, max_gap)
 
 
 def _distinct(
@@ -188,8 +159,23 @@ def _distinct(
 def _sides(
     outcomes: Outcomes, sums: Tensor, subgroups: Tensor
 ) -> tuple[Rates | Means, Rates | Means]:
-    inside = sums[..., subgroups]
-    return outcomes.estimates(inside), outcomes.estimates(sums[..., -1:] - inside)
+    inside, overall = sums[..., subgroups], outcomes.estimates(sums[..., -1:])
+
+    def side(own: Tensor) -> Rates | Means:
+        found = outcomes.estimates(own)
+        if not (isinstance(found, Means) and isinstance(overall, Means)):
+            return found
+        # Rows that are all alike would have no limits, and so could never be shown to differ.
+        usual = overall.variance * overall.size / found.size
+        has_spread = found.variance > _NO_SPREAD * usual
+        return replace(found, variance=torch.where(has_spread, found.variance, usual))
+
+    return side(inside), side(sums[..., -1:] - inside)
+
+
+def _at(rates: Rates, shares: Tensor) -> Rates:
+    size = rates.cautious_size
+    return replace(Rates.counted(shares * size, (1 - shares) * size), curve=rates.curve)
 
 
 def _is_above(outcomes: Outcomes, sums: Tensor, subgroups: Tensor) -> Tensor:

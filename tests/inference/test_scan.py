@@ -57,7 +57,7 @@ def test_a_pass_says_how_large_a_gap_could_have_been_missed():
     assert verdict.status == "pass"
     assert "1,544 subgroups" in verdict.message
     assert "could have missed a gap of up to 0.13" in verdict.message
-    assert "could have missed any gap" in scan(population(30, 0.3)).message
+    assert "could have missed any gap" in scan(population(100, 0.3)).message
 
 
 def test_counted_rows_give_the_findings_of_the_rows_themselves():
@@ -94,9 +94,22 @@ def test_a_multiclass_audit_is_scanned_for_accuracy_or_one_class():
 
 def test_a_scan_with_nothing_to_compare_cannot_pass():
     data = population(100, 0.3)
+    assert scan(data, {"min_group_size": 10**9}).status == "no_data"
     assert scan(data, {"min_group_size": 60}).status == "no_data"
     assert scan(data.with_columns(a=pl.lit("w")), over="a").status == "no_data"
     assert scan(data.with_columns(true=False), scan="recall").status == "no_data"
+
+
+def test_a_scan_that_could_not_have_failed_is_inconclusive():
+    few = pl.DataFrame({"a": list("wwxx"), "said": [1, 1, 0, 0], "true": [1, 0, 1, 0]})
+    assert scan(few, over="a").status == "inconclusive"
+    people = population(500, 0.3).with_columns(a=pl.int_range(500).cast(pl.String))
+    assert scan(people, over="a").status == "inconclusive"
+
+
+def test_a_subgroup_whose_rows_are_all_alike_is_found():
+    data = pl.DataFrame({"a": ["w", "x"] * 200, "said": [3.0, 2.0] * 200, "true": 3.0})
+    assert scan(data, {"task": "regression"}, scan="mean_error", over="a").status == "fail"
 
 
 def test_too_many_subgroups_are_refused():

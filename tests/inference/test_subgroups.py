@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from fairpipe.statistics.conjunctions import Conjunctions, Feature, count_conjunctions
-from fairpipe.statistics.subgroups import Outcomes, search_subgroups
+from fairpipe.statistics.conjunctions import Conjunctions, Feature, Outcomes, count_conjunctions
+from fairpipe.statistics.subgroups import search_subgroups
 
 
 def categories(codes, width):

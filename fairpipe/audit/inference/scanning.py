@@ -20,10 +20,10 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope
 from fairpipe.statistics.bootstrap import HIT, IGNORED, as_share
-from fairpipe.statistics.conjunctions import Conjunction, count_conjunctions
+from fairpipe.statistics.conjunctions import Conjunction, Outcomes, count_conjunctions
 from fairpipe.statistics.device import choose_device
 from fairpipe.statistics.estimates import Curve
-from fairpipe.statistics.subgroups import Finding, Outcomes, Search, search_subgroups
+from fairpipe.statistics.subgroups import Finding, Search, search_subgroups
 from fairpipe.wording import counted, figure, some
 
 if TYPE_CHECKING:
@@ -46,7 +46,8 @@ def judge_scan(check: "ScanCheck", model: "Model") -> Verdict:
     rows, curve = _rows(model, scope, check)
     roles = model.roles(scope)
     are_counts = roles.weights == "counts"
-    fewest_rows = 1 if are_counts else config.min_group_size
+    min_count = float(min(config.min_group_size, 2**53))
+    fewest_rows = 1 if are_counts else min_count
     columns = [Conditions.of(rows[name], fewest_rows) for name in check.over]
     _limit_subgroups(columns, check.depth)
     device = choose_device(model.plan.device, rows.height * comb(len(columns) + 1, check.depth))
@@ -60,16 +61,23 @@ def judge_scan(check: "ScanCheck", model: "Model") -> Verdict:
         depth=check.depth,
         max_gap=float(check.max_gap),
         alpha=1 - confidence,
-        min_count=config.min_group_size,
+        min_count=min_count,
     )
     if not search.tried:
-        least = counted(config.min_group_size, "row")
+        least = counted(min_count, "row")
         return replace(
             verdict, message=f"no subgroup has {least} and leaves as many to compare with"
         )
     formulas = [_formula(finding.conjunction, columns) for finding in search.findings]
     table = [(text, *_figures(each)) for text, each in zip(formulas, search.findings, strict=True)]
     verdict = replace(verdict, tables={"subgroups": pl.DataFrame(table, SUBGROUPS, orient="row")})
+    if not (search.findings or search.could_have_shown):
+        message = (
+            f"the {counted(search.count, 'row')} are too few or too alike for any of "
+            f"{counted(search.tried, 'subgroup')} to be shown to differ by more than "
+            f"{figure(search.max_gap)}, so the scan could not have failed"
+        )
+        return replace(verdict, status="inconclusive", message=message)
     if not search.findings:
         return replace(verdict, status="pass", message=_nothing_shown(search, term))
     strongest = search.findings[0]
@@ -159,9 +167,9 @@ def _nothing_shown(search: Search, term: s.Statistic) -> str:
         size = "any gap" if gap is None else f"a gap of up to {gap:.2g}"
         return f"{size} in a subgroup of {counted(round(count), 'row')}"
 
-    sizes = search.median_count, search.count / 2
+    sizes = search.median_count, search.best_count
     return (
         f"none of {counted(search.tried, 'subgroup')} is shown to differ from the other rows in "
         f"{to_text(term)} by more than {figure(search.max_gap)}. That is no proof: the scan could "
-        f"have missed {missable(sizes[0])} (the median), and {missable(sizes[1])} (half the rows)"
+        f"have missed {missable(sizes[0])} (the median), and {missable(sizes[1])} (the easiest)"
     )
