@@ -39,7 +39,7 @@ def report_on(name: str, result: Result) -> None:
 
 
 def main() -> None:
-    report_on("the demo, with templates compiled", fairpipe.check(DEMO))
+    report_on("the demo, which also compiles the templates", fairpipe.check(DEMO))
     for groups in (500, 100_000):
         report_on(f"{groups:,} groups", fairpipe.check(CONFIG, synthetic(1_000_000, groups)))
 

@@ -34,7 +34,7 @@ def _front_page(audits: dict[str, list[RunSummary]]) -> str:
         if runs:
             latest = [_outcome(runs[-1]), _as_of(runs[-1], folder), _unmet(runs[-1])]
             passing += runs[-1].passed
-        count = Cell(counted(len(audits[name]), "run"), link=folder + INDEX)
+        count = Cell(counted(len(audits[name]), "run"), "whole", folder + INDEX)
         rows.append([Cell(name), *latest, _strip(runs, folder), count])
     columns = ["Audit", "Latest", "Report", "Checks not met", "Recent runs, newest last", "All"]
     lead = f"{passing:,} of {counted(len(audits), 'audit')} passed in the latest run."
@@ -77,7 +77,7 @@ def _outcome(run: RunSummary) -> Cell:
 
 
 def _as_of(run: RunSummary, folder: str) -> Cell:
-    return Cell(moment(run.as_of), "time", _report(run, folder))
+    return Cell(moment(run.as_of), "whole", _report(run, folder))
 
 
 def _unmet(run: RunSummary) -> Cell:

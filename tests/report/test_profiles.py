@@ -53,6 +53,13 @@ def test_curves_equal_the_rows_recounted_at_each_threshold(score, threshold):
             assert value == pytest.approx(min(a / b if a != b else 1 for a, b in pairs))
 
 
+def test_missing_scores_are_in_no_bin_and_infinite_ones_beyond_the_last():
+    scores = pl.LazyFrame({"score": [np.nan, None, -np.inf, 0.0, 0.58, 1.0, np.inf]})
+    world = World(scores, Roles(score="score", threshold=0.5))
+    found = scores.select(bins.ScoreBin().of(world)).collect().to_series()
+    assert found.to_list() == [None, None, 0, 1, 30, 51, 52]
+
+
 def test_calibration_agrees_with_scikit_learn():
     rows = ROWS.with_columns(score=pl.col("old"))
     table = fairpipe.check(audit(CHECK, groups=["g"]), rows).tables["calibration"]

@@ -1,5 +1,6 @@
 """What the report says."""
 
+import os
 import re
 from dataclasses import replace
 from datetime import date, timedelta
@@ -14,6 +15,7 @@ from fairpipe.publishing.report import words
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.statel.syntax import Bound
 from tests.support.pages import HOSTILE, Page, audit, manifest_of, report_of, scored
+from tests.support.random_audits import RandomAudit
 
 
 def counted_rows(**groups):
@@ -238,3 +240,14 @@ def test_extreme_values_are_drawn_or_listed(values):
     check = {"parity": "mean_prediction", "by": "g", "max_gap": 1}
     config = audit(check, task="regression", columns={"prediction": "p"}, threshold=None)
     assert "Mean prediction, by g" in text_of(config, rows)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FAIRPIPE_TEST_SEEDS", "3"))))
+def test_any_formula_gets_its_card(seed):
+    random = RandomAudit(seed)
+    extras = [{}, {"confidence": 0.9}, {"withhold_under": 3, "min_group_size": 3}][seed % 3]
+    random.config |= {"groups": ["h", ["h", "flag"]], "positive_is": "adverse", **extras}
+    result = random.run(dict.fromkeys(random.formula() for _ in range(6)))
+    html = report_of(result)
+    assert html.count("<article") == len(result.verdicts)
+    assert not re.search(r'="-?(nan|inf)|\bNone\b', html)

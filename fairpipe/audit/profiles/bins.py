@@ -10,7 +10,7 @@ import polars as pl
 
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import Dimension, GroupKey
-from fairpipe.data.world import Roles, World
+from fairpipe.data.world import Roles, World, named
 from fairpipe.statel import syntax as s
 
 if TYPE_CHECKING:
@@ -65,8 +65,10 @@ class ScoreBin(Dimension):
         ruler = Ruler.of(world.roles)
         # A stored 0.58 is a little less than 0.58, yet it reaches that threshold.
         slack = 4e-6 if world.dtype(score) == pl.Float32 else 1e-12
-        place = world.number(score) * float(1 / ruler.step) + (1 - ruler.first + slack)
-        return place.clip(0, SLOTS - 1).cast(pl.UInt8)
+        world.number(score)
+        # The last cast turns NaN into null, which saves a pass over the scores.
+        place = named(score).cast(pl.Float64) * float(1 / ruler.step) + (1 - ruler.first + slack)
+        return place.clip(0, SLOTS - 1).cast(pl.UInt8, strict=False)
 
 
 def are_wanted(config: "Config") -> bool:

@@ -53,7 +53,7 @@ def bands_of(allowed: Allowed) -> list[Span]:
 
 
 def ticks_in(unit: words.Unit) -> Callable[[float], str]:
-    return lambda value: words.round_amount(value, unit).replace(" points", " pts")
+    return lambda value: words.round_amount(value, unit).replace(" point", " pt")
 
 
 def intervals(

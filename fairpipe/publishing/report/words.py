@@ -227,4 +227,5 @@ def _move(move: Move) -> str:
 
 
 def _with_unit(text: str, unit: Unit) -> str:
-    return text.replace("-", "−") + {"percent": "%", "points": " points", "plain": ""}[unit]
+    points = " point" if text.lstrip("-") == "1" else " points"
+    return text.replace("-", "−") + {"percent": "%", "points": points, "plain": ""}[unit]
