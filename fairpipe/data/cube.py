@@ -71,47 +71,52 @@ def read_cubes(
     """The cube of each need, by its id, from one read of the world in bounded memory."""
     needs = list(dict.fromkeys(need | Need(quantities=outputs(world.roles)) for need in needs))
     query = rows_for(world, needs)
-    schema = query.collect_schema()
-    counters: dict[Need, tuple[Counter, list[Need]]] = {}
-
-    def counter_for(need: Need) -> Counter:
-        return Counter(need.keys, [name for name in need.measures if name in schema], schema)
-
-    def start(sample: pl.DataFrame) -> None:
-        for shared, members in _share(needs, sample):
-            counters[shared] = counter_for(shared), members
-
-    def is_given_up(need: Need, cells: int) -> bool:
-        if need.is_optional:
-            return cells > SHARED_CELLS
-        _limit_cells(need, cells, max_cells)
-        return False
-
+    counting = None
     for frame in query.collect_batches(chunk_size=BATCH_ROWS):
         if frame.is_empty():
             continue
         if on_batch is not None:
             on_batch(frame)
-        if not counters:
-            start(frame)
-        batch = Batch(frame)
-        for shared, (counter, _) in list(counters.items()):
-            counter.add(batch)
-            if is_given_up(shared, counter.cells):
-                del counters[shared]
-    if not counters:
-        start(pl.DataFrame(schema=schema))
+        counting = counting or _Counting(needs, frame, max_cells)
+        counting.add(Batch(frame))
+    return (counting or _Counting(needs, pl.DataFrame(schema=query.collect_schema()), 0)).cubes()
 
-    cubes = {}
-    for shared, (counter, members) in counters.items():
-        table = counter.result()
-        for need in members:
-            cube = _finish(table, shared, need)
-            cubes[need.id] = cube.clear() if is_given_up(need, cube.height) else cube
-    for need in needs:
-        if need.id not in cubes:
-            cubes[need.id] = _finish(counter_for(need).result(), need, need)
-    return cubes
+
+class _Counting:
+    """The counters of one read. An optional need that grows large is given up, and left empty."""
+
+    def __init__(self, needs: Sequence[Need], sample: pl.DataFrame, max_cells: float) -> None:
+        self._needs, self._schema, self._max_cells = needs, sample.schema, max_cells
+        self._members = dict(_share(needs, sample))
+        self._counters = {shared: self._counter(shared) for shared in self._members}
+
+    def add(self, batch: Batch) -> None:
+        for shared, counter in list(self._counters.items()):
+            counter.add(batch)
+            if self._is_given_up(shared, counter.cells):
+                del self._counters[shared]
+
+    def cubes(self) -> dict[str, pl.DataFrame]:
+        cubes = {}
+        for shared, counter in self._counters.items():
+            table = counter.result()
+            for need in self._members[shared]:
+                cube = _finish(table, shared, need)
+                cubes[need.id] = cube.clear() if self._is_given_up(need, cube.height) else cube
+        for need in self._needs:
+            if need.id not in cubes:
+                cubes[need.id] = _finish(self._counter(need).result(), need, need)
+        return cubes
+
+    def _counter(self, need: Need) -> Counter:
+        sums = [name for name in need.measures if name in self._schema]
+        return Counter(need.keys, sums, self._schema)
+
+    def _is_given_up(self, need: Need, cells: int) -> bool:
+        if need.is_optional:
+            return cells > SHARED_CELLS
+        _limit_cells(need, cells, self._max_cells)
+        return False
 
 
 def add_cubes(parts: Sequence[Mapping[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:

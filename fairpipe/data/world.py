@@ -96,7 +96,7 @@ class World:
         dtype = self.dtype(name)
         if dtype.is_float():
             return pl.lit(float(number), dtype=dtype)
-        if number == int(number) and abs(number) < 2**63:
+        if number == int(number) and -(2**63) < number < 2**63:
             return pl.lit(int(number), dtype=pl.Int64)
         return pl.lit(float(number), dtype=pl.Float64)
 

@@ -19,7 +19,6 @@ from fairpipe.statel.evidence import Counts
 # The four kinds of row of a classification, as samples for a torch statistic.
 _DECISIONS = torch.tensor([[0.0], [0.0], [1.0], [1.0]], dtype=torch.float64)
 _LABELS = torch.tensor([[0.0], [1.0], [0.0], [1.0]], dtype=torch.float64)
-_ONE_EACH = torch.eye(4, dtype=torch.float64)
 
 
 @dataclass(eq=False)
@@ -143,20 +142,20 @@ def _rate(view: View, rate: catalog.Rate, of_class: s.Literal | None) -> Tally:
             halves if names_positive(class_key(of_class), roles) else halves[::-1]
         )
 
-    def sums(sens: torch.Tensor) -> tuple[Floats, Floats]:
-        with torch.no_grad():
-            numerator = rate.statistic.num(_DECISIONS, sens, _LABELS)
-            denominator = rate.statistic.denom(_DECISIONS, sens, _LABELS)
-        return numerator.numpy(), denominator.numpy()
-
-    unit_numerator, unit_denominator = sums(_ONE_EACH)
+    # The first four "groups" are one row of each kind.
+    sens = torch.from_numpy(np.hstack([np.eye(4), weights]))
+    with torch.no_grad():
+        numerators = rate.statistic.num(_DECISIONS, sens, _LABELS).numpy()
+        denominators = rate.statistic.denom(_DECISIONS, sens, _LABELS).numpy()
+    unit_numerator, unit_denominator = numerators[:4], denominators[:4]
     matters = np.zeros_like(view.kept)
     if rate.reads != "decision" and roles.has_decisions:
         uses = ((unit_numerator != 0) | (unit_denominator != 0)).reshape(2, 2).any(axis=1)
         matters = uses[view.cells.truth(s.Outcome("predicted", of_class)).clip(0)]
     return Tally(
         kinds,
-        *sums(torch.from_numpy(weights)),
+        numerators[4:],
+        denominators[4:],
         unit_numerator,
         unit_denominator,
         _unlabelled(view, matters),

@@ -87,7 +87,8 @@ class CountTable(Step):
         rows = world.frame.select(chosen=chosen, everyone=everyone, is_possible=is_possible)
         wrong = rows.with_row_index(offset=1).filter(~pl.col("is_possible")).head(_ROWS_NAMED)
         problems = [
-            f"row {row}: {self.positives} is {_shown(part)} and {self.applicants} is {_shown(whole)}"
+            f"row {row}: {self.positives} is {_shown(part)} "
+            f"and {self.applicants} is {_shown(whole)}"
             for row, part, whole, _ in wrong.collect().iter_rows()
         ]
         if problems:
