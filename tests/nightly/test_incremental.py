@@ -72,7 +72,7 @@ def test_only_new_and_changed_files_are_read(folder):
     ],
 )
 def test_another_plan_does_not_get_the_old_counts(folder, change):
-    folder.counted()
+    audit(folder.settings, incremental=True)
     assert folder.counted(**change) == [0, 1, 2, 3, 4, 5]
 
 
@@ -109,7 +109,7 @@ def test_a_label_that_arrives_costs_only_the_file_that_it_belongs_to(folder, mat
     ids=["empty", "cut", "one bit"],
 )
 def test_a_damaged_cache_is_noticed_and_filled_again(folder, damage, caplog):
-    folder.counted()
+    audit(folder.settings, incremental=True)
     for path in folder.cache.iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert folder.counted() == [0, 1, 2, 3, 4, 5]

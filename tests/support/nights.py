@@ -1,6 +1,7 @@
 """SYNTHETIC daily decisions, and quick ways to audit and publish them."""
 
 from datetime import date, datetime, timedelta
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -52,11 +53,13 @@ def audit(settings, as_of=None, stages=None, **options):
 
 
 def run(settings, as_of, **options):
-    """Audit and publish, less the slow Great Expectations files."""
+    """Audit and publish, less the slow parts: Great Expectations and the pages."""
     from fairpipe.publishing.run import Validation, write_run
 
     result = audit(settings, as_of, **options)
-    write_run(result, Validation(result.passed, {}))
+    pages = {"render_report": lambda *_: "", "write_index": lambda *_: None}
+    with patch.multiple("fairpipe.publishing.run", **pages):
+        write_run(result, Validation(result.passed, {}))
     return result
 
 
