@@ -43,8 +43,8 @@ def witness(finding: Finding) -> str | None:
     if measure is not None and measure.breakdown is not None:
         breakdown = measure.breakdown
         if leaf.status == "no_data":
-            pairs = zip(breakdown.groups.keys, breakdown.values, strict=True)
-            keys = [*breakdown.groups.lacking, *(key for key, value in pairs if value != value)]
+            groups = breakdown.groups
+            keys = [*groups.lacking, *(groups.keys[index] for index in breakdown.without_value)]
             names.append(some([key_text(key) for key in keys], most=5))
         else:
             names.append(" against ".join(map(group_name, measure.parts)))

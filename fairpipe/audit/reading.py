@@ -115,7 +115,13 @@ def _count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Readin
 
     with naming(inspection.place_of(planned)):
         needs = [*needs, inspection.need_for(world.roles)]
-        cubes = read_cubes(world, needs, max_cells=limits.max_cells, on_batch=on_batch)
+        cubes = read_cubes(
+            world,
+            needs,
+            max_cells=limits.max_cells,
+            on_batch=on_batch,
+            has_dictionaries=planned.dataset.source.parts[0].format in ("parquet", "delta"),
+        )
     return Reading(world.roles, cubes, world.attacked, world.notes)
 
 

@@ -16,6 +16,7 @@ from fairpipe.data import outcomes
 from fairpipe.data.counting import ROWS, Batch, Counter, add_up
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension, Output, Quantity, outputs
 from fairpipe.data.keys import as_key
+from fairpipe.data.vocabulary import Vocabulary, own_categories
 from fairpipe.data.world import World
 from fairpipe.errors import InputError
 from fairpipe.wording import some
@@ -67,19 +68,29 @@ def read_cubes(
     *,
     max_cells: float = math.inf,
     on_batch: Callable[[pl.DataFrame], None] | None = None,
+    has_dictionaries: bool = False,
 ) -> dict[str, pl.DataFrame]:
-    """The cube of each need, by its id, from one read of the world in bounded memory."""
+    """The cube of each need, by its id, from one read of the world in bounded memory.
+
+    Where the source `has_dictionaries`, as Parquet does, Polars codes its text at next to no cost.
+    """
     needs = list(dict.fromkeys(need | Need(quantities=outputs(world.roles)) for need in needs))
     query = rows_for(world, needs)
+    schema = query.collect_schema()
+    texts = [name for name, dtype in schema.items() if dtype == pl.String]
+    if has_dictionaries:
+        query = query.cast({name: own_categories() for name in texts})
+    vocabularies = {} if has_dictionaries else {name: Vocabulary() for name in texts}
     counting = None
     for frame in query.collect_batches(chunk_size=BATCH_ROWS):
         if frame.is_empty():
             continue
+        frame = frame.with_columns(each.encode(frame[name]) for name, each in vocabularies.items())
         if on_batch is not None:
             on_batch(frame)
         counting = counting or _Counting(needs, frame, max_cells)
         counting.add(Batch(frame))
-    return (counting or _Counting(needs, pl.DataFrame(schema=query.collect_schema()), 0)).cubes()
+    return (counting or _Counting(needs, pl.DataFrame(schema=schema), 0)).cubes()
 
 
 class _Counting:
@@ -145,10 +156,9 @@ def rows_for(world: World, needs: Iterable[Need]) -> pl.LazyFrame:
         columns |= dict(zip(names, moments, strict=False))
     rows = world.frame.select(**columns)
     return rows.with_columns(
-        # Categories of its own give each column the small codes that counting packs.
-        pl.nth(position).cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+        pl.nth(position).cast(pl.String)
         for position, dtype in enumerate(rows.collect_schema().dtypes())
-        if isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
+        if isinstance(dtype, pl.Categorical | pl.Enum | pl.Null)
     )
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TypeAlias
 
 from fairpipe.statel.scope import Key, Member, Scope
@@ -67,6 +68,12 @@ class Breakdown:
     values: Sequence[float]
     """NaN where undefined."""
     counts: "Counts | Sequence[Measure]"
+
+    @cached_property
+    def without_value(self) -> list[int]:
+        if not math.isnan(sum(self.values)):
+            return []
+        return [index for index, value in enumerate(self.values) if math.isnan(value)]
 
     @staticmethod
     def undefined(term: Term, scope: Scope, groups: Groups, reason: str) -> "Breakdown":

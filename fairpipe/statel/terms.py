@@ -1,7 +1,7 @@
 """Terms that are made of other terms: `ratio`, `gap` and `change`."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 
@@ -37,7 +37,7 @@ def _change(structure: Structure, scope: Scope, term: Change) -> Measure:
 
 def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
     breakdown = structure.breakdown(scope, term) or _group_by_group(structure, scope, term)
-    defined = [index for index, value in enumerate(breakdown.values) if value == value]
+    skipped = breakdown.without_value
     result = Measure(term, scope, None, reason=_undefined_groups(breakdown), breakdown=breakdown)
 
     def undefined(reason: str) -> Measure:
@@ -47,16 +47,16 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
     if term.against is not None:
         key, keys = structure.key(term.against), breakdown.groups.keys
         reference = keys.index(key) if key in keys else None
-        if reference not in defined:
+        if reference is None or reference in skipped:
             why = breakdown.groups.left_out.get(key, "it has no value")
             if reference is None and key not in breakdown.groups.left_out:
                 why = "it is absent" + did_you_mean(key_text(key), map(key_text, keys[:1000]))
             return undefined(f"nothing can be compared with {key_text(key)}, as {why}")
-    if len(defined) < 2:
+    if len(breakdown.values) - len(skipped) < 2:
         return undefined("fewer than two groups have a value")
 
-    others = defined if reference is None else [index for index in defined if index != reference]
-    extremes = [_extreme(breakdown, others, pick) for pick in (min, max)]
+    skipped = skipped if reference is None else [*skipped, reference]
+    extremes = [_extreme(breakdown, skipped, is_least=is_least) for is_least in (True, False)]
     if reference is None:
         pairs = [extremes]
     else:
@@ -82,21 +82,24 @@ def _value(measure: Measure) -> Number:
     return measure.value
 
 
-def _extreme(breakdown: Breakdown, among: Sequence[int], pick: Callable[..., object]) -> Measure:
+def _extreme(breakdown: Breakdown, skipped: Iterable[int], *, is_least: bool) -> Measure:
     """The group with the least or greatest value; on a tie, the first or last of them."""
-    values, counts = breakdown.values, breakdown.counts
-    target = pick(map(values.__getitem__, among))
+    values, counts = list(breakdown.values), breakdown.counts
+    for index in skipped:
+        values[index] = math.inf if is_least else -math.inf
+    pick = min if is_least else max
     # Rounding keeps the order, so only groups that tie as floats need exact arithmetic.
-    ties = [index for index in among if values[index] == target]
-    ordered: Iterable[int] = ties if pick is min else reversed(ties)
+    target = pick(values)
+    ties = [values.index(target)]
+    for _ in range(values.count(target) - 1):
+        ties.append(values.index(target, ties[-1] + 1))
+    ordered: Iterable[int] = ties if is_least else reversed(ties)
     if isinstance(counts, Counts):
         distinct: dict[tuple[float, float], int] = {}
         for index in ordered:
             distinct.setdefault((counts.numerators[index], counts.denominators[index]), index)
         ordered = distinct.values()
-    found = pick(map(breakdown.measure, ordered), key=_value)
-    assert isinstance(found, Measure)
-    return found
+    return pick(map(breakdown.measure, ordered), key=_value)
 
 
 def _group_by_group(structure: Structure, scope: Scope, term: Disparity) -> Breakdown:
@@ -111,8 +114,7 @@ def _group_by_group(structure: Structure, scope: Scope, term: Disparity) -> Brea
 def _undefined_groups(breakdown: Breakdown) -> str:
     groups = breakdown.groups
     reasons = [f"{key_text(key)} is expected but {why}" for key, why in groups.lacking.items()]
-    undefined = [index for index, value in enumerate(breakdown.values) if value != value]
-    if undefined:
+    if undefined := breakdown.without_value:
         names = some([key_text(groups.keys[index]) for index in undefined], most=5)
         why = breakdown.measure(undefined[0]).reason
         reasons.append(f"{to_text(breakdown.term)} is undefined for {names} ({why})")

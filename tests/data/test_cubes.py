@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from fairpipe.data import cube
+from fairpipe.data import cube, vocabulary
 from fairpipe.data.counting import Batch, Counter
 from fairpipe.data.cube import Need, add_cubes, read_cubes
 from fairpipe.data.dimensions import ColumnValue, GroupKey, Truth
@@ -98,3 +98,21 @@ def test_fifty_row_formulas_are_not_crossed_with_each_other():
 def test_too_many_cells_are_refused_with_the_key_that_raises_the_limit():
     with pytest.raises(InputError, match=r"x makes more than 50 cells.*limits.max_cells"):
         read_cubes(random_world(5_000), [Need(frozenset({GroupKey("x")}))], max_cells=50)
+
+
+@pytest.mark.parametrize("slots", [2, 1 << 20])
+@given(
+    st.lists(st.lists(st.none() | st.text("aé\0", max_size=3) | st.text(min_size=13), min_size=1))
+)
+def test_coded_text_is_the_same_text_however_names_compete_for_the_cache(slots, batches):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vocabulary, "_SLOTS", slots)
+        coder = vocabulary.Vocabulary()
+        for names in batches:
+            assert coder.encode(pl.Series("g", names, pl.String)).to_list() == names
+
+
+def test_both_ways_of_coding_text_give_the_same_cube(monkeypatch):
+    monkeypatch.setattr(cube, "BATCH_ROWS", 64)
+    cubes = [read_cubes(random_world(500), [BY_G], has_dictionaries=flag) for flag in (True, False)]
+    assert_frame_equal(*(each[BY_G.id] for each in cubes), check_row_order=False)
