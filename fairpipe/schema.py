@@ -1,6 +1,6 @@
 """The base of every part of a config."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 
 class Section(BaseModel):
@@ -15,3 +15,8 @@ class Section(BaseModel):
         # Most audits use few of the sections, and building all validators slows every start.
         defer_build=True,
     )
+
+
+def written_as(spellings: object) -> BeforeValidator:
+    """Tells the JSON Schema of the short spellings that a section's own validator accepts."""
+    return BeforeValidator(lambda given: given, json_schema_input_type=spellings)

@@ -120,7 +120,9 @@ def _leaf(finding: Finding, confidence: float | None) -> str:
         value += f" ({100 * confidence:g}% bounds: {figure(bounds.low)} to {figure(bounds.high)})"
     needed = to_text(formula).removeprefix(term).strip()
     text = f"{term} is {value}, {_RELATION.get(finding.status, 'not known to be')} {needed}"
-    details = "; ".join(filter(None, [_parts(measure), measure.reason, bounds.note if bounds else ""]))
+    details = "; ".join(
+        filter(None, [_parts(measure), measure.reason, bounds.note if bounds else ""])
+    )
     return f"{text}: {details}" if details else text
 
 

@@ -86,5 +86,5 @@ def test_the_published_schema_is_current_and_accepts_every_example(capsys):
     assert schema == json.loads((ROOT / "docs" / "config.schema.json").read_text())
     validator = jsonschema.Draft202012Validator(schema)
     for path in (ROOT / "configs").glob("*.yaml"):
-        validator.validate(read_document(path))
+        assert [error.message for error in validator.iter_errors(read_document(path))] == []
     assert not validator.is_valid({**read_document(Path(DEMO)), "treshold": 1})

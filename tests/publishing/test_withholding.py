@@ -125,3 +125,11 @@ def test_the_previous_run_gives_the_same_answers_without_its_small_groups(tmp_pa
         assert not verify(open_run(fairpipe.publish(result))).differences
     assert values[0] == values[1] != 0
     assert None not in values
+
+
+def test_a_comparison_whose_counts_are_withheld_from_every_run_does_not_pass(tmp_path):
+    check = "change(P(predicted | age == 31) from previous) <= 0.5"
+    keys = {"min_group_size": 20, "withhold_under": 20, "output": str(tmp_path), "rows": ROWS}
+    fairpipe.publish(audit(check, as_of="2026-01-01", **keys))
+    result = audit(check, as_of="2026-01-02", **keys)
+    assert (result.status, result.passed) == ("no_data", False)

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -18,6 +18,7 @@ from fairpipe.data.imports import Reference
 from fairpipe.data.sources import SourceSpec
 from fairpipe.data.steps import AnyModel, AnyStep, Step
 from fairpipe.data.world import Roles, Task
+from fairpipe.schema import written_as
 from fairpipe.statel.definitions import Definitions
 from fairpipe.statel.parser import parse
 
@@ -29,7 +30,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
 
     name: Name
     """Names the audit, and its folder of published runs."""
-    source: SourceSpec | None = None
+    source: Annotated[SourceSpec, written_as(str | SourceSpec)] | None = None
     """The rows: a file, folder or glob, or a mapping for options and databases."""
     task: Task = "binary"
     columns: Columns = Field(default_factory=Columns)
@@ -53,7 +54,9 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """Steps applied before everything else."""
     transforms: dict[Name, tuple[AnyStep, ...]] = Field(default_factory=dict)
     """Named lists of steps, for `after`, `change` and relations."""
-    relations: dict[Name, Relation] = Field(default_factory=dict)
+    relations: dict[Name, Annotated[Relation, written_as(list[str] | Relation)]] = Field(
+        default_factory=dict
+    )
     definitions: dict[Name, FormulaText] = Field(default_factory=dict)
     """Named formulas, for use in other formulas."""
     models: dict[Name, AnyModel] = Field(default_factory=dict)
@@ -72,11 +75,6 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     seed: int = Field(0, ge=0)
     """Seeds every random step and resampling."""
     limits: Limits = Field(default_factory=Limits)
-
-    @field_validator("source", mode="before", json_schema_input_type=str | SourceSpec)
-    @classmethod
-    def _may_be_a_plain_path(cls, given: Any) -> Any:
-        return given
 
     @field_validator("name")
     @classmethod

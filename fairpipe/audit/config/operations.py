@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, StrictInt, field_validator, model_validator
 
-from fairpipe.schema import Section
+from fairpipe.schema import Section, written_as
 from fairpipe.wording import did_you_mean
 
 DEFAULT_RETRY_DELAYS = (1.0, 4.0, 15.0)
@@ -139,8 +139,8 @@ class Cluster(Section):
 class OperationSettings(Section):
     """When an audit runs, where it is counted, and who hears of it."""
 
-    schedule: Schedule | None = None
-    trigger: Trigger | None = None
+    schedule: Annotated[Schedule, written_as(str | Schedule)] | None = None
+    trigger: Annotated[Trigger, written_as(str | Trigger)] | None = None
     notify: tuple[Channel, ...] = ()
     """Who hears when the audit's status changes or it cannot finish."""
     retry_delays: tuple[Annotated[float, Field(ge=0, le=3600)], ...] = Field(

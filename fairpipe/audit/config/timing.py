@@ -10,7 +10,7 @@ from pydantic import Field, PlainValidator, StrictInt, WithJsonSchema, field_val
 from fairpipe.audit.config.values import Name, Names
 from fairpipe.data.periods import Span, duration, earlier, roughly
 from fairpipe.data.sources import SourceSpec
-from fairpipe.schema import Section
+from fairpipe.schema import Section, written_as
 from fairpipe.statel.scope import Period, Scope, Start
 
 ALL = "all"
@@ -45,7 +45,7 @@ Retention = Annotated[str | int, PlainValidator(_retention), _written_as("string
 class Join(Section):
     """A table that adds columns to the source's rows, such as demographics or late labels."""
 
-    source: SourceSpec
+    source: Annotated[SourceSpec, written_as(str | SourceSpec)]
     """A file, folder or glob, or a mapping for options and databases."""
     key: Names
     """The column, or columns, that a row is looked up by. The table has each key once at most."""

@@ -64,6 +64,10 @@ def judge_with_previous(check: "Check", model: Model) -> "Verdict":
     why = "there is no earlier passing run yet"
     if run is not None:
         why = f"the previous run, {run}, lacks the counts that this check needs"
+        if model.config.withhold_under is not None:
+            # No later run may keep them either, and a mere warning would open the gate for good.
+            why += " (`withhold_under` may drop them; a new check needs `severity: warn` once)"
+            return check.judge(_Recalling(model, why))
     verdict = check.judge(_Recalling(model, why))
     return replace(verdict, severity="warn") if verdict.status == "no_data" else verdict
 
