@@ -1,5 +1,6 @@
 """`python -m benchmarks [TOPIC…]`: one Markdown table. Each topic gets a process of its own."""
 
+import os
 import subprocess
 import sys
 
@@ -16,6 +17,8 @@ TOPICS = (
     "flow_start",
 )
 
+# An installed package has its bytecode, and so must a checkout whose start is timed.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print("| Measure | Result | Target | | Detail |\n|---|---|---|---|---|", flush=True)
 statuses = [
     subprocess.call([sys.executable, "-m", f"benchmarks.{topic}"])

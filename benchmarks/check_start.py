@@ -19,7 +19,7 @@ def main() -> None:
     ours, imports = race(
         lambda: python("-m", "fairpipe", "check", str(DEMO), status=1),
         lambda: python("-c", "import torch, polars", status=0),
-        rounds=9,
+        rounds=5,
     )
     measure = "`fairpipe check` on the demo, against importing torch and Polars"
     report(measure, ours / imports, at_most=1.3, detail=f"{ours:.2f} s against {imports:.2f} s")

@@ -15,7 +15,7 @@ def group_by(path, columns=COLUMNS) -> pl.DataFrame:
 
 def in_duckdb(path) -> pl.DataFrame:
     query = f"select {', '.join(COLUMNS)}, count(*) as len from read_parquet(?) group by all"
-    return duckdb.execute(query, [str(path)]).pl()
+    return duckdb.sql(query, params=[str(path)]).pl()
 
 
 def few_groups() -> None:

@@ -1,7 +1,5 @@
 """`python -m fairpipe`"""
 
-import sys
+from fairpipe.cli import start
 
-from fairpipe.cli import main
-
-sys.exit(main())
+start()

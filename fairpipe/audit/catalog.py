@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,6 +11,9 @@ from fairpipe.data.world import Roles
 from fairpipe.errors import ConfigError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from fairpipe.statistics import LinearFractionalStatistic
 
 RATES = {
@@ -52,6 +56,19 @@ def main_name(name: str) -> str:
 class Rate:
     statistic: "LinearFractionalStatistic"
     reads: Literal["decision", "label", "both"]
+
+    @cached_property
+    def sums_of_one_row(self) -> tuple["NDArray[np.float64]", "NDArray[np.float64]"]:
+        """What a row of each kind, 2·decision + label, adds to the numerator and the denominator.
+
+        Both are linear in the weights, so these eight numbers give the statistic of any group.
+        """
+        import torch
+
+        rows = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=torch.float64)
+        arguments = rows[:, :1], torch.eye(4, dtype=torch.float64), rows[:, 1:]
+        with torch.no_grad():
+            return self.statistic.num(*arguments).numpy(), self.statistic.denom(*arguments).numpy()
 
 
 class Catalog:

@@ -1,14 +1,16 @@
 """Every statistic of every group in every reported world."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
+import numpy as np
 import polars as pl
 
 from fairpipe.audit.catalog import LABEL_FREE
 from fairpipe.audit.inference import shown_intervals
 from fairpipe.audit.model import Model
 from fairpipe.data.cube import Need
+from fairpipe.data.rows import class_key
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, world_name
 
@@ -38,38 +40,50 @@ def statistics_table(model: Model, worlds: Iterable[Scope]) -> pl.DataFrame:
         for term in _terms(model, scope):
             terms.setdefault(scope if term.name in LABEL_FREE else mature + scope, []).append(term)
         for by, (where, some) in product(groupings, terms.items()):
-            tables += _tables(model, world_name(scope), where, by, some)
+            tables.append(_table(model, world_name(scope), where, by, some))
     return pl.concat(tables, rechunk=False)
 
 
-def _tables(
-    model: Model, world: str | None, scope: Scope, by: s.Grouping, terms: Iterable[s.Statistic]
-) -> Iterator[pl.DataFrame]:
+def _table(
+    model: Model, world: str | None, scope: Scope, by: s.Grouping, terms: Sequence[s.Statistic]
+) -> pl.DataFrame:
+    """Statistic after statistic, each for all groups."""
     view = model.view(scope, Need(), by)
-    size = view.grid.size
+    tallies = [model.tally_in(view, term) for term in terms]
+    lows, highs = zip(*(shown_intervals(model, tally) for tally in tallies), strict=True)
+    figures = {
+        "value": [tally.values for tally in tallies],
+        "numerator": [tally.numerator for tally in tallies],
+        "denominator": [tally.denominator for tally in tallies],
+        "rows": [view.total("n").astype(np.int64)] * len(terms),
+        "ci_low": lows,
+        "ci_high": highs,
+    }
+    term_of_row = np.repeat(np.arange(len(terms), dtype=np.uint32), view.grid.size)
 
     def constant(name: str, value: object) -> pl.Series:
-        return pl.Series(name, [value], SCHEMA[name]).new_from_index(0, size)
+        return pl.Series(name, [value], SCHEMA[name]).new_from_index(0, len(term_of_row))
 
-    keys = view.grid.keys.select(key=pl.concat_list(pl.all()))["key"] if by else constant("key", [])
-    shared = [constant("world", world), constant("by", list(by)), keys]
-    rows = pl.Series("rows", view.total("n")).cast(pl.Int64)
-    for term in terms:
-        tally = model.tally_in(view, term)
-        low, high = shown_intervals(model, tally)
-        yield pl.DataFrame(
-            [
-                *shared,
-                constant("statistic", term.name),
-                constant("class", term.of_class and term.of_class.value),
-                pl.Series("value", tally.values, nan_to_null=True),
-                pl.Series("numerator", tally.numerator, nan_to_null=True),
-                pl.Series("denominator", tally.denominator, nan_to_null=True),
-                rows,
-                pl.Series("ci_low", low, nan_to_null=True),
-                pl.Series("ci_high", high, nan_to_null=True),
-            ]
-        )
+    def of_term(name: str, values: list[str | None]) -> pl.Series:
+        return pl.Series(name, values, pl.String).gather(term_of_row)
+
+    keys = constant("key", [])
+    if by:
+        once = view.grid.keys.select(key=pl.concat_list(pl.all()))["key"]
+        keys = pl.concat([once] * len(terms), rechunk=False)
+    return pl.DataFrame(
+        [
+            constant("world", world),
+            constant("by", list(by)),
+            keys,
+            of_term("statistic", [term.name for term in terms]),
+            of_term("class", [class_key(term.of_class) for term in terms]),
+            *(
+                pl.Series(n, np.concatenate(parts), nan_to_null=True)
+                for n, parts in figures.items()
+            ),
+        ]
+    )
 
 
 def _terms(model: Model, scope: Scope) -> Iterator[s.Statistic]:

@@ -1,11 +1,13 @@
 """The command line. Each command is a module with `add_parser`, and imports its work late."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from fairpipe import __version__
 from fairpipe.errors import FairpipeError, InputError
@@ -39,6 +41,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         progress.removeHandler(handler)
 
 
+def start() -> NoReturn:
+    """The `fairpipe` command, which has the process to itself."""
+    # Importing torch makes very many objects that never become garbage, yet would be searched
+    # for it again and again, and once more at exit.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def _explain(error: BaseException) -> int:
     from fairpipe.cli.terminal import printable
 
@@ -62,8 +74,5 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fairpipe {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        try:
-            import_module(f"fairpipe.cli.{name}").add_parser(commands)
-        except ModuleNotFoundError:
-            continue
+        import_module(f"fairpipe.cli.{name}").add_parser(commands)
     return parser

@@ -4,8 +4,10 @@ import secrets
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 _SLOTS = 1 << 20
+_ROWS_IN_CACHE = 1 << 15
 
 
 def own_categories() -> pl.Categorical:
@@ -23,21 +25,27 @@ class Vocabulary:
         self._dtype, self._seed = own_categories(), secrets.randbits(63)
         # Polars forgets a type's categories once no column has that type.
         self._anchor = pl.Series(dtype=self._dtype)
-        self._hashes = np.zeros(_SLOTS, np.int64)
-        self._codes = np.zeros(_SLOTS, np.uint32)
+        # A hash's low bits choose the slot, so there the entry has room for the name's code.
+        self._entries = np.zeros(_SLOTS, np.uint64)
 
     def encode(self, text: pl.Series) -> pl.Series:
-        hashes = text.hash(self._seed).to_numpy().view(np.int64)
-        slots = hashes & (_SLOTS - 1)
-        codes = self._codes.take(slots)
-        new = np.flatnonzero(self._hashes.take(slots) != hashes)
-        if len(new):
-            codes[new] = text.gather(new).cast(self._dtype).to_physical().fill_null(0).to_numpy()
-            # Of the names that want one slot, the hash and the code of the same one must stay.
-            self._hashes[slots[new]] = hashes[new]
-            kept = new[self._hashes[slots[new]] == hashes[new]]
-            self._codes[slots[kept]] = codes[kept]
+        codes, hashes = np.empty(len(text), np.uint32), text.hash(self._seed).to_numpy()
+        for start in range(0, len(text), _ROWS_IN_CACHE):
+            stretch = slice(start, start + _ROWS_IN_CACHE)
+            codes[stretch] = self._codes(text, start, hashes[stretch])
         numbers = pl.Series(text.name, codes)
         if text.has_nulls():
             numbers = numbers.set(text.is_null(), None)
         return numbers.cat.to(self._dtype)
+
+    def _codes(self, text: pl.Series, start: int, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        slots = hashes.view(np.int64) & (_SLOTS - 1)
+        codes = self._entries.take(slots, mode="wrap")
+        codes ^= hashes
+        if codes.max() >= _SLOTS:
+            new = np.flatnonzero(codes >= _SLOTS)
+            names = text.gather(start + new).cast(self._dtype)
+            codes[new] = names.to_physical().fill_null(0).to_numpy()
+            kept = new[codes[new] < _SLOTS]
+            self._entries[slots[kept]] = hashes[kept] ^ codes[kept]
+        return codes

@@ -107,6 +107,7 @@ def test_too_many_cells_are_refused_with_the_key_that_raises_the_limit():
 def test_coded_text_is_the_same_text_however_names_compete_for_the_cache(slots, batches):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vocabulary, "_SLOTS", slots)
+        patch.setattr(vocabulary, "_ROWS_IN_CACHE", 3)
         coder = vocabulary.Vocabulary()
         for names in batches:
             assert coder.encode(pl.Series("g", names, pl.String)).to_list() == names

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from fairpipe.audit import catalog
@@ -15,10 +14,6 @@ from fairpipe.data.rows import class_key
 from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts
-
-# The four kinds of row of a classification, as samples for a torch statistic.
-_DECISIONS = torch.tensor([[0.0], [0.0], [1.0], [1.0]], dtype=torch.float64)
-_LABELS = torch.tensor([[0.0], [1.0], [0.0], [1.0]], dtype=torch.float64)
 
 
 @dataclass(eq=False)
@@ -142,20 +137,15 @@ def _rate(view: View, rate: catalog.Rate, of_class: s.Literal | None) -> Tally:
             halves if names_positive(class_key(of_class), roles) else halves[::-1]
         )
 
-    # The first four "groups" are one row of each kind.
-    sens = torch.from_numpy(np.hstack([np.eye(4), weights]))
-    with torch.no_grad():
-        numerators = rate.statistic.num(_DECISIONS, sens, _LABELS).numpy()
-        denominators = rate.statistic.denom(_DECISIONS, sens, _LABELS).numpy()
-    unit_numerator, unit_denominator = numerators[:4], denominators[:4]
+    unit_numerator, unit_denominator = rate.sums_of_one_row
     matters = np.zeros_like(view.kept)
     if rate.reads != "decision" and roles.has_decisions:
         uses = ((unit_numerator != 0) | (unit_denominator != 0)).reshape(2, 2).any(axis=1)
         matters = uses[view.cells.truth(s.Outcome("predicted", of_class)).clip(0)]
     return Tally(
         kinds,
-        numerators[4:],
-        denominators[4:],
+        np.einsum("k,kg->g", unit_numerator, weights),
+        np.einsum("k,kg->g", unit_denominator, weights),
         unit_numerator,
         unit_denominator,
         _unlabelled(view, matters),
