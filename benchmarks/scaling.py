@@ -11,10 +11,12 @@ from benchmarks.workload import audit
 
 
 def ten_times_the_rows() -> None:
-    small, large = (
-        workload.config(workload.parquet_file("predictions", rows))
-        for rows in (50_000_000, 500_000_000)
-    )
+    once = workload.parquet_file("predictions", 50_000_000)
+    tenfold = once.with_stem("predictions-tenfold")
+    if not tenfold.exists():
+        pl.scan_parquet([once] * 10).sink_parquet(unfinished := tenfold.with_suffix(".whole"))
+        unfinished.rename(tenfold)
+    small, large = workload.config(once), workload.config(tenfold)
     assert audit(large).rows == 10 * audit(small).rows
     short, long = race(lambda: audit(small), lambda: audit(large), rounds=3)
     detail = f"{long:.1f} s against {short:.2f} s"
