@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairpipe.audit.catalog import LABEL_FREE
 from fairpipe.audit.inference import shown_intervals
@@ -51,7 +53,7 @@ def _table(
     view = model.view(scope, Need(), by)
     tallies = [model.tally_in(view, term) for term in terms]
     lows, highs = zip(*(shown_intervals(model, tally) for tally in tallies), strict=True)
-    figures = {
+    figures: dict[str, Sequence[NDArray[Any]]] = {
         "value": [tally.values for tally in tallies],
         "numerator": [tally.numerator for tally in tallies],
         "denominator": [tally.denominator for tally in tallies],
