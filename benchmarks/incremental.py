@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import data_folder, report, seconds
-from fairpipe.audit.plan import make_plan
-from fairpipe.audit.result import Result
+from fairpipe.audit.planning.plan import make_plan
+from fairpipe.audit.results.result import Result
 from fairpipe.audit.stages import Stages
 
 FILES, ROWS, ROUNDS = 100, 1_000_000, 5

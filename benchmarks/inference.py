@@ -47,7 +47,7 @@ def default_intervals() -> None:
     }
 
     def without_intervals() -> "fairpipe.Result":
-        target = "fairpipe.audit.statistics_table.shown_intervals"
+        target = "fairpipe.audit.results.statistics_table.shown_intervals"
         with mock.patch(target, lambda _, tally: (tally.values, tally.values)):
             return fairpipe.check(config)
 

@@ -18,8 +18,8 @@ from fairpipe.errors import (
 
 if TYPE_CHECKING:
     from fairpipe.audit.api import check
-    from fairpipe.audit.result import Result
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.results.result import Result
+    from fairpipe.audit.results.verdict import Verdict
     from fairpipe.orchestration.flow import audit_flow
     from fairpipe.publishing.run import publish
 
@@ -40,8 +40,8 @@ __all__ = [
 
 _HOMES = {
     "check": "fairpipe.audit.api",
-    "Result": "fairpipe.audit.result",
-    "Verdict": "fairpipe.audit.verdict",
+    "Result": "fairpipe.audit.results.result",
+    "Verdict": "fairpipe.audit.results.verdict",
     "audit_flow": "fairpipe.orchestration.flow",
     "publish": "fairpipe.publishing.run",
 }

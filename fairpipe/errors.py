@@ -1,10 +1,11 @@
 """Every error that fairpipe raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairpipe.audit.result import Result
+    from fairpipe.audit.results.result import Result
 
 
 class FairpipeError(Exception):
@@ -58,3 +59,18 @@ def list_problems(heading: str, problems: Iterable[str]) -> str:
         return f"{heading}: {distinct[0]}"
     lines = "\n".join("  " + problem.replace("\n", "\n    ") for problem in distinct)
     return f"{heading} ({len(distinct)} problems):\n{lines}"
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Say where an error about the input arose."""
+    try:
+        yield
+    except InputError as error:
+        kind = ConfigError if isinstance(error, ConfigError) else InputError
+        raise kind(f"{place}: {error}") from error
+
+
+def without_query_plan(error: BaseException) -> str:
+    """Polars appends its query plan to a message, after a blank line."""
+    return str(error).partition("\n\n")[0]

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import fairpipe
 from fairpipe.audit.config.model import Config
-from fairpipe.audit.plan import make_plan
+from fairpipe.audit.planning.plan import make_plan
 from tests.support.prefect_server import prefect_server  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from fairpipe.audit.plan import ConfigLike, Device, PathLike, make_plan
-from fairpipe.audit.result import Result
+from fairpipe.audit.planning.plan import ConfigLike, Device, PathLike, make_plan
+from fairpipe.audit.results.result import Result
 from fairpipe.audit.stages import Stages
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.planner import Planner
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.reading.worlds import Worlds, transform
 from fairpipe.audit.stages import load
-from fairpipe.audit.worlds import Worlds, naming, transform
 from fairpipe.data.cube import Need, rows_for
+from fairpipe.errors import naming
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Transform, scope_text
 from fairpipe.wording import counted, some

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fairpipe.audit.advice import advise
-from fairpipe.audit.loading import open_dataset
+from fairpipe.audit.explaining.advice import advise
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly.context import context_tables, in_context
 from fairpipe.audit.nightly.judging import verdicts
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.planner import Planner
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.planning.planner import Planner
 from fairpipe.audit.profiles import profile_tables
-from fairpipe.audit.reading import Reading, aggregate
-from fairpipe.audit.result import Result
-from fairpipe.audit.statistics_table import statistics_table
-from fairpipe.audit.withholding import withheld
-from fairpipe.audit.worlds import PlannedWorld, TransformStage, Worlds, transform
+from fairpipe.audit.reading.aggregation import Reading, aggregate
+from fairpipe.audit.reading.dataset import open_dataset
+from fairpipe.audit.reading.worlds import PlannedWorld, TransformStage, Worlds, transform
+from fairpipe.audit.results.result import Result
+from fairpipe.audit.results.statistics_table import statistics_table
+from fairpipe.audit.results.withholding import withheld
 from fairpipe.data.cube import Need
-from fairpipe.errors import ColumnTypeError, InputError
+from fairpipe.errors import ColumnTypeError, InputError, without_query_plan
 from fairpipe.statel.scope import scope_id
 from fairpipe.statistics.device import choose_device
 
@@ -129,8 +129,7 @@ def reconsidered(source: PlannedWorld, error: BaseException) -> PlannedWorld:
     try:
         return PlannedWorld(source.dataset.reconsidered(error))
     except _POLARS_FAULTS as unexplained:
-        # Polars appends its query plan, after a blank line.
-        reason = str(unexplained).partition("\n\n")[0]
+        reason = without_query_plan(unexplained)
         description = source.dataset.source.description
         raise InputError(f"{description} cannot be audited: {reason}") from unexplained
 

@@ -21,7 +21,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _check(options: argparse.Namespace) -> int:
-    from fairpipe.audit.plan import make_plan
+    from fairpipe.audit.planning.plan import make_plan
 
     plan = make_plan(
         options.config,

@@ -58,7 +58,7 @@ def _stored(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"
 
 
 def _fresh(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"]:
-    from fairpipe.audit.plan import make_plan
+    from fairpipe.audit.planning.plan import make_plan
     from fairpipe.audit.stages import Stages
     from fairpipe.cli.terminal import print_warnings
 

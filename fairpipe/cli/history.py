@@ -62,7 +62,7 @@ def _locate(audit: str, output: str | None) -> tuple["Store", str]:
 
     path = Path(audit).expanduser()
     if path.is_file() or (path.suffix in (".yaml", ".yml", ".json") and not path.is_dir()):
-        from fairpipe.audit.plan import make_plan
+        from fairpipe.audit.planning.plan import make_plan
 
         plan = make_plan(path, output=output)
         return Store(plan.output()), plan.config.name

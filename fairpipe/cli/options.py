@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from fairpipe.audit.result import Result
+    from fairpipe.audit.results.result import Result
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

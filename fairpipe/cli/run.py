@@ -23,7 +23,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from fairpipe.audit.plan import make_plan
+    from fairpipe.audit.planning.plan import make_plan
 
     given = {key: getattr(options, key) for key in ("source", "output", "as_of", "device")}
     # A bad config is refused before any server starts.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-    from fairpipe.audit.result import Result
+    from fairpipe.audit.results.result import Result
 
 _STYLES = {"pass": "green", "fail": "bold red", "no_data": "yellow", "inconclusive": "yellow"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
 from fairpipe.publishing import formats
 

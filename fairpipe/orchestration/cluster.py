@@ -13,11 +13,11 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import TaskRunner
 
-from fairpipe.audit import reading
 from fairpipe.audit.config.operations import Cluster
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.reading import Reading, Spread
-from fairpipe.audit.worlds import PlannedWorld
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading import aggregation
+from fairpipe.audit.reading.aggregation import Reading, Spread
+from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.errors import ConfigError, TransientError
 
@@ -34,7 +34,7 @@ class _Job:
 
 @task(name="count", task_run_name="count {job.name}", cache_policy=NO_CACHE, persist_result=False)
 def _count(job: _Job) -> Reading:
-    return reading.count_part(*job.arguments)
+    return aggregation.count_part(*job.arguments)
 
 
 @contextmanager

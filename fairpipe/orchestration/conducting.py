@@ -9,9 +9,9 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 from prefect.utilities.annotations import opaque
 
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.result import Result
-from fairpipe.audit.worlds import PlannedWorld
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading.worlds import PlannedWorld
+from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError, TransientError
 from fairpipe.orchestration import cluster, tasks
 from fairpipe.orchestration.notifying import Audience, News

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePath
 
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.files import fixed_start, is_pattern, list_local
 from fairpipe.errors import ConfigError, InputError

@@ -12,8 +12,8 @@ from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
-from fairpipe.audit.plan import Device, Plan
-from fairpipe.audit.result import Result
+from fairpipe.audit.planning.plan import Device, Plan
+from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError
 from fairpipe.orchestration import notifying, tasks
 from fairpipe.orchestration.conducting import conduct, emit, log_error, tell

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from prefect import State
 from prefect.states import Completed, Failed
 
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError, InputError, ViolationsError
 from fairpipe.wording import counted, some
 

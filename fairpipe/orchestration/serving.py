@@ -16,7 +16,7 @@ from prefect.schedules import Cron
 from prefect.settings import get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
-from fairpipe.audit.plan import PathLike, Plan, make_plan
+from fairpipe.audit.planning.plan import PathLike, Plan, make_plan
 from fairpipe.errors import ConfigError, FairpipeError, list_problems
 from fairpipe.orchestration import channels
 from fairpipe.orchestration.artifacts import key_for

@@ -14,13 +14,14 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
 from prefect.utilities.annotations import opaque
 
-from fairpipe.audit import reading, stages, worlds
+from fairpipe.audit import stages
 from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS, Channel
-from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
-from fairpipe.audit.reading import Reading, Spread
-from fairpipe.audit.result import Result
+from fairpipe.audit.planning.plan import ConfigLike, Device, PathLike, Plan, make_plan
+from fairpipe.audit.reading import aggregation, worlds
+from fairpipe.audit.reading.aggregation import Reading, Spread
+from fairpipe.audit.reading.worlds import Derivation, PlannedWorld
+from fairpipe.audit.results.result import Result
 from fairpipe.audit.stages import Cubes, Stages
-from fairpipe.audit.worlds import Derivation, PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.errors import FairpipeError, InputError, PublishError, TransientError
 from fairpipe.orchestration import artifacts, channels, cluster, notifying
@@ -104,7 +105,7 @@ def transform(world: PlannedWorld, how: str | Derivation) -> PlannedWorld:
 
 @task(name="aggregate", task_run_name="read {world.label}", **_UNCACHED)
 def _aggregate(world: PlannedWorld, needs: Iterable[Need], spread: Spread | None) -> Reading:
-    return reading.aggregate(world, needs, spread)
+    return aggregation.aggregate(world, needs, spread)
 
 
 @task(name="read", task_run_name="read", **_UNCACHED)

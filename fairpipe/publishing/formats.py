@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from fairpipe.wording import counted
 
 if TYPE_CHECKING:
-    from fairpipe.audit.result import Result
+    from fairpipe.audit.results.result import Result
 
 SIGNS = {"pass": "✓", "fail": "✗", "no_data": "∅", "inconclusive": "?"}
 _MOST_WARNINGS = 20

@@ -16,7 +16,7 @@ from fairpipe.audit.archive import Manifest, RunSummary, Store
 from fairpipe.audit.archive.manifest import Input, TableEntry, VerdictSummary
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.config.operations import OperationSettings
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.data.sources import Part
 from fairpipe.errors import FairpipeError
 

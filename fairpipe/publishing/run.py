@@ -11,8 +11,8 @@ from fairpipe.audit.archive.cubes import cube_files
 from fairpipe.audit.archive.manifest import MANIFEST, SUMMARY
 from fairpipe.audit.archive.run import cause_of, digest
 from fairpipe.audit.nightly.retention import prune
-from fairpipe.audit.plan import PathLike
-from fairpipe.audit.result import Result
+from fairpipe.audit.planning.plan import PathLike
+from fairpipe.audit.results.result import Result
 from fairpipe.errors import ConfigError, FairpipeError, PublishError
 from fairpipe.publishing.gx.project import add_to_project
 from fairpipe.publishing.gx.validation import Validation, validate

@@ -4,7 +4,7 @@ import pytest
 
 import fairpipe
 from fairpipe.audit.config.document import read_document
-from fairpipe.audit.plan import make_plan
+from fairpipe.audit.planning.plan import make_plan
 from tests.support.audits import settings
 
 YAML = """\

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from fairpipe.audit.reading import aggregate, count_part
+from fairpipe.audit.reading.aggregation import aggregate, count_part
 from fairpipe.audit.stages import Stages
 from fairpipe.errors import InputError, TransientError
 from tests.support.nights import audit, config, day, days, decisions, night, warned

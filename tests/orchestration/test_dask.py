@@ -66,9 +66,9 @@ def test_a_worker_that_dies_in_mid_count_changes_no_count(client, config, tmp_pa
     from prefect_dask import DaskTaskRunner
 
     def die_once(marker):
-        from fairpipe.audit import reading
+        from fairpipe.audit.reading import aggregation
 
-        count_part = reading.count_part
+        count_part = aggregation.count_part
 
         def dying(world, index, needs):
             counted = count_part(world, index, needs)
@@ -77,7 +77,7 @@ def test_a_worker_that_dies_in_mid_count_changes_no_count(client, config, tmp_pa
                 os.kill(os.getpid(), 9)
             return counted
 
-        reading.count_part = dying
+        aggregation.count_part = dying
 
     workers = client.run(os.getpid).values()
     client.run(die_once, tmp_path / "died")

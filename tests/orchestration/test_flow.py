@@ -9,8 +9,9 @@ from prefect.settings import get_current_settings
 
 import fairpipe
 from fairpipe import audit_flow, tasks
-from fairpipe.audit import reading, stages
+from fairpipe.audit import stages
 from fairpipe.audit.archive.folder import Folder
+from fairpipe.audit.reading import aggregation
 from fairpipe.orchestration.artifacts import as_text, key_for
 from tests.support.prefect_server import wait_for
 from tests.support.small_audits import published, write_audit, write_rows
@@ -94,7 +95,7 @@ def test_bad_input_raises_and_is_logged_without_a_traceback_or_another_try(
 
 
 def replacing_during_reads(monkeypatch, path, times):
-    aggregate, replaced = reading.aggregate, []
+    aggregate, replaced = aggregation.aggregate, []
 
     def replacing(*given):
         counted = aggregate(*given)
@@ -102,7 +103,7 @@ def replacing_during_reads(monkeypatch, path, times):
             replaced.append(write_rows(path.with_suffix(".new"), fair=False).replace(path))
         return counted
 
-    monkeypatch.setattr(reading, "aggregate", replacing)
+    monkeypatch.setattr(aggregation, "aggregate", replacing)
     return replaced
 
 

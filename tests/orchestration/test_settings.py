@@ -4,7 +4,7 @@ import pytest
 
 from fairpipe import ConfigError, InputError
 from fairpipe.audit import stages
-from fairpipe.audit.plan import make_plan
+from fairpipe.audit.planning.plan import make_plan
 from fairpipe.cli import main
 from fairpipe.orchestration import server, serving
 from fairpipe.orchestration.confinement import allowed_source, confirm_confined

@@ -13,7 +13,7 @@ from great_expectations.core.expectation_validation_result import (
 from great_expectations.data_context.data_context.context_factory import project_manager
 
 import fairpipe
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.expectations import ExpectFormulaToHold
 from fairpipe.publishing.gx.limits import limits_of
 from fairpipe.publishing.run import validate

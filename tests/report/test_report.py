@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.statel.syntax import Bound

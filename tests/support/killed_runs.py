@@ -9,8 +9,8 @@ from unittest import mock
 
 STAGES = (
     "fairpipe.audit.stages.load",
-    "fairpipe.audit.worlds.transform",
-    "fairpipe.audit.reading.aggregate",
+    "fairpipe.audit.reading.worlds.transform",
+    "fairpipe.audit.reading.aggregation.aggregate",
     "fairpipe.audit.stages.compute_statistics",
     "fairpipe.audit.stages.judge",
     # One of the run's files is on disk, and the rest are not.

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.plan import make_plan
+from fairpipe.audit.planning.plan import make_plan
 from fairpipe.audit.stages import Stages
 
 FIRST = date(2026, 1, 1)

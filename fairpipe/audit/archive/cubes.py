@@ -15,8 +15,8 @@ from fairpipe.audit.archive.manifest import Document, Entry, FileName
 from fairpipe.audit.archive.run import Run
 from fairpipe.audit.config.validation import validate
 from fairpipe.audit.model import Model
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.reading import Reading
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading.aggregation import Reading
 
 INDEX = "cube/index.json"
 WORLD = "world"

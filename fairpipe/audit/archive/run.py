@@ -17,8 +17,8 @@ from fairpipe.errors import InputError, TransientError
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
-    from fairpipe.audit.plan import Plan
-    from fairpipe.audit.reading import Reading
+    from fairpipe.audit.planning.plan import Plan
+    from fairpipe.audit.reading.aggregation import Reading
 
 
 class Run:

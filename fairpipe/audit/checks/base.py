@@ -14,8 +14,8 @@ from fairpipe.statel.scope import Scope
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planner import Planner
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.planning.planner import Planner
+    from fairpipe.audit.results.verdict import Verdict
 
 ANY_CLASS = "…"
 
@@ -57,7 +57,7 @@ class Check(Section):
         planner.formula(self.outline(config), self.start(config), paired=paired)
 
     def judge(self, model: "Model") -> "Verdict":
-        from fairpipe.audit.verdict import judge_formula
+        from fairpipe.audit.results.verdict import judge_formula
 
         return judge_formula(self, model)
 

@@ -18,8 +18,8 @@ from fairpipe.wording import did_you_mean
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planner import Planner
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.planning.planner import Planner
+    from fairpipe.audit.results.verdict import Verdict
 
 DEFAULT_CONFIDENCE = 0.95
 _NOT_SHARES = ("f_score", "false_negative_false_positive_fraction")

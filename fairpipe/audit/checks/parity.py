@@ -15,7 +15,7 @@ from fairpipe.wording import did_you_mean
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.model import Model
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.results.verdict import Verdict
 
 
 class ParityCheck(Check):

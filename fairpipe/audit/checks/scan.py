@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from fairpipe.audit.catalog import OF_SCORES
 from fairpipe.audit.checks.base import Check
 from fairpipe.audit.config.values import Grouping, Key, Margin, Name
+from fairpipe.errors import naming
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes
 from fairpipe.statel.printer import grouping_text, number_text, to_text
@@ -15,8 +16,8 @@ from fairpipe.statel.printer import grouping_text, number_text, to_text
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planner import Planner
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.planning.planner import Planner
+    from fairpipe.audit.results.verdict import Verdict
 
 MOST_COLUMN_SETS = 20_000
 
@@ -76,7 +77,6 @@ class ScanCheck(Check):
 
     def judge(self, model: "Model") -> "Verdict":
         from fairpipe.audit.inference.scanning import judge_scan
-        from fairpipe.audit.worlds import naming
 
         with naming(f"check {self.name!r}"):
             return judge_scan(self, model)

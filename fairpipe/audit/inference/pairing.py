@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fairpipe.audit import catalog, routes
+from fairpipe.audit import catalog
 from fairpipe.audit.inference.samples import sample_of, squared, units
 from fairpipe.audit.model.cells import View
 from fairpipe.audit.model.tally import Tally
+from fairpipe.audit.planning import routes
 from fairpipe.data.dimensions import Before, GroupKey
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 import torch
 
+from fairpipe.audit.explaining.messages import decisive_path
 from fairpipe.audit.inference import confounding
 from fairpipe.audit.inference.samples import compared_sample, defined_groups, sample_of, shown_alpha
 from fairpipe.audit.inference.significance import Comparison
 from fairpipe.audit.inference.standardising import strata_of
 from fairpipe.audit.inference.tables import ABOUT, LazyTables, Recipe, about
-from fairpipe.audit.messages import decisive_path
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.printer import grouping_text, to_text

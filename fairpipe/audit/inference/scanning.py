@@ -10,7 +10,7 @@ import torch
 from fairpipe.audit import catalog
 from fairpipe.audit.inference.conditions import Conditions
 from fairpipe.audit.inference.samples import units
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.data import outcomes
 from fairpipe.data.dimensions import Output
 from fairpipe.data.rows import class_key, row_expression

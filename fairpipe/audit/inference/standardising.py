@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import torch
 
-from fairpipe.audit import routes
 from fairpipe.audit.inference.samples import Sample, sample_of, squared
 from fairpipe.audit.model.cells import Cells, Floats, Indices, View
 from fairpipe.audit.model.tally import Tally
+from fairpipe.audit.planning import routes
 from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Measure, Number, quotient

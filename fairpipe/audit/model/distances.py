@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import torch
 
-from fairpipe.audit import routes
 from fairpipe.audit.model.cells import TRUE, UNDECIDED, Cells, Floats, Mask, View
+from fairpipe.audit.planning import routes
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, GroupKey, Value
 from fairpipe.errors import InputError

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fairpipe.audit import routes
 from fairpipe.audit.config.sections import Within
 from fairpipe.audit.model.distances import wasserstein
-from fairpipe.audit.worlds import keeps
+from fairpipe.audit.planning import routes
+from fairpipe.audit.reading.worlds import keeps
 from fairpipe.data import outcomes
 from fairpipe.statel.scope import Member, Restrict, Scope
 from fairpipe.wording import figure

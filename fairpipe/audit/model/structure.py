@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fairpipe.audit import catalog, routes
-from fairpipe.audit.inspection import limit_groups
+from fairpipe.audit import catalog
 from fairpipe.audit.model import distances, grouping, tally
 from fairpipe.audit.model.cells import TRUE, Cells, Indices, Mask, Memo, View, in_reading_order
 from fairpipe.audit.model.nearness import Nearness, nearness
 from fairpipe.audit.model.tally import Tally
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.reading import Reading
-from fairpipe.audit.relations import candidates
-from fairpipe.audit.worlds import Worlds
+from fairpipe.audit.planning import routes
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.planning.relations import candidates
+from fairpipe.audit.reading.aggregation import Reading
+from fairpipe.audit.reading.inspection import limit_groups
+from fairpipe.audit.reading.worlds import Worlds
 from fairpipe.data.cube import Need, read_cubes
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.data.keys import key_of

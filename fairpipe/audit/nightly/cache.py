@@ -20,7 +20,7 @@ from pathlib import Path
 import polars as pl
 
 from fairpipe import __version__
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
 
 PART = "part"
 FORMAT = 1

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from fairpipe.audit import catalog, routes
+from fairpipe.audit import catalog
 from fairpipe.audit.checks.base import Check
 from fairpipe.audit.config.model import Config
+from fairpipe.audit.planning import routes
 from fairpipe.statel import syntax as s
 
 FRESH, VOLUME, JOINED = GUARDS = "fresh data", "usual volume", "joined labels"

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairpipe.audit import routes
 from fairpipe.audit.checks.monitor import MonitorCheck
-from fairpipe.audit.loading import Dataset
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly import decisions, guards, trends
 from fairpipe.audit.nightly.coherence import JOINED
 from fairpipe.audit.nightly.monitoring import with_ledger
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.nightly.previous import recalled
-from fairpipe.audit.planner import Planner
-from fairpipe.audit.reading import Objection
+from fairpipe.audit.planning import routes
+from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.reading.aggregation import Objection
+from fairpipe.audit.reading.dataset import Dataset
 from fairpipe.data.cube import Need
 from fairpipe.data.joining import matched_column
 from fairpipe.statel.scope import Scope, Transform, scope_id, scope_text

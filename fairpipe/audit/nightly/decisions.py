@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fairpipe.audit import routes
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE
 from fairpipe.audit.model.tally import flip_rate
+from fairpipe.audit.planning import routes
 from fairpipe.data.steps import can_change_decisions
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, Transform, key_text, scope_text

@@ -9,7 +9,7 @@ import polars as pl
 
 from fairpipe.audit.nightly.cache import PART, Tables, digest, gather
 from fairpipe.audit.nightly.joins import Joined
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
 from fairpipe.data.joining import KeyRange
 from fairpipe.data.periods import DAY, Clock, earlier
 from fairpipe.data.sources import Source

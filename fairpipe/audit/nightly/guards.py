@@ -13,7 +13,7 @@ from fairpipe.audit.config.model import Config
 from fairpipe.audit.nightly.coherence import FRESH, VOLUME
 from fairpipe.audit.nightly.feed import Feed
 from fairpipe.audit.nightly.past import Past
-from fairpipe.audit.reading import Objection
+from fairpipe.audit.reading.aggregation import Objection
 from fairpipe.data.periods import earlier
 from fairpipe.wording import counted, figure
 

@@ -4,7 +4,7 @@ from fairpipe.audit.checks.base import Check
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly.coherence import looks_back
 from fairpipe.audit.nightly.previous import judge_with_previous
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import scope_text
 

@@ -18,9 +18,9 @@ from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import Floats
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.nightly.trends import days_of
-from fairpipe.audit.reading import Reading
-from fairpipe.audit.routes import need_of_groups
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.planning.routes import need_of_groups
+from fairpipe.audit.reading.aggregation import Reading
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import GroupKey
 from fairpipe.data.periods import DAY

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.config.validation import validate
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
 from fairpipe.errors import InputError
 
 if TYPE_CHECKING:
     from fairpipe.audit.archive import RunSummary, Store
-    from fairpipe.audit.reading import Reading
+    from fairpipe.audit.reading.aggregation import Reading
 
 log = logging.getLogger("fairpipe")
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairpipe.audit import routes
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import View
 from fairpipe.audit.nightly.past import Past
-from fairpipe.audit.reading import Reading
+from fairpipe.audit.planning import routes
+from fairpipe.audit.reading.aggregation import Reading
 from fairpipe.data.counting import add_up
 from fairpipe.data.cube import Need
 from fairpipe.data.world import World
@@ -19,7 +19,7 @@ from fairpipe.statel.scope import Scope, at_present, is_previous, scope_id
 
 if TYPE_CHECKING:
     from fairpipe.audit.checks.base import Check
-    from fairpipe.audit.verdict import Verdict
+    from fairpipe.audit.results.verdict import Verdict
 
 
 def recalled(

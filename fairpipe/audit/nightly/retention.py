@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from fairpipe.audit.archive import RunSummary, Store
 from fairpipe.audit.config.timing import TimeSettings
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
 from fairpipe.data.periods import earlier
 
 

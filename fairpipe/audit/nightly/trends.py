@@ -11,8 +11,8 @@ from fairpipe.audit.config.model import Config
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE, Cells, Floats, View
 from fairpipe.audit.nightly.past import Past
-from fairpipe.audit.planner import Planner
-from fairpipe.audit.routes import need_of_groups
+from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.planning.routes import need_of_groups
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, GroupKey
 from fairpipe.data.periods import DAY

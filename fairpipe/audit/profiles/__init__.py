@@ -8,7 +8,7 @@ from fairpipe.audit.profiles import bins, calibration, hiring, labels, threshold
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planner import Planner
+    from fairpipe.audit.planning.planner import Planner
 
 
 def plan_profiles(planner: "Planner") -> None:

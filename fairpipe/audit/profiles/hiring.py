@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairpipe.audit.routes import need_of_groups
+from fairpipe.audit.planning.routes import need_of_groups
 from fairpipe.data.cube import Need
 from fairpipe.data.steps.counts import CountTable
 from fairpipe.data.steps.median import AboveMedian
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
     from fairpipe.audit.config.reporting import Hiring
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planner import Planner
+    from fairpipe.audit.planning.planner import Planner
 
 NAMES = pl.List(pl.String)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.routes import need_of_groups
+from fairpipe.audit.planning.routes import need_of_groups
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.statel import syntax as s
@@ -14,7 +14,7 @@ from fairpipe.statel import syntax as s
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
     from fairpipe.audit.model.cells import Cells, Mask
-    from fairpipe.audit.planner import Planner
+    from fairpipe.audit.planning.planner import Planner
 
 NAMES = pl.List(pl.String)
 

@@ -9,7 +9,7 @@ from fairpipe.data.models import AnyModel
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.randomness import derived_seed
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import ConfigError, InputError, list_problems
+from fairpipe.errors import ConfigError, InputError, list_problems, without_query_plan
 from fairpipe.wording import did_you_mean, some
 
 
@@ -21,9 +21,7 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
             world = _apply(world, step, replace(context, seed=derived_seed(context.seed, position)))
         except (InputError, pl.exceptions.PolarsError) as error:
             kind = ConfigError if isinstance(error, ConfigError) else InputError
-            # Polars appends its query plan, after a blank line.
-            message = str(error).partition("\n\n")[0]
-            raise kind(f"{_name(position, step)}: {message}") from error
+            raise kind(f"{_name(position, step)}: {without_query_plan(error)}") from error
     after = world.roles
     lacks_rule = after.task == "binary" and after.prediction is None and after.threshold is None
     if lacks_rule and any(step.decides for step in steps):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fairpipe.errors import without_query_plan
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -121,6 +123,6 @@ def _refuse_bad_syntax(sql: str) -> None:
     try:
         pl.sql_expr(sql)
     except (pl.exceptions.SQLInterfaceError, pl.exceptions.SQLSyntaxError) as error:
-        raise ValueError(str(error).partition("\n\n")[0]) from None
+        raise ValueError(without_query_plan(error)) from None
     except pl.exceptions.PolarsError:
         pass  # it parsed, and wants to know the columns

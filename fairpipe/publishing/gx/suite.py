@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.audit.result import Result
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.result import Result
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.gx.limits import Limit, limits_of
 
 TABLE = "expectations.arrow"

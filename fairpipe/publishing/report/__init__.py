@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairpipe.audit.archive.manifest import Manifest, RunSummary
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.publishing.report import coverage, groups, hiring, provenance, rivals, scores, words
 from fairpipe.publishing.report.cards import cards
 from fairpipe.publishing.report.pages import render

@@ -8,10 +8,10 @@ from typing import Literal
 from markupsafe import Markup
 
 from fairpipe.audit.archive.manifest import RunSummary
-from fairpipe.audit.certificates import kind_of_verdict
 from fairpipe.audit.checks.scan import ScanCheck
-from fairpipe.audit.result import Result
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.explaining.certificates import kind_of_verdict
+from fairpipe.audit.results.result import Result
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.report import evidence, scores, sentences, tree, trend, words
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.publishing.report.parts import Panel

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.report import charts, tables, trend, words
 from fairpipe.publishing.report.parts import Cell, Panel, number
 from fairpipe.publishing.report.tables import Columns, Row

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairpipe.audit.messages import decisive_path
+from fairpipe.audit.explaining.messages import decisive_path
 from fairpipe.data.keys import key_of
 from fairpipe.publishing.report import charts, lanes, sentences, words
 from fairpipe.publishing.report.canvas import Span

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import polars as pl
 
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.publishing.report import tables, words
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
 from fairpipe.statel.syntax import Bound

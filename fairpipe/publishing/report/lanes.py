@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairpipe.audit.inference import shown_intervals
-from fairpipe.audit.routes import need_of_term
+from fairpipe.audit.planning.routes import need_of_term
 from fairpipe.publishing.formats import status_text
 from fairpipe.publishing.report import charts, sentences, words
 from fairpipe.publishing.report.canvas import Span

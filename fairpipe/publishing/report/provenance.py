@@ -3,7 +3,7 @@
 import yaml
 
 from fairpipe.audit.archive.manifest import Manifest
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.data.cube import Need
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairpipe.audit.result import Result
-from fairpipe.audit.usage import Usage
+from fairpipe.audit.planning.usage import Usage
+from fairpipe.audit.results.result import Result
 from fairpipe.data.steps.use import Use
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.lanes import MOST_ROWS

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairpipe.audit.result import Result
+from fairpipe.audit.results.result import Result
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.canvas import Axis, span_of
 from fairpipe.publishing.report.parts import Panel, Section

@@ -3,8 +3,8 @@
 import polars as pl
 
 from fairpipe.audit import catalog
-from fairpipe.audit.messages import decisive_path
-from fairpipe.audit.result import Result
+from fairpipe.audit.explaining.messages import decisive_path
+from fairpipe.audit.results.result import Result
 from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from fairpipe.audit.checks.scan import ScanCheck
-from fairpipe.audit.messages import decisive_path
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.explaining.messages import decisive_path
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s

@@ -7,7 +7,7 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from fairpipe.audit.messages import decisive_path
+from fairpipe.audit.explaining.messages import decisive_path
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.parts import Cell, Panel, Table

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from markupsafe import Markup
 
 from fairpipe.audit.archive.manifest import RunSummary, VerdictSummary
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.publishing.formats import SIGNS, status_text
 from fairpipe.publishing.report import charts, words
 from fairpipe.publishing.report.canvas import Axis

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 import polars as pl
 
-from fairpipe.audit.reading import Reading
+from fairpipe.audit.reading.aggregation import Reading
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.publishing.verification.findings import difference
 

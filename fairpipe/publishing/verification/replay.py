@@ -6,19 +6,19 @@ from dataclasses import replace
 import polars as pl
 
 import fairpipe
-from fairpipe.audit import verdict as verdicts
 from fairpipe.audit.archive import Run
 from fairpipe.audit.checks.base import Check
 from fairpipe.audit.checks.monitor import MonitorCheck
-from fairpipe.audit.evidence_table import evidence_table
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly.context import context_tables
 from fairpipe.audit.nightly.judging import judged
 from fairpipe.audit.nightly.monitoring import ledger_need
-from fairpipe.audit.planner import Planner
+from fairpipe.audit.planning.planner import Planner
 from fairpipe.audit.profiles import profile_tables
-from fairpipe.audit.statistics_table import statistics_table
-from fairpipe.audit.withholding import WITHHELD, large_groups
+from fairpipe.audit.results import verdict as verdicts
+from fairpipe.audit.results.evidence_table import evidence_table
+from fairpipe.audit.results.statistics_table import statistics_table
+from fairpipe.audit.results.withholding import WITHHELD, large_groups
 from fairpipe.data.cube import Need
 from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference

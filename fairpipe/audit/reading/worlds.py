@@ -1,23 +1,22 @@
 """Building the planned worlds, each from its parent."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
 from fairpipe.audit.config.model import PREPARE
-from fairpipe.audit.loading import Dataset
-from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading.dataset import Dataset
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import Before
 from fairpipe.data.keys import as_key
 from fairpipe.data.rows import row_expression
 from fairpipe.data.steps import Step, StepContext, apply_steps
 from fairpipe.data.world import World
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.errors import ConfigError, naming
 from fairpipe.statel.scope import Member, Restrict, Scope, Transform, scope_id, scope_text
 from fairpipe.wording import did_you_mean
 
@@ -170,16 +169,6 @@ class Worlds:
             parent = parent[:-1]
             restrictions.insert(0, move)
         return self._stage(self[parent], Derivation(last, tuple(restrictions), carried))
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Say where an error about the input arose."""
-    try:
-        yield
-    except InputError as error:
-        kind = ConfigError if isinstance(error, ConfigError) else InputError
-        raise kind(f"{place}: {error}") from error
 
 
 def keeps(move: Restrict | Member, world: World) -> pl.Expr:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fairpipe.audit.catalog import REGRESSION
 from fairpipe.audit.config.model import PREPARE
-from fairpipe.audit.extremes import CONSTANT, HIGHEST, Aim
+from fairpipe.audit.explaining.extremes import CONSTANT, HIGHEST, Aim
 from fairpipe.data.steps.attack import Attack
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure

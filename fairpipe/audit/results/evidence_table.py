@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.statel.evidence import Breakdown, Counts, Finding, Groups, Measure, Number
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import scope_text

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fairpipe.audit import verdict
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.results import verdict
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.errors import ViolationsError
 from fairpipe.statel.status import Status, conjunction
 
@@ -79,7 +79,7 @@ class Result:
 
     @cached_property
     def evidence_frame(self) -> pl.DataFrame:
-        from fairpipe.audit.evidence_table import evidence_table
+        from fairpipe.audit.results.evidence_table import evidence_table
 
         return evidence_table(self.verdicts)
 
@@ -109,6 +109,6 @@ class Result:
         return "\n".join([f"{self.name}: {self.status}, {self.rows:,} rows", *lines])
 
     def _repr_html_(self) -> str:
-        from fairpipe.audit.notebook import as_html
+        from fairpipe.audit.results.notebook import as_html
 
         return as_html(self)

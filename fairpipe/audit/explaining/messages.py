@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from fairpipe.audit.catalog import REGRESSION
-from fairpipe.audit.certificates import kind_of_verdict
+from fairpipe.audit.explaining.certificates import kind_of_verdict
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.printer import to_text

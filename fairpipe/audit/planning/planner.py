@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
-from fairpipe.audit import routes
 from fairpipe.audit.config.model import Config
+from fairpipe.audit.planning import routes
+from fairpipe.audit.planning.relations import candidates
 from fairpipe.audit.profiles import plan_profiles
-from fairpipe.audit.relations import candidates
-from fairpipe.audit.worlds import naming
 from fairpipe.data.cube import Need
 from fairpipe.data.rows import comparisons
-from fairpipe.errors import ConfigError
+from fairpipe.errors import ConfigError, naming
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
     Member,

@@ -6,9 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from fairpipe.audit import classes
 from fairpipe.audit.config.sections import Limits
-from fairpipe.audit.worlds import PlannedWorld
+from fairpipe.audit.reading import classes
+from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension
 from fairpipe.data.keys import as_key

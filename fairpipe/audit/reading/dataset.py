@@ -7,8 +7,8 @@ from functools import cached_property
 
 from fairpipe.audit.nightly.feed import Feed, Piece
 from fairpipe.audit.nightly.joins import plan_joins, wanted_of
-from fairpipe.audit.plan import Plan
-from fairpipe.audit.usage import Usage
+from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.sources import Part, Source, SourceSpec, open_source, source_from_table
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError, list_problems

@@ -5,15 +5,15 @@ from itertools import takewhile
 
 import polars as pl
 
-from fairpipe.audit import routes
 from fairpipe.audit.checks.base import ANY_CLASS
-from fairpipe.audit.doubts import raise_doubts
+from fairpipe.audit.explaining.doubts import raise_doubts
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE
 from fairpipe.audit.model.tally import without_labels
-from fairpipe.audit.planner import Planner
-from fairpipe.audit.usage import Usage
-from fairpipe.audit.worlds import PlannedWorld
+from fairpipe.audit.planning import routes
+from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.planning.usage import Usage
+from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import PREDICTED, GroupKey
 from fairpipe.data.outcomes import POSITIVE

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 from fairpipe.audit import catalog
 from fairpipe.audit.model import Model
-from fairpipe.audit.planner import Planner
-from fairpipe.audit.usage import Usage
+from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import PREDICTED
 from fairpipe.statel import syntax as s

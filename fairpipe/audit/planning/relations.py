@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from fairpipe.audit.config.model import Config
-from fairpipe.audit.routes import starting_with
+from fairpipe.audit.planning.routes import starting_with
 from fairpipe.statel.scope import Scope, Transform
 from fairpipe.statel.syntax import SELF
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from fairpipe.audit import messages
-from fairpipe.audit.planner import limit_tests
-from fairpipe.audit.worlds import naming
+from fairpipe.audit.explaining import messages
+from fairpipe.audit.planning.planner import limit_tests
+from fairpipe.errors import naming
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evaluator import evaluate
 from fairpipe.statel.evidence import Finding

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fairpipe.audit import inspection
 from fairpipe.audit.nightly.cache import PART, Tables, gather
-from fairpipe.audit.worlds import PlannedWorld, naming
+from fairpipe.audit.reading import inspection
+from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need, add_cubes, read_cubes
 from fairpipe.data.world import Attacked, Roles, World
-from fairpipe.errors import InputError
+from fairpipe.errors import InputError, naming
 
 SECONDS_BETWEEN_REPORTS = 2.0
 NOTES = "notes"

@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairpipe.audit import messages, routes
 from fairpipe.audit.catalog import LABEL_FREE
+from fairpipe.audit.explaining import messages
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import FALSE, TRUE, View
 from fairpipe.audit.model.distances import distance_cells
-from fairpipe.audit.reading import Reading
-from fairpipe.audit.result import Result
-from fairpipe.audit.usage import Usage
-from fairpipe.audit.verdict import Verdict
+from fairpipe.audit.planning import routes
+from fairpipe.audit.planning.usage import Usage
+from fairpipe.audit.reading.aggregation import Reading
+from fairpipe.audit.results.result import Result
+from fairpipe.audit.results.verdict import Verdict
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import Truth, truths_in
 from fairpipe.statel import syntax as s

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment
 
 if TYPE_CHECKING:
-    from fairpipe.audit.result import Result
+    from fairpipe.audit.results.result import Result
 
 # The class names keep a notebook's MathJax from reading a `$` in a name as mathematics.
 _TEMPLATE = """
