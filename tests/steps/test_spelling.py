@@ -4,15 +4,23 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from fairpipe.data.steps import can_change_decisions, columns_read, numbers_read, problems_in
+from fairpipe.data.steps import (
+    can_change_decisions,
+    can_pair_rows,
+    columns_read,
+    numbers_read,
+    problems_in,
+)
 from fairpipe.data.steps.catalog import STEPS
 from fairpipe.data.world import HIDDEN, Roles
 from fairpipe.errors import InputError
-from tests.support.steps import STEP_LIST, models_of, parse, rows, run
+from tests.support.steps import STEP_LIST, models_of, parse, run, scores, weights
 
 MODEL = {"coefficients": {"x": 1, "g": {"a": 0, "b": 1}}}
 EXAMPLES = [
     "filter: x > 1",
+    "filter: correct",
+    "filter: predicted",
     "drop_missing",
     "drop_missing: [x, g]",
     "deduplicate",
@@ -39,7 +47,9 @@ EXAMPLES = [
     "swap: {g: [a, b]}",
     "predict: m",
     "attack: {model: m, radius: 0.1, target: 1, bounds: {x: [0, 9]}}",
+    "attack: {model: m, radius: 0.1}",
     "python: copy:copy",
+    "python: {function: 'copy:copy', same_rows: true}",
     "above_median",
     "count_table: {applicants: x, selected: y}",
 ]
@@ -48,7 +58,7 @@ TABLE = pl.DataFrame(
         "x": [1.0, 2.0, 3.0, 4.0, 2.0, 6.0],
         "g": list("aabbab"),
         "s": [0.1, 0.9, 0.4, 0.6, 0.7, 0.2],
-        "y": [0, 1, 0, 1, 1, 1],
+        "y": [0, 1, 0, 1, 1, 0],
         HIDDEN + "row": range(6),
     }
 )
@@ -72,8 +82,11 @@ def test_steps_round_trip_and_fit_the_schema():
 def test_a_step_is_what_it_declares(text):
     [step] = parse(f"- {text}")
 
+    def world_after(table):
+        return run(table, [step], model=MODEL, **ROLES)
+
     def after(table):
-        return run(table, [step], model=MODEL, **ROLES).frame.collect()
+        return world_after(table).frame.collect()
 
     result = after(TABLE)
     assert HIDDEN + "row" in result.columns
@@ -89,6 +102,12 @@ def test_a_step_is_what_it_declares(text):
     if step.row_wise:
         parts = pl.concat([after(TABLE[:2]), after(TABLE[2:])])
         assert parts.sort(pl.all()).equals(result.sort(pl.all()))
+    if not step.reads_everything and "y" not in step.reads:
+        worlds = [
+            world_after(TABLE.with_columns(y=y)) for y in (TABLE["y"], pl.lit(None, pl.Int64))
+        ]
+        labelled, unlabelled = ((scores(world), weights(world)) for world in worlds)
+        assert (labelled != unlabelled) == step.reads_label
     if not step.reads_everything:
         needed = {"s", "y"} | columns_read([step], models_of(m=MODEL))
         assert after(TABLE.select(sorted(needed))).height == result.height
@@ -188,7 +207,36 @@ def test_only_steps_that_reach_the_decision_can_change_it():
     assert not can_change_decisions(parse("[swap: g, noise: {x: 1}]"), roles)
 
 
-def test_a_perturbation_that_reaches_no_decision_is_pointed_out():
-    world = run(TABLE, "[noise: {x: 1}]", **ROLES)
-    assert world.notes == ("noise of x changes no decision without predict",)
-    assert rows(world)["s"] == TABLE["s"].to_list()
+@pytest.mark.parametrize(
+    ("steps", "roles", "note"),
+    [
+        ("[noise: {x: 1}]", {}, "noise of x changes no decision without predict"),
+        ("[swap: g, threshold: 0.6]", {}, "swap of g changes no decision without predict"),
+        ("[noise: {s: 1}]", {"prediction": "y"}, "without a threshold step"),
+        ("[noise: {s: 1}, predict: m]", {}, "the model does not read it"),
+        ("[noise: {s: 1}]", {}, None),
+        ("[noise: {s: 1}, threshold: {top: 2}]", {"prediction": "y"}, None),
+        ("[noise: {x: 1}, derive: {s: x / 6}]", {}, None),
+        ("[noise: {x: 1}, predict: m]", {}, None),
+        ("[swap: y]", {}, None),
+    ],
+)
+def test_a_perturbation_that_reaches_no_decision_is_pointed_out(steps, roles, note):
+    notes = run(TABLE, steps, model=MODEL, **ROLES, **roles).notes
+    assert [each.endswith(note or "") for each in notes] == [True] * (note is not None)
+
+
+@pytest.mark.parametrize(
+    ("steps", "can_pair"),
+    [
+        ("[derive: {x: w * 2}, threshold: 1]", True),
+        ("[filter: x > 1]", False),
+        ("[derive: {w: w * 2}]", False),
+        ("[fill_missing: {elsewhere: 1}]", False),
+        ("[recode: {applicants: {1: 2}}]", False),
+    ],
+)
+def test_rows_are_not_paired_across_a_change_of_any_weight(steps, can_pair):
+    step_lists = {"t": parse(steps), "u": parse("[count_table, use: {weight: elsewhere}]")}
+    assert can_pair_rows("t", step_lists, Roles(weight="w")) == can_pair
+    assert not can_pair_rows("previous", step_lists, Roles())

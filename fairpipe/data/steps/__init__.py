@@ -6,6 +6,7 @@ from fairpipe.data.steps.catalog import AnyStep
 from fairpipe.data.steps.chain import (
     apply_steps,
     can_change_decisions,
+    can_pair_rows,
     columns_read,
     numbers_read,
     problems_in,
@@ -18,6 +19,7 @@ __all__ = [
     "StepContext",
     "apply_steps",
     "can_change_decisions",
+    "can_pair_rows",
     "columns_read",
     "numbers_read",
     "problems_in",

@@ -41,6 +41,10 @@ class Attack(RegionStep):
         return self.restarts > 0
 
     @property
+    def reads_label(self) -> bool:
+        return self.target is None
+
+    @property
     def decides(self) -> bool:
         return True
 

@@ -50,13 +50,23 @@ class Step(Section):
 
     @property
     def keeps_rows(self) -> bool:
-        """Rows and weights stay, so a hidden column pairs each row with its earlier self."""
+        """Rows and weights stay, unless it `writes` the weight. A plan asks `can_pair_rows`."""
         return True
+
+    @property
+    def weighs_by(self) -> str | None:
+        """The column that it makes the weight."""
+        return None
 
     @property
     def reads(self) -> frozenset[str]:
         """The columns that it needs, besides those in roles and a model's inputs."""
         return frozenset()
+
+    @property
+    def reads_label(self) -> bool:
+        """It takes the label from its role, so its world must wait for labels to mature."""
+        return False
 
     @property
     def numbers(self) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """A list of steps: running it, and what can be told of it beforehand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -29,18 +29,8 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
             "the steps end with new scores but no threshold that suits them; "
             "add a last step such as 'threshold: 0.5'"
         )
-    is_idle = not can_change_decisions(steps, roles)
-    for position, step in enumerate(steps, start=1):
-        if not step.perturbs or step.writes & {roles.label, roles.score}:
-            continue
-        change, later = f"{step.keyword} of {some(sorted(step.writes))}", steps[position:]
-        is_read = any(each.is_opaque for each in later) or step.writes & columns_read(
-            later, context.models
-        )
-        if is_idle:
-            world = noted(world, f"{change} changes no decision without predict")
-        elif not is_read and any(each.scores_with for each in later):
-            world = noted(world, f"{change} changes no decision: the model does not read it")
+    for note in _idle_perturbations(steps, roles, after, context.models):
+        world = noted(world, note)
     return world
 
 
@@ -95,6 +85,35 @@ def numbers_read(steps: Sequence[Step], models: Mapping[str, AnyModel]) -> froze
 def can_change_decisions(steps: Sequence[Step], roles: Roles) -> bool:
     source = roles.prediction or roles.score
     return any(step.decides or source in step.writes for step in steps)
+
+
+def can_pair_rows(name: str, step_lists: Mapping[str, Sequence[Step]], roles: Roles) -> bool:
+    """Whether this transformation keeps each row and its weight, whichever world it starts from."""
+    weights = {roles.weight, *(step.weighs_by for steps in step_lists.values() for step in steps)}
+    return name in step_lists and all(
+        step.keeps_rows and step.writes.isdisjoint(weights) for step in step_lists[name]
+    )
+
+
+def _idle_perturbations(
+    steps: Sequence[Step], before: Roles, after: Roles, models: Mapping[str, AnyModel]
+) -> Iterator[str]:
+    """A check of robustness passes for nothing if its perturbation reaches no decision."""
+    is_idle = not can_change_decisions(steps, before)
+    for position, step in enumerate(steps, start=1):
+        later = steps[position:]
+        if not step.perturbs or before.label in step.writes:
+            continue
+        change = f"{step.keyword} of {some(sorted(step.writes))} changes no decision"
+        is_output = not step.writes.isdisjoint({after.score, after.prediction})
+        if is_idle:
+            yield f"{change} without {'a threshold step' if is_output else 'predict'}"
+        elif any(each.is_opaque for each in later) or step.writes & columns_read(later, models):
+            continue
+        elif any(each.scores_with for each in later):
+            yield f"{change}: the model does not read it"
+        elif not is_output:
+            yield f"{change} without predict"
 
 
 def _apply(world: World, step: Step, context: StepContext) -> World:

@@ -44,6 +44,10 @@ class CountTable(Step):
         return False
 
     @property
+    def weighs_by(self) -> str:
+        return self.applicants
+
+    @property
     def reads(self) -> frozenset[str]:
         return frozenset({self.applicants, self.positives})
 

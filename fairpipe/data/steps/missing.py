@@ -38,6 +38,10 @@ class DropMissing(Step):
     def reads(self) -> frozenset[str]:
         return frozenset(self.columns)
 
+    @property
+    def reads_label(self) -> bool:
+        return not self.columns
+
     def apply(self, world: World, context: StepContext) -> World:
         roles = world.roles
         names = self.columns or (roles.label, roles.prediction, roles.score, roles.weight)

@@ -55,6 +55,10 @@ class Reweigh(Step):
     def reads(self) -> frozenset[str]:
         return frozenset(self.by)
 
+    @property
+    def reads_label(self) -> bool:
+        return self.to == "independent"
+
     def apply(self, world: World, context: StepContext) -> World:
         groups = group_keys(world, self.by)
         cell = groups | ({_LABEL: _class(world)} if self.to == "independent" else {})

@@ -11,7 +11,7 @@ from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import HIDDEN, World, named
 from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse_row
-from fairpipe.statel.syntax import Row, columns_in
+from fairpipe.statel.syntax import Outcome, Row, columns_in, walk
 
 
 class Filter(Step):
@@ -49,6 +49,12 @@ class Filter(Step):
     @property
     def reads(self) -> frozenset[str]:
         return frozenset(columns_in(self.row))
+
+    @property
+    def reads_label(self) -> bool:
+        return any(
+            isinstance(node, Outcome) and node.kind != "predicted" for node in walk(self.row)
+        )
 
     @property
     def numbers(self) -> frozenset[str]:

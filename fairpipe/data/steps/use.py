@@ -45,6 +45,10 @@ class Use(Step):
         return self.weight is None and self.weights is None
 
     @property
+    def weighs_by(self) -> str | None:
+        return self.weight or None
+
+    @property
     def reads(self) -> frozenset[str]:
         return frozenset(filter(None, (self.label, self.prediction))) | self.numbers
 
