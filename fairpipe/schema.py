@@ -1,5 +1,8 @@
 """The base of every part of a config."""
 
+from collections.abc import Callable
+from typing import Any
+
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 
@@ -17,6 +20,8 @@ class Section(BaseModel):
     )
 
 
-def written_as(spellings: object) -> BeforeValidator:
-    """Tells the JSON Schema of the short spellings that a section's own validator accepts."""
-    return BeforeValidator(lambda given: given, json_schema_input_type=spellings)
+def written_as(
+    spellings: object, spell_out: Callable[[Any], Any] = lambda given: given
+) -> BeforeValidator:
+    """Tells the JSON Schema of short spellings, which `spell_out` or the section itself reads."""
+    return BeforeValidator(spell_out, json_schema_input_type=spellings)

@@ -1,6 +1,6 @@
 """Types for config values that people write in more than one way."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Annotated, Any
 
@@ -14,7 +14,9 @@ NAMES_SCHEMA = {"type": ["string", "array"], "items": {"type": "string"}}
 
 
 def listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
+    """One name or value stands for a list of it."""
+    is_one = isinstance(value, str) or not (value is None or isinstance(value, Iterable))
+    return [value] if is_one else value
 
 
 def renamed(options: Any, synonyms: Mapping[str, str]) -> Any:
@@ -35,7 +37,7 @@ def _as_key(value: Any) -> Any:
     return key_of(value) if is_finite else value
 
 
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+def distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     for position, name in enumerate(names):
         if name in names[:position]:
             raise ValueError(f"{name!r} is there twice")
@@ -53,11 +55,11 @@ Key = Annotated[
     str, BeforeValidator(_as_key), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]
 """A value of a column, by its key."""
-Keys = Annotated[tuple[Key, ...], AfterValidator(_distinct)]
+Keys = Annotated[tuple[Key, ...], AfterValidator(distinct)]
 Names = Annotated[
     tuple[str, ...],
     BeforeValidator(listed),
-    AfterValidator(_distinct),
+    AfterValidator(distinct),
     WithJsonSchema(NAMES_SCHEMA),
 ]
 """A column, or a list of them."""

@@ -59,6 +59,11 @@ def test_every_problem_is_listed_at_once():
         ({"columns": {"prediction": "p"}}, "columns.label"),
         ({"columns": {"prediction": "p", "lable": "y"}}, "did you mean 'label'"),
         ({"threshold": 0.5}, "drop it"),
+        ({"groups": {"g": ["a"]}}, "groups: must be a list"),
+        ({"groups": [["g", "g"]]}, "groups[0]: 'g' is there twice"),
+        ({"source": {"path": "a", "missing": [None]}}, "source.missing[0]: must be"),
+        ({"limits": {"float": 1}}, "unknown key 'float' in limits"),
+        ({"timezone": "Europe/Pari"}, "did you mean 'Europe/Paris'"),
         ({"task": "regression"}, "a regression has no accuracy"),
         ({"definitions": {"a": "b", "b": "not a"}}, "in a circle"),
         ({"definitions": {f"d{n}": f"d{n + 1}" for n in range(500)} | {"d500": "true"}}, "deep"),
@@ -87,13 +92,14 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
     [
         (LAUGHS, "fewer aliases"),
         ("a: &a [*a]", "fewer aliases"),
-        ("[" * 5_000, "levels"),
+        ("- " * 5_000, "levels"),
         ("#" * (2 << 20), "over 1 MiB"),
         ("name: a\nname: b", "line 2, column 1: the key 'name' occurs twice"),
+        ("a: {1: x, true: y}", "the key true would replace 1; put both in quotes"),
         ("formula: given a: true", "needs quotes"),
         ("name: !!python/name:builtins.print", "line 1"),
     ],
-    ids=["laughs", "cycle", "deep", "large", "twice", "colon", "python"],
+    ids=["laughs", "cycle", "deep", "large", "twice", "equal", "colon", "python"],
 )
 def test_a_file_that_cannot_be_a_config_is_refused(tmp_path, text, expected):
     (tmp_path / "audit.yaml").write_text(text)

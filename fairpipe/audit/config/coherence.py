@@ -14,7 +14,8 @@ from fairpipe.wording import did_you_mean, some
 
 
 def incoherences(config: Config) -> list[str]:
-    problems = [*_in_roles(config), *_in_names(config), *config.named_formulas.problems]
+    problems = [*_in_roles(config), *_in_names(config), *_in_withholding(config)]
+    problems += config.named_formulas.problems
     for name, steps in config.step_lists.items():
         where = name if name == PREPARE else f"transforms.{name}"
         found = problems_in(steps, config.models, is_preparation=name == PREPARE)
@@ -75,6 +76,21 @@ def _in_names(config: Config) -> Iterator[str]:
         for name in getattr(config, section):
             if name in RESERVED or name in catalog.BUILT_IN or not NAME.fullmatch(name):
                 yield f"{section}.{name}: choose a name of letters, digits and _ that is not taken"
+
+
+def _in_withholding(config: Config) -> Iterator[str]:
+    if (least := config.withhold_under) is None:
+        return
+    if config.min_group_size < least:
+        yield (
+            f"withhold_under is {least}, so set min_group_size to {least} or more: "
+            "a verdict names the groups that it compares"
+        )
+    if any(check.keyword == "monitor" for check in config.checks):
+        yield (
+            "a monitor must publish every group's counts by day, which withhold_under "
+            "forbids; put it in an audit of its own"
+        )
 
 
 def _in_world(name: str, config: Config) -> Iterator[str]:

@@ -25,13 +25,19 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
+        seen: dict[Any, str] = {}
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key {key.value!r} occurs twice; keep one"
+                # To Python, 1, 1.0 and true are one key.
+                value = self.construct_object(key)
+                if (first := seen.get(key.value, seen.get(value))) is not None:
+                    problem = (
+                        f"the key {first!r} occurs twice; keep one"
+                        if first == key.value
+                        else f"the key {key.value} would replace {first}; put both in quotes"
+                    )
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
+                seen[key.value] = seen[value] = key.value
         return super().construct_mapping(node, deep)
 
 

@@ -11,11 +11,11 @@ from fairpipe.audit.checks import AnyCheck
 from fairpipe.audit.config.operations import OperationSettings
 from fairpipe.audit.config.reporting import ReportSettings
 from fairpipe.audit.config.sections import Columns, Limits, Positive, Relation
-from fairpipe.audit.config.sharing import SharingSettings
 from fairpipe.audit.config.timing import TimeSettings
 from fairpipe.audit.config.values import Confidence, FormulaText, Grouping, Key, Keys, Name
 from fairpipe.data.imports import Reference
 from fairpipe.data.sources import SourceSpec
+from fairpipe.data.spelling import listed
 from fairpipe.data.steps import AnyModel, AnyStep, Step
 from fairpipe.data.world import Roles, Task
 from fairpipe.schema import written_as
@@ -24,8 +24,10 @@ from fairpipe.statel.parser import parse
 
 PREPARE = "prepare"
 
+Failure = Literal["fail", "no_data", "inconclusive"]
 
-class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
+
+class Config(TimeSettings, OperationSettings, ReportSettings):
     """A fairpipe audit. Paths are relative to the config file."""
 
     name: Name
@@ -42,7 +44,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     """With `counts`, a row stands for as many cases as its weight."""
     missing: Literal["error", "skip"] = "error"
     """What to do with rows that lack a label, prediction, score or weight."""
-    groups: tuple[Grouping, ...] = ()
+    groups: Annotated[tuple[Grouping, ...], written_as(str | list[Grouping], listed)] = ()
     """The groupings that every statistic is reported for; a list is an intersection."""
     min_group_size: int = Field(1, ge=1, le=10**15)
     """Smaller groups are reported, but not compared."""
@@ -64,7 +66,7 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
     statistics: dict[Name, Reference] = Field(default_factory=dict)
     """Custom linear-fractional statistics, as module:Class."""
     checks: tuple[AnyCheck, ...]
-    fail_on: tuple[Literal["fail", "no_data", "inconclusive"], ...] = (
+    fail_on: Annotated[tuple[Failure, ...], written_as(Failure | list[Failure], listed)] = (
         "fail",
         "no_data",
         "inconclusive",
@@ -85,11 +87,6 @@ class Config(TimeSettings, OperationSettings, ReportSettings, SharingSettings):
                 "and without a dot or a space at either end"
             )
         return name
-
-    @field_validator("groups", "fail_on", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
     @field_validator("threshold", mode="plain", json_schema_input_type=float | Literal["soft"])
     @classmethod

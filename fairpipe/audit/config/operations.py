@@ -3,12 +3,11 @@
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, StrictInt, field_validator, model_validator
 
+from fairpipe.audit.config.values import Zone, listed_section
 from fairpipe.schema import Section, written_as
-from fairpipe.wording import did_you_mean
 
 DEFAULT_RETRY_DELAYS = (1.0, 4.0, 15.0)
 
@@ -28,7 +27,7 @@ class Schedule(Section):
 
     cron: str
     """Minute, hour, day of the month, month and day of the week, such as "0 2 * * *"."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """An IANA name, such as America/New_York."""
 
     @model_validator(mode="before")
@@ -51,16 +50,6 @@ class Schedule(Section):
         except StopIteration:
             reason = "it never comes due"
         raise ValueError(f'{given!r} is not a schedule like "0 2 * * *": {reason}')
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_known(cls, given: str) -> str:
-        try:
-            ZoneInfo(given)
-        except (LookupError, ValueError, OSError):
-            hint = did_you_mean(given, available_timezones())
-            raise ValueError(f"{given!r} is not an IANA time zone{hint}") from None
-        return given
 
 
 class Trigger(Section):
@@ -141,15 +130,10 @@ class OperationSettings(Section):
 
     schedule: Annotated[Schedule, written_as(str | Schedule)] | None = None
     trigger: Annotated[Trigger, written_as(str | Trigger)] | None = None
-    notify: tuple[Channel, ...] = ()
+    notify: Annotated[tuple[Channel, ...], written_as(Channel | list[Channel], listed_section)] = ()
     """Who hears when the audit's status changes or it cannot finish."""
     retry_delays: tuple[Annotated[float, Field(ge=0, le=3600)], ...] = Field(
         DEFAULT_RETRY_DELAYS, max_length=20
     )
     """The seconds that the flow waits before each new try, after a fault that can pass."""
     dask: Cluster | None = None
-
-    @field_validator("notify", mode="before")
-    @classmethod
-    def _one_channel_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, dict) else given

@@ -1,8 +1,9 @@
 """What the reports say and share."""
 
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, StrictInt, model_validator
 
 from fairpipe.audit.config.values import Keys, Name
 from fairpipe.schema import Section
@@ -38,6 +39,10 @@ class Hiring(Section):
 class ReportSettings(Section):
     """What the reports say and share."""
 
+    withhold_under: StrictInt | None = Field(None, ge=2)
+    """Name and describe no group of fewer people. `min_group_size` must be at least as large."""
+    great_expectations: Path | None = None
+    """The folder of a Great Expectations project that also gets each run's suite and result."""
     positive_is: Literal["favourable", "adverse"] | None = None
     """What a positive decision is for the person, so that the report can say who is harmed."""
     profiles: bool = True

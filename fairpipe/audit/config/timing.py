@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PlainValidator, StrictInt, WithJsonSchema, field_validator
+from pydantic import Field, PlainValidator, StrictInt, WithJsonSchema
 
-from fairpipe.audit.config.values import Name, Names
+from fairpipe.audit.config.values import Name, Names, Zone, listed_section
 from fairpipe.data.periods import Span, duration, earlier, roughly
 from fairpipe.data.sources import SourceSpec
 from fairpipe.schema import Section, written_as
@@ -32,14 +32,14 @@ def _retention(given: Any) -> str | int:
     return given
 
 
-def _written_as(*kinds: str) -> WithJsonSchema:
+def _json_types(*kinds: str) -> WithJsonSchema:
     return WithJsonSchema({"type": list(kinds)})
 
 
-Duration = Annotated[str, PlainValidator(duration), _written_as("string")]
-Window = Annotated[str, PlainValidator(_window), _written_as("string")]
-Age = Annotated[str | bool, PlainValidator(_age), _written_as("string", "boolean")]
-Retention = Annotated[str | int, PlainValidator(_retention), _written_as("string", "integer")]
+Duration = Annotated[str, PlainValidator(duration), _json_types("string")]
+Window = Annotated[str, PlainValidator(_window), _json_types("string")]
+Age = Annotated[str | bool, PlainValidator(_age), _json_types("string", "boolean")]
+Retention = Annotated[str | int, PlainValidator(_retention), _json_types("string", "integer")]
 
 
 class Join(Section):
@@ -64,11 +64,11 @@ class TimeSettings(Section):
 
     time: Name | None = None
     """The column that says when each row was decided. Rows from the as-of time on are left out."""
-    timezone: str | None = None
+    timezone: Zone | None = None
     """Where days begin, and the zone of times that name none; by default the schedule's, or UTC."""
     window: Window | None = None
     """How far back from the as-of time rows count: 12h, 30d, 4w, 3mo or 1y."""
-    join: tuple[Join, ...] = ()
+    join: Annotated[tuple[Join, ...], written_as(Join | list[Join], listed_section)] = ()
     max_age: Age | None = None
     """The audit fails if its newest row, or without `time` its newest file, is older."""
     min_volume: float | None = Field(None, ge=0, le=1)
@@ -77,19 +77,6 @@ class TimeSettings(Section):
     """Published runs to keep: a number of them, or a length of time. By default all."""
     cache_megabytes: StrictInt = Field(1024, ge=0)
     """The most that the counts kept for each input file may take together; 0 keeps none."""
-
-    @field_validator("join", mode="before")
-    @classmethod
-    def _one_join_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, dict) else given
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str | None) -> str | None:
-        try:
-            return name if name is None else ZoneInfo(name).key
-        except (LookupError, ValueError, OSError):
-            raise ValueError(f"must be a time zone such as Europe/Paris, not {name!r}") from None
 
     @property
     def zone(self) -> ZoneInfo:

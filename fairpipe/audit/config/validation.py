@@ -1,5 +1,6 @@
 """From plain data to a Config, or to one error that lists every problem."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, get_args
@@ -15,6 +16,8 @@ from fairpipe.wording import did_you_mean
 
 # Keys that nothing else in a config refers to.
 _STANDALONE = {"min_group_size", "fail_on", "confidence", "missing", "seed", "limits", "groups"}
+# pydantic names the branch of a union in an error's place.
+_BRANCH = re.compile(r"function-.*|(tuple|dict|literal)\[.*|Positive|float|int|str|bool")
 
 
 def validate(document: Any, origin: str) -> Config:
@@ -60,10 +63,11 @@ def _sound_part(given: Mapping[str, Any], details: Sequence[ErrorDetails]) -> di
 
 
 def _describe(detail: ErrorDetails, given: Mapping[str, Any]) -> str:
-    place = [part for part in detail["loc"] if not _is_a_type_name(part)]
+    place = [part for part in detail["loc"] if not _BRANCH.fullmatch(str(part))]
     match detail["type"]:
         case "extra_forbidden":
-            *parent, key = place
+            key = detail["loc"][-1]
+            parent = place[:-1] if place[-1:] == [key] else place
             known = _keys_at(parent, given)
             hint = did_you_mean(str(key), known)
             hint = hint or (f"; the keys are: {', '.join(known)}" if known else "")
@@ -83,11 +87,6 @@ def _describe(detail: ErrorDetails, given: Mapping[str, Any]) -> str:
         case _:
             problem = detail["msg"].replace("Input should", "must")
     return f"{_path(place)}: {problem}" if place else problem
-
-
-def _is_a_type_name(part: int | str) -> bool:
-    """pydantic names the branch of a union in an error's place."""
-    return isinstance(part, str) and (part.startswith("function-") or part == "Positive")
 
 
 def _path(place: Sequence[int | str]) -> str:

@@ -1,8 +1,8 @@
 """Kinds of value that several config keys share."""
 
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -14,10 +14,12 @@ from pydantic import (
 )
 
 from fairpipe.data.spelling import Key as Key
+from fairpipe.data.spelling import distinct, listed
 from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse
 from fairpipe.statel.printer import number_text
 from fairpipe.statel.syntax import Bound, Test
+from fairpipe.wording import did_you_mean
 
 
 def _exact(value: Any) -> Fraction:
@@ -44,14 +46,18 @@ def _at_most_one(value: Fraction) -> Fraction:
     return value
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+def listed_section(value: Any) -> Any:
+    """One mapping stands for a list of it."""
+    return [value] if isinstance(value, dict) else value
 
 
-def _distinct(columns: tuple[str, ...]) -> tuple[str, ...]:
-    if len(set(columns)) < len(columns):
-        raise ValueError("names a column twice")
-    return columns
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        hint = did_you_mean(name, available_timezones())
+        raise ValueError(f"{name!r} is not an IANA time zone such as Europe/Paris{hint}") from None
+    return name
 
 
 def _formula(value: Any) -> str:
@@ -83,11 +89,12 @@ Name = Annotated[str, Field(min_length=1)]
 Keys = Annotated[
     tuple[Key, ...],
     Field(min_length=1),
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     _one_or_many("string", "number", "boolean"),
 ]
 Names = Annotated[
-    tuple[Name, ...], Field(min_length=1), BeforeValidator(_listed), _one_or_many("string")
+    tuple[Name, ...], Field(min_length=1), BeforeValidator(listed), _one_or_many("string")
 ]
-Grouping = Annotated[Names, AfterValidator(_distinct)]
+Grouping = Annotated[Names, AfterValidator(distinct)]
+Zone = Annotated[str, AfterValidator(_zone)]
 FormulaText = Annotated[str, PlainValidator(_formula), WithJsonSchema({"type": "string"})]

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from fairpipe.data.spelling import listed
 from fairpipe.schema import Section
 
 Format = Literal["csv", "jsonl", "parquet", "arrow", "excel", "delta"]
@@ -41,7 +42,7 @@ class SourceSpec(Section):
     path: str | None = Field(None, min_length=1)
     """A file, a folder, a glob, or an s3:// address."""
     format: Format | None = None
-    """The format, where the file's name and first bytes do not tell it."""
+    """The format, where the file's first bytes do not tell it."""
     separator: str | None = None
     """The character between cells, or `tab`."""
     encoding: str | None = None
@@ -127,8 +128,8 @@ class SourceSpec(Section):
     @classmethod
     def _one_value_is_a_list(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            return {name: _listed(values) for name, values in given.items()}
-        return _listed(given)
+            return {name: listed(values) for name, values in given.items()}
+        return listed(given)
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
@@ -155,7 +156,3 @@ class SourceSpec(Section):
 def fold(header: str) -> str:
     """What two spellings of a header have in common."""
     return unicodedata.normalize("NFC", " ".join(header.replace("\ufeff", "").split())).casefold()
-
-
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str | int | float) else given
