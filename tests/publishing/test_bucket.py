@@ -29,16 +29,8 @@ Store(sys.argv[1]).add("loans", sys.argv[2], {"manifest.json": b"{}", "cube/0.ar
 
 @pytest.fixture(scope="module")
 def client():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_REGION", "us-east-1")
-        patch.setenv("AWS_ACCESS_KEY_ID", services.ACCESS_KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", services.PASSWORD)
-        patch.delenv("AWS_SESSION_TOKEN", raising=False)
-        with services.s3("audits") as (endpoint, client):
-            patch.setenv("AWS_ENDPOINT_URL", endpoint)
-            patch.setenv("AWS_ENDPOINT_URL_S3", endpoint)
-            yield client
+    with services.s3("audits") as (_, client):
+        yield client
 
 
 def test_runs_on_s3_are_published_listed_verified_and_removed(client, capsys):

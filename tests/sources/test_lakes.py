@@ -49,15 +49,8 @@ def test_a_delta_table_is_never_read_as_loose_files(tmp_path, pattern):
 
 @pytest.fixture(scope="module")
 def server():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_REGION", "us-east-1")
-        patch.setenv("AWS_ACCESS_KEY_ID", services.ACCESS_KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", services.PASSWORD)
-        patch.delenv("AWS_SESSION_TOKEN", raising=False)
-        with services.s3("audits") as (endpoint, client):
-            patch.setenv("AWS_ENDPOINT_URL", endpoint)
-            yield endpoint, client
+    with services.s3("audits") as server:
+        yield server
 
 
 @pytest.fixture

@@ -87,7 +87,10 @@ def postgres():
 
 @contextmanager
 def s3(bucket):
-    """Gives the endpoint of a SeaweedFS server that demands the keys, and a client for it."""
+    """Gives the endpoint of a SeaweedFS server that demands the keys, and a client for it.
+
+    Meanwhile the environment names that server and its keys, and no other.
+    """
     from pyarrow.fs import S3FileSystem
 
     weed = program("weed")
@@ -98,13 +101,14 @@ def s3(bucket):
     ]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     endpoint = f"http://{HOST}:{ports['s3.port']}"
-    client = S3FileSystem(
-        endpoint_override=endpoint,
-        region="us-east-1",
-        access_key=ACCESS_KEY,
-        secret_key=PASSWORD,
-        allow_bucket_creation=True,
-    )
+    environment = {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": PASSWORD,
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL_S3": endpoint,
+    }
 
     def is_ready():
         try:
@@ -116,7 +120,17 @@ def s3(bucket):
             return False
         return True
 
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        for variable, value in environment.items():
+            patch.setenv(variable, value)
+        patch.delenv("AWS_SESSION_TOKEN", raising=False)
+        client = S3FileSystem(
+            endpoint_override=endpoint,
+            region="us-east-1",
+            access_key=ACCESS_KEY,
+            secret_key=PASSWORD,
+            allow_bucket_creation=True,
+        )
         folder = Path(name)
         keys = [{"accessKey": ACCESS_KEY, "secretKey": PASSWORD}]
         identity = {"name": "tests", "credentials": keys, "actions": ["Admin"]}
