@@ -1,9 +1,11 @@
 import os
 import sys
+from datetime import date
 
 import pytest
 
 from fairpipe.data.imports import load_object
+from fairpipe.data.periods import DAY
 from fairpipe.data.world import HIDDEN
 from fairpipe.errors import ConfigError, InputError
 from tests.support.steps import rows, run
@@ -22,6 +24,9 @@ def leaves(table): raise SystemExit(0)
 def nothing(table): pass
 def narrow(table): return table.select("x")
 def shorter(table): return table.head(1)
+def denies(table): return table.to_pandas().replace("approve", "deny").fillna(0)[::-1]
+def repeats(table): return pl.concat([table.head(1)] * 2)
+def heavier(table): return table.with_columns(w=3)
 def late(table): return table.with_columns(pl.lit("a").cast(pl.Int64))
 """
 
@@ -44,6 +49,26 @@ def test_a_function_gets_the_rows_and_its_options(after):
     assert rows(after("seeded")) == rows(after("seeded")) != rows(after("seeded", audit_seed=1))
 
 
+def test_same_rows_guards_what_each_row_was_and_its_weight(tmp_path):
+    (tmp_path / "mine.py").write_text(MODULE)
+    table = {"p": ["approve", "deny"], "w": [1, 2], HIDDEN + "before": ["approve", None]}
+
+    def after(name):
+        step = {"python": {"function": f"mine:{name}", "same_rows": True}}
+        return run(table, [step], folder=tmp_path, prediction="p", weight="w").frame.collect()
+
+    assert after("denies").rows() == [("deny", 2, None), ("deny", 1, "approve")]
+    with pytest.raises(InputError, match="with its weight"):
+        after("heavier")
+
+
+def test_hidden_columns_keep_their_type_through_pandas(tmp_path):
+    (tmp_path / "mine.py").write_text(MODULE)
+    table = {"x": [1], DAY: [date(2026, 1, 2)]}
+    world = run(table, "[python: mine:by_pandas]", folder=tmp_path, prediction="x")
+    assert world.frame.collect().row(0) == (7, date(2026, 1, 2))
+
+
 def test_a_random_function_gives_the_same_rows_on_every_read(after):
     world = after("unseeded", lazy=True)
     assert rows(world) == rows(world)
@@ -56,7 +81,8 @@ def test_a_random_function_gives_the_same_rows_on_every_read(after):
         ("leaves", {}, "raised SystemExit"),
         ("nothing", {}, "must return a table"),
         ("narrow", {}, f"lacks {HIDDEN}row"),
-        ("shorter", {"same_rows": True}, "changed the number of rows"),
+        ("shorter", {"same_rows": True}, "did not return each row once"),
+        ("repeats", {"same_rows": True, "lazy": True}, "did not return each row once"),
         ("late", {"lazy": True}, "raised InvalidOperationError"),
         ("brokn", {}, "did you mean 'broken'"),
     ],
