@@ -68,6 +68,17 @@ def test_deduplicating_counts_equals_deduplicating_the_people(step):
     assert [g for g, n in zip(*counted.values(), strict=True) for _ in range(n)] == people
 
 
+def test_deduplicate_leaves_unfit_counts_for_the_audit_to_refuse():
+    table = {"id": [1, 1, 1, 1], "n": [None, -2, 3, 4]}
+    assert rows(run(table, "[deduplicate: id]", weight="n", weights="counts"))["n"] == [None, -2, 1]
+
+
+def test_an_order_by_text_is_pointed_out_unless_it_is_of_dates_that_sort():
+    table = {"iso": ["2026-09-01", None], "us": ["9/1/2026", "10/1/2026"]}
+    [note] = run(table, "[deduplicate: {order_by: [iso, us]}]").notes
+    assert "'us' is text" in note
+
+
 @pytest.mark.parametrize(
     ("column", "options", "expected"),
     [
@@ -164,6 +175,19 @@ def test_derive(sql, reads, row_wise, expected):
     assert rows(run(SQL_TABLE, [step]))["z"] == expected
 
 
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt32, pl.UInt64])
+def test_derive_does_not_wrap_narrow_or_unsigned_integers(dtype):
+    table = pl.DataFrame({"a": [100], "b": [120]}).cast(dtype)
+    world = run(table, "[derive: {z: (a - b) * b, a: a + b}]")
+    assert (rows(world), world.schema["b"]) == ({"a": [220], "b": [120], "z": [-2400]}, dtype)
+    assert world.schema["z"] == pl.Int64
+
+
+def test_an_aggregate_without_a_window_is_told_the_remedy():
+    with pytest.raises(InputError, match=r"'z', an aggregate needs OVER \(\)"):
+        run(SQL_TABLE, "[derive: {z: a - avg(a)}]")
+
+
 @pytest.mark.parametrize(
     "sql",
     [
@@ -189,7 +213,7 @@ def test_derive_takes_only_a_repeatable_expression(sql, tmp_path):
         parse([{"derive": {"z": sql.format(file=file)}}])
 
 
-@pytest.mark.parametrize("sql", ["cast(year as int)", "year * day", "sum(a)", "upper(a)", "aa"])
+@pytest.mark.parametrize("sql", ["cast(year as int)", "year * day", "upper(a)", "aa"])
 def test_sql_that_does_not_suit_the_data_names_the_step(sql):
     with pytest.raises(InputError, match=r"step 1 \(derive\)"):
         run(SQL_TABLE, [{"derive": {"z": sql}}])

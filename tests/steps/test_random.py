@@ -89,6 +89,12 @@ def test_a_sample_of_counts_draws_people_not_rows():
         run({"n": [1.5]}, "[sample: 0.5]", **COUNTS)
 
 
+@pytest.mark.parametrize("step", ["sample: 2", "balance: g"])
+def test_a_row_without_a_count_is_not_lost_in_a_draw(step):
+    drawn = rows(run({"g": list("abc"), "n": [None, 1, 1]}, f"- {step}", **COUNTS))
+    assert drawn == {"g": list("bca"), "n": [1, 1, None]}
+
+
 def test_balance_cuts_groups_to_the_smallest():
     assert Counter(rows(run({"g": [*"aaabb", None]}, "[balance: g]"))["g"]) == {"a": 2, "b": 2}
     table = {"g": ["a", "a", "b", "c", None], "n": [500, 300, 40, 0, 1]}

@@ -146,6 +146,7 @@ def test_other_spellings_mean_the_same(short, full):
         ("3", "a step is a keyword"),
         ("sample: {n: 3, rows: 4}", "repeats the option"),
         ("sample: 1.5", "less than or equal to 1"),
+        ("recode: {column: g, values: {a: b}, otherwise: null}", "cannot be null"),
         ("bin: {x: [3, 2]}", "must rise"),
         ("bin: {column: x, edges: [1], labels: [a]}", "give 2 labels"),
         ("noise: {columns: [x], sd: 1, bounds: {xx: [0, 1]}}", "did you mean 'x'"),

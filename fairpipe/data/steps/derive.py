@@ -10,6 +10,7 @@ from fairpipe.data.spelling import renamed
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.sql import Survey, survey
 from fairpipe.data.world import HIDDEN, World, named
+from fairpipe.errors import ConfigError
 
 _RESULT = HIDDEN + "derived"
 _ONE_BY_PARTS = {"name": "column", "into": "column", "expr": "sql", "expression": "sql"}
@@ -65,15 +66,40 @@ class Derive(Step):
 
     def apply(self, world: World, context: StepContext) -> World:
         for name, found in self._surveys.items():
-            # To SQL, NaN is a number above all others; here it is missing.
-            floats = [column for column in sorted(found.columns) if world.dtype(column).is_float()]
-            rows = world.frame.with_columns(map(world.column, floats))
-            query = f'SELECT *, ({self.columns[name]}) AS "{_RESULT}" FROM self'
-            # Some mistakes of types show only when the query runs; a row of nulls is enough.
-            pl.DataFrame(schema=world.schema).clear(1).sql(query)
-            rows = rows.sql(query)
-            world = world.with_frame(rows.with_columns(named(_RESULT).alias(name)).drop(_RESULT))
-            if found.can_fail:
+            world = _with_column(world, name, self.columns[name], sorted(found.columns))
+            if is_too_wide := world.dtype(name) == pl.Int128:  # for Arrow and pandas
+                world = world.with_frame(world.frame.with_columns(named(name).cast(pl.Int64)))
+            if found.can_fail or is_too_wide:
                 # Fail here, with the step's name, and not in the middle of a later read.
                 world.frame.select(named(name).null_count()).collect()
         return world
+
+
+def _with_column(world: World, name: str, sql: str, operands: list[str]) -> World:
+    stored = {f"{HIDDEN}stored_{index}": column for index, column in enumerate(operands)}
+    rows = world.frame.with_columns(
+        *(_operand(world, column) for column in operands),
+        **{copy: named(column) for copy, column in stored.items()},
+    )
+    query = f'SELECT *, ({sql}) AS "{_RESULT}" FROM self'
+    try:
+        # Some mistakes of types show only when the query runs; a row of nulls is enough.
+        pl.DataFrame(schema=rows.collect_schema()).clear(1).sql(query)
+    except pl.exceptions.SQLSyntaxError as error:
+        if "GROUP BY" in str(error):
+            raise ConfigError(f"in the SQL of {name!r}, an aggregate needs OVER ()") from None
+        raise
+    restored = {column: pl.col(copy) for copy, column in stored.items()} | {name: pl.col(_RESULT)}
+    return world.with_frame(
+        rows.sql(query)
+        .with_columns(*(values.alias(column) for column, values in restored.items()))
+        .drop(_RESULT, *stored)
+    )
+
+
+def _operand(world: World, name: str) -> pl.Expr:
+    """To SQL, NaN is above all numbers, and a narrow or unsigned integer wraps around."""
+    values, dtype = world.column(name), world.dtype(name)
+    if not dtype.is_integer():
+        return values
+    return values.cast(pl.Int128 if dtype in (pl.UInt64, pl.Int128) else pl.Int64)

@@ -72,6 +72,12 @@ class Recode(_Relabelling):
     otherwise: Value | None = None
     """For the values that are not listed; by default they stay. Missing values stay missing."""
 
+    @model_validator(mode="after")
+    def _otherwise_is_a_value(self) -> Self:
+        if self.otherwise is None and "otherwise" in self.model_fields_set:
+            raise ValueError("otherwise cannot be null; list the values that become missing")
+        return self
+
     def apply(self, world: World, context: StepContext) -> World:
         old, dtype = keys(world, self.column), world.dtype(self.column)
         kind = _type_of([*self.values.values(), self.otherwise], dtype)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from fairpipe.data.batches import once_in_batches
-from fairpipe.data.outcomes import weight
 from fairpipe.data.spelling import NAMES_SCHEMA, SomeNames
 from fairpipe.data.steps.base import StepContext, noted
 from fairpipe.data.steps.grouping import group_keys, is_counted
@@ -121,19 +120,23 @@ def _levelled(
 
 def _redrawn(world: World, draw: Callable[[Counts, pl.LazyFrame], Counts]) -> World:
     """The world in which each row stands for as many cases as `draw` makes of its count."""
-    count = weight(world) if is_counted(world) else pl.repeat(1.0, pl.len())
+    name = world.roles.weight if is_counted(world) else None
+    count = pl.repeat(1.0, pl.len()) if name is None else world.number(name)
     # The draw is matched to the rows by position, so they are fixed first.
-    frame = once_in_batches(world.frame.filter(count != 0), lambda batch: batch)
+    fixed = once_in_batches(world.frame.filter(count.ne_missing(0)), lambda batch: batch)
+    frame = fixed.filter(count.is_not_null())
     counts = frame.select(count).collect().to_series()
     if counts.is_empty():
-        return world.with_frame(frame)
+        return world.with_frame(fixed)
     if not ((counts > 0) & (counts == counts.floor())).all() or counts.sum() > _MOST_CASES:
         raise InputError(f"counts must be whole, not negative, and at most {_MOST_CASES:,} in all")
     times = pl.LazyFrame({_TIMES: draw(counts.cast(pl.Int64).to_numpy(), frame)})
     frame = pl.concat([frame, times], how="horizontal").filter(pl.col(_TIMES) > 0)
-    if is_counted(world):
-        assert world.roles.weight is not None
-        frame = frame.with_columns(pl.col(_TIMES).alias(world.roles.weight))
-    else:
-        frame = frame.with_columns(pl.int_ranges(_TIMES).alias(_TIMES)).explode(_TIMES)
-    return world.with_frame(frame.drop(_TIMES))
+    if name is None:
+        copies = frame.with_columns(pl.int_ranges(_TIMES).alias(_TIMES)).explode(_TIMES)
+        return world.with_frame(copies.drop(_TIMES))
+    drawn = frame.with_columns(pl.col(_TIMES).alias(name)).drop(_TIMES)
+    # A row without a count stays, for the audit to refuse or to report.
+    return world.with_frame(
+        pl.concat([drawn, fixed.filter(count.is_null())], how="vertical_relaxed")
+    )

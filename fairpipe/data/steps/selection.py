@@ -7,11 +7,14 @@ from pydantic import field_validator
 
 from fairpipe.data.rows import numeric_columns, row_expression
 from fairpipe.data.spelling import NAMES_SCHEMA, Names
-from fairpipe.data.steps.base import Step, StepContext
+from fairpipe.data.steps.base import Step, StepContext, noted
+from fairpipe.data.steps.grouping import is_counted
 from fairpipe.data.world import HIDDEN, World, named
 from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse_row
 from fairpipe.statel.syntax import Outcome, Row, columns_in, walk
+
+_STAYS = HIDDEN + "stays"
 
 
 class Filter(Step):
@@ -98,21 +101,29 @@ class Deduplicate(Step):
         return not self.by
 
     def apply(self, world: World, context: StepContext) -> World:
-        frame, roles = world.frame, world.roles
-        if roles.weight is not None and roles.weights == "counts":
-            # The cases within a row are duplicates of each other, unless they lack a key.
-            count = named(roles.weight)
-            one = pl.when(self._lacks_key(world)).then(count).otherwise(1)
-            frame = frame.filter(world.number(roles.weight) > 0).with_columns(
-                one.alias(roles.weight)
-            )
+        frame, count = world.frame, world.roles.weight
+        stays = pl.any_horizontal(False, *(world.column(name).is_null() for name in self.by))
+        if count is not None and is_counted(world):
+            # A missing or negative count stays as it is, for the audit to refuse.
+            stays |= ~(world.number(count) > 0).fill_null(False)
+            # The other cases within a row are duplicates of each other.
+            one = pl.when(stays).then(named(count)).otherwise(1).alias(count)
+            frame = frame.filter(world.number(count).ne_missing(0)).with_columns(one)
         if self.order_by:
             order = [*map(world.column, self.order_by)]
             frame = frame.sort(order, nulls_last=self.keep == "first", maintain_order=True)
         names = self.by or [name for name in world.schema if not name.startswith(HIDDEN)]
-        key = pl.struct(map(world.column, names))
+        key = pl.struct(*map(world.column, names), stays.alias(_STAYS))
         is_kept = key.is_first_distinct() if self.keep == "first" else key.is_last_distinct()
-        return world.with_frame(frame.filter(is_kept | self._lacks_key(world)))
+        for name in self.order_by:
+            if _holds_other_text_than_dates(world, name):
+                world = noted(world, f"deduplicate: {name!r} is text, so '10' comes before '9'")
+        return world.with_frame(frame.filter(is_kept | stays))
 
-    def _lacks_key(self, world: World) -> pl.Expr:
-        return pl.any_horizontal(False, *(world.column(name).is_null() for name in self.by))
+
+def _holds_other_text_than_dates(world: World, name: str) -> bool:
+    """Dates that start with the year are in order even as text."""
+    if world.dtype(name) not in (pl.String, pl.Categorical):
+        return False
+    is_date = world.column(name).cast(pl.String).str.contains(r"^\d{4}[-/]\d\d")
+    return not world.frame.select(is_date.all()).collect().item()
