@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from numpy.typing import ArrayLike
 
 LEAST_TRIALS = 30
 # Six standard errors: chance gives that at one of a thousand places about twice in a million.
@@ -19,7 +20,7 @@ class Jump:
     after: float
 
 
-def find_jump(hits: object, trials: object) -> Jump | None:
+def find_jump(hits: ArrayLike, trials: ArrayLike) -> Jump | None:
     """The likeliest split into two shares, among those beyond chance and large enough to matter."""
     counts = torch.stack([torch.tensor(each, dtype=torch.float64) for each in (hits, trials)])
     total = counts.sum(1, keepdim=True)

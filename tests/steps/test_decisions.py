@@ -94,6 +94,18 @@ def test_use_finds_the_positive_class_of_other_decisions(column, options):
     assert decisions(world) == [True, False]
 
 
+def test_use_does_not_invert_decisions_where_the_positive_label_is_zero():
+    table = {"s": [1, 9], "p": [0, 1], "q": [True, False], "r": [1, 0]}
+    roles = {"score": "s", "prediction": "p", "positive_label": "0"}
+    assert decisions(run(table, "[use: {prediction: q}]", **roles)) == [True, False]
+    roles["positive_prediction"] = "0"
+    assert decisions(run(table, "[use: {prediction: r}]", **roles)) == [False, True]
+    with pytest.raises(ConfigError, match="which value of 'r' is positive"):
+        run(table, "[threshold: {top: 1}, use: {prediction: r}]", **roles)
+    stated = run(table, "[threshold: {top: 1}, use: {prediction: r, positive: 0}]", **roles)
+    assert decisions(stated) == [False, True]
+
+
 def test_use_changes_and_removes_weights():
     table, roles = {"p": [0, 1], "n": [2, 3], "w": [5, 7]}, {"prediction": "p", "weight": "n"}
     assert weights(run(table, "[use: {weight: w}]", **roles)) == [5, 7]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -117,6 +119,14 @@ def test_an_estimator_without_probabilities_gives_decisions(importable):
     renamed = model | {"classes": ["hire", "pass"]}
     world = run(TABLE, PREDICT, model=renamed, positive_label="hire", **ROLES)
     assert decisions(world) == list(fitted.predict(X) == 0)
+
+
+@pytest.mark.parametrize(("positive", "wanted"), [(None, 1), ("hire", 1), ("0", 0), ("false", 0)])
+def test_a_rule_without_classes_decides_in_the_datas_own_terms(positive, wanted, importable):
+    rule = SimpleNamespace(predict=lambda inputs: (inputs[:, 0] > 0).astype(int))
+    model = {"load": importable(rule), "inputs": ["a"]}
+    world = run(TABLE, PREDICT, model=model, positive_label=positive, **ROLES)
+    assert decisions(world) == list((X[:, 0] > 0) == wanted)
 
 
 def test_estimators_serve_multiclass_and_regression(importable):

@@ -11,6 +11,7 @@ from fairpipe.data.imports import users_code
 from fairpipe.data.keys import as_key, key_of
 from fairpipe.data.models.config import AnyModel
 from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
+from fairpipe.data.outcomes import names_positive
 from fairpipe.data.world import Roles, World
 from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.attack import Affine
@@ -141,4 +142,6 @@ class EstimatorScorer(Scorer):
                 f"the model decided {strange[0]!r}, which is not one of its classes "
                 f"({some(classes)}); list them in 'classes'"
             )
+        if self.classes is None and names_positive("0", roles) and not names_positive("1", roles):
+            return keys == "0"  # a decision names its class, whereas an output only has a place
         return keys == classes[self.positive_index(roles)]

@@ -34,10 +34,9 @@ class Adversary:
         self._movable = self._movable_columns()
         model = self._model.on(torch.device("cpu"))
         self._is_exact = self._is_linear = isinstance(model, Affine)
+        origin = torch.zeros(1, len(self._names), dtype=self._model.dtype)
         with torch.no_grad():
-            self._outputs = model(torch.zeros(1, len(self._names), dtype=self._model.dtype)).shape[
-                1
-            ]
+            self._outputs = model(origin).shape[1]
         scorer.refuse_misfit(self._outputs, world.roles)
         self._refuse_unknown_target()
         self._parts = self._stuck = 0

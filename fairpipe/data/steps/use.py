@@ -6,6 +6,7 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import model_validator
 
+from fairpipe.data.outcomes import POSITIVE, binary_class
 from fairpipe.data.spelling import Key
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import Roles, World
@@ -77,11 +78,8 @@ class Use(Step):
     def _deciding(self, world: World) -> Roles:
         roles = replace(world.roles, prediction=self.prediction, score=self.score)
         if self.prediction is not None:
-            former = roles.positive_prediction or roles.positive_label
-            if world.roles.prediction is not None and world.dtype(self.prediction).is_numeric():
-                former = roles.positive_prediction
             return replace(
-                roles, positive_prediction=self._positive(world, self.prediction, former)
+                roles, positive_prediction=self._positive_decision(world, self.prediction)
             )
         if roles.task == "multiclass":
             raise ConfigError("a multiclass audit takes its decisions from prediction, not score")
@@ -89,10 +87,24 @@ class Use(Step):
             return replace(roles, prediction=self.score, score=None)
         return roles if self.threshold is None else replace(roles, threshold=self.threshold)
 
+    def _positive_decision(self, world: World, column: str) -> str | None:
+        roles = world.roles
+        guess = self._positive(world, column, roles.positive_prediction or roles.positive_label)
+        is_stated = self.positive is not None or roles.positive_prediction is not None
+        if is_stated or roles.prediction is None or not _is_coded(world.dtype(column)):
+            return guess
+        # Steps decide in Booleans, which hide how the source's decisions spelt the class.
+        if world.dtype(roles.prediction) == pl.Boolean and binary_class(guess) != POSITIVE:
+            raise ConfigError(f"say which value of {column!r} is positive, as in 'positive: 1'")
+        return None
+
     def _positive(self, world: World, column: str, former: str | None) -> str | None:
         if self.positive is not None or former is None or world.roles.task != "binary":
             return self.positive or former
-        dtype = world.dtype(column)
         # A word such as "approved" cannot be the positive class of numbers or Booleans.
         is_word = any(map(str.isalpha, former)) and former.lower() not in ("no", "false")
-        return None if is_word and (dtype.is_numeric() or dtype == pl.Boolean) else former
+        return None if is_word and _is_coded(world.dtype(column)) else former
+
+
+def _is_coded(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
