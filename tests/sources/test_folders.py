@@ -53,6 +53,26 @@ def test_a_folder_skips_markers_but_no_data(save, tmp_path):
     assert source.notes == (f"{tmp_path / 'empty.csv'} is empty",)
 
 
+def test_an_empty_json_list_is_an_empty_file(save, tmp_path):
+    save(FRAME.write_json(), "a.json")
+    empty = save("[]", "b.json")
+    rows, source = collect(opened(tmp_path))
+    assert (rows.rows(), source.notes) == (ROWS, (f"{empty} is empty",))
+
+
+@pytest.mark.parametrize("pattern", ["*/*.csv", "**/*.csv", "*/data.csv"])
+def test_a_glob_does_not_pass_over_a_folder_that_it_may_not_enter(
+    save, tmp_path, monkeypatch, pattern
+):
+    save(CLEAN, "a/data.csv")
+    closed = save(CLEAN, "b/data.csv").parent
+    # Permissions do not hold for root.
+    monkeypatch.setattr(os, "access", lambda path, _: path != closed)
+    with pytest.raises(InputError, match="b cannot be read: Permission denied"):
+        opened(tmp_path / pattern)
+    assert read(tmp_path / "a*/*.csv").rows() == ROWS
+
+
 def test_a_glob_takes_only_its_matches_in_order(save, tmp_path):
     for name in ("b/2.csv", "a/1.csv", "a/notes.txt"):
         save(CLEAN, name)

@@ -113,6 +113,16 @@ def test_a_delta_table_in_a_bucket_gives_its_rows_and_can_be_joined(upload, tmp_
     assert joined_groups("s3://audits/delta") == joined_groups(tmp_path) == GROUPS
 
 
+def test_a_delta_table_in_a_bucket_is_never_read_as_loose_files(upload):
+    upload("lake/table/_delta_log/00000000000000000000.json", b"{}")
+    for key in ("lake/table/day=1/a.parquet", "lake/beside.parquet"):
+        upload(key, written(FRAME.write_parquet))
+    for pattern in ("", "table/day=1", "table/day=1/*.parquet", "table/*/*.parquet", "*/day=1"):
+        with pytest.raises(InputError, match="part of a Delta table"):
+            opened(f"s3://audits/lake/{pattern}")
+    assert read("s3://audits/lake/*.parquet").rows() == ROWS
+
+
 def test_a_file_in_a_bucket_can_be_joined(upload):
     assert joined_groups(upload("people.parquet", written(FRAME.write_parquet))) == GROUPS
 

@@ -154,8 +154,10 @@ def test_lines_are_counted_through_titles_blank_rows_and_quoted_breaks(save):
         (bytes(range(256)) * 4, "not a table|not valid"),
         (CLEAN.encode() + b"1,0.5,\xe9\n", "line 6: the text is not valid utf-8"),
         (JSON_LINES + '{"y": 1, "s"', "line 5: this is not a whole JSON object"),
-        (JSON_LINES * LATE + "[1]\n", f"line {4 * LATE + 1:,}: this is not a whole"),
+        (JSON_LINES * (LATE // 4) + "[1]\n", f"line {LATE + 1:,}: this is not a whole"),
         (json.dumps(FRAME.to_dicts())[:-1], "cut short"),
+        (json.dumps(FRAME.to_dict(as_series=False)), "an object for each row"),
+        ("{}\n{}\n", "empty"),
     ],
     ids=lambda value: str(value)[:20],
 )

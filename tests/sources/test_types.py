@@ -40,6 +40,7 @@ def typed(values):
         (["1,234.5", "7"], [1234.5, 7.0]),
         (["1.234,5", "7"], [1234.5, 7.0]),
         (["1,234", "1,234,567"], [1234.0, 1234567.0]),
+        (["1,23,456", "7"], [123456.0, 7.0]),
         (["1,234", "0,5"], [1.234, 0.5]),
         (["1 234,5", "1'000"], [1234.5, 1000.0]),
         (["$1,200.50", "($3.00)", "−4 €"], [1200.5, -3.0, -4.0]),
@@ -102,6 +103,19 @@ def test_declared_markers_are_missing(column):
     assert column(["?", "a"], missing=["?"]) == [None, "a"]
     assert column(["-1.0", "2.5"], missing={"X": [-1]}) == [None, 2.5]
     assert column(["-1", "2"], missing={"other": [-1]}) == [-1, 2]
+    assert column(["00", "0"], missing=["00"]) == [None, 0]
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime, pl.Datetime("us", "UTC")])
+def test_a_declared_marker_is_missing_among_stored_times(tmp_path, dtype):
+    times = pl.Series("x", [date(1900, 1, 1), date(2026, 1, 1)]).cast(dtype)
+    times.to_frame().write_parquet(path := tmp_path / "a.parquet")
+    assert read(path, TIMES, missing="1900-01-01")["x"].to_list() == [None, times[1]]
+
+
+def test_a_number_that_contradicts_the_declared_mark_is_not_called_missing(column):
+    with pytest.raises(InputError, match=r"""'0.5'; that does not fit `decimal: ","`"""):
+        column(["0.5"], NUMBERS, decimal=",")
 
 
 def test_a_column_can_be_kept_as_text(column):

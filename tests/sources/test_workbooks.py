@@ -84,6 +84,22 @@ def test_a_number_stored_as_text_may_be_ambiguous(workbook):
         read(workbook(Data=[TABLE[0], (0.5, "1.234", "a")]))
 
 
+def test_a_number_stored_as_text_is_as_ambiguous_in_a_partition(workbook, tmp_path):
+    (tmp_path / "site=a").mkdir()
+    workbook(Data=[TABLE[0], (1, "1.234", "a")]).rename(tmp_path / "site=a/book.xlsx")
+    with pytest.raises(InputError, match="`decimal: "):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "value"),
+    [("0,5", {}, 0.5), ("1.234,5", {}, 1234.5), ("1.234", {"decimal": ","}, 1234)],
+)
+def test_a_stored_number_keeps_its_value_beside_decimal_commas(workbook, text, options, value):
+    path = workbook(Data=[TABLE[0], (1, 1.125, "a"), (1, text, "a")])
+    assert read(path, **options)["s"].to_list() == [1.125, value]
+
+
 def test_a_cut_workbook_is_refused(workbook):
     path = workbook(Data=TABLE)
     path.write_bytes(path.read_bytes()[:-200])

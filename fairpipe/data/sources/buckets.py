@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from fnmatch import fnmatchcase
@@ -125,18 +125,29 @@ def list_bucket(address: str, server: Server) -> Listing:
         client = server.client()
         if (info := client.get_file_info(str(key))).type == FileType.File:
             return Listing(address, [(RemoteFile(server, info), PurePosixPath(key.name))])
-        if client.get_file_info(f"{key}/_delta_log").type == FileType.Directory:
+        if _is_delta(client, key):
             return Listing(address, [], is_delta=True)
         infos = client.get_file_info(FileSelector(str(root), recursive=True, allow_not_found=True))
     found = {PurePosixPath(i.path).relative_to(root): i for i in infos if i.type == FileType.File}
-    for below in found:
-        if "_delta_log" in below.parts:
-            raise inside_delta(address)
     pattern = key.relative_to(root).parts
     kept = [below for below in sorted(found) if _matches(below.parts, pattern) and is_data(below)]
     if not kept:
         raise InputError(f"there are no data files at {address}")
+    tables = {log.parent for below in found for log in below.parents if log.name == "_delta_log"}
+    if any(not tables.isdisjoint(below.parents) for below in kept) or any(
+        _is_delta(client, above) for above in root.parents[:-1]
+    ):
+        raise inside_delta(address)
     return Listing(address, [(RemoteFile(server, found[below]), below) for below in kept])
+
+
+def _is_delta(client: Any, folder: PurePosixPath) -> bool:
+    from pyarrow.fs import FileType
+
+    # The keys may open one prefix only, and not the folders above it.
+    with suppress(InputError), _reaching(f"s3://{folder}"):
+        return bool(client.get_file_info(f"{folder}/_delta_log").type == FileType.Directory)
+    return False
 
 
 def _matches(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:

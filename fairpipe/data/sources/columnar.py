@@ -54,10 +54,8 @@ class _RemoteParquet(Table):
 
         key = frozenset(columns)
         if key not in self._copies:
-            copy, names = (
-                Spool(self.name, is_rows=False),
-                [self.headers[index] for index in columns],
-            )
+            copy = Spool(self.name, is_rows=False)
+            names = [self.headers[index] for index in columns]
             with self._opened() as parquet:
                 schema = parquet.schema_arrow.empty_table().select(names).schema
                 with pq.ParquetWriter(copy, schema) as writer:
@@ -110,6 +108,9 @@ class _Partition(Table):
 
     def is_untyped(self, index: int) -> bool:
         return self._is_key(index) or self._table.is_untyped(index)
+
+    def may_group_with_points(self, index: int) -> bool:
+        return self._table.may_group_with_points(index)
 
     def sample(self, index: int) -> pl.Series:
         if self._is_key(index):

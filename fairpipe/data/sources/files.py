@@ -17,7 +17,7 @@ from fairpipe.wording import did_you_mean
 
 _CLUTTER = re.compile(
     r"\..*|~\$.*|.*\.crc|.*_\$folder\$|thumbs\.db|desktop\.ini|__macosx|(readme|license)(\.(md|txt))?"
-    r"|_(success|temporary|(common_|spark_)?metadata|(started|committed)_.*)",
+    r"|lost\+found|_(success|temporary|(common_|spark_)?metadata|(started|committed)_.*)",
     re.IGNORECASE,
 )
 
@@ -109,10 +109,7 @@ def list_local(given: str, folder: Path) -> Listing:
         raise InputError(f"{path} does not exist{_similar_name(path)}")
     pattern = PurePath(os.path.expanduser(given))  # noqa: PTH111
     root = folder / fixed_start(pattern)
-    below = str(pattern.relative_to(fixed_start(pattern)))
-    matches = [root / match for match in glob.glob(below, root_dir=root, recursive=True)]  # noqa: PTH207
-    found = (file for match in matches for file in (_walk(match) if match.is_dir() else [match]))
-    return _listing(path, root, found)
+    return _listing(path, root, _glob(root, pattern.relative_to(fixed_start(pattern))))
 
 
 def is_pattern(text: str) -> bool:
@@ -153,6 +150,18 @@ def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
     if not paths:
         raise InputError(f"there are no data files at {given}")
     return Listing(str(given), [(LocalFile(path), path.relative_to(root)) for path in paths])
+
+
+def _glob(root: Path, pattern: PurePath) -> Iterator[Path]:
+    def matches(text: str) -> list[str]:
+        return glob.glob(text, root_dir=root, recursive=True)  # noqa: PTH207 (follows links)
+
+    # glob passes over a folder that it may not enter, and the audit would lack those rows.
+    for folder in (match for above in pattern.parents for match in matches(f"{above}/")):
+        if is_data(PurePath(folder)) and not os.access(root / folder, os.R_OK | os.X_OK):
+            raise InputError(f"{root / folder} cannot be read: Permission denied")
+    for path in map(root.joinpath, matches(str(pattern))):
+        yield from _walk(path) if path.is_dir() else [path]
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -43,11 +43,7 @@ class Evidence:
         values = [cell for cell in cells if cell not in MARKERS]
         if values and all(value.lower() in ("true", "false") for value in values):
             return [Truth(markers=len(values) < len(cells))]
-        return number_readings(
-            cells,
-            zeros=self.must_parse,
-            decimal=self.spec.decimal,
-        )
+        return number_readings(cells, zeros=self.must_parse, decimal=self.spec.decimal)
 
     @property
     def is_blank(self) -> bool:
@@ -113,6 +109,8 @@ class Evidence:
         alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
         if is_time and self.spec.date_format:
             remedy = f"that does not fit `date_format` {self.spec.date_format!r} (strftime codes)"
+        elif not (is_time or alone) and number_readings([value], zeros=True, decimal=None):
+            remedy = f'that does not fit `decimal: "{self.spec.decimal}"`'
         elif alone and self.cells:
             other = next((cell for cell in self.cells if cell not in MARKERS), value)
             remedy = f"that is written unlike the values before it, such as {other!r}"

@@ -128,7 +128,10 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
     if text.is_empty:
         return None
     if kind == "jsonl" or (kind is None and JsonTable.recognises(text.start)):
-        return JsonTable(text)
+        table: Table = JsonTable(text)
+        # A file that holds only [] has no columns, and counts as empty.
+        table = table if table.headers else table.examined()
+        return table if table.headers else None
     return DelimitedTable(text, spec, wanted)
 
 

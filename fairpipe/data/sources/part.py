@@ -1,6 +1,7 @@
 """One file of a source, with its columns named and typed."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
 from fairpipe.data.sources.table import Table
 from fairpipe.errors import InputError
+
+_CODE = re.compile(r"0\d")
+"""The marker 00 is not the number 0."""
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,13 @@ def _without(values: pl.Expr, dtype: pl.DataType, markers: tuple[str, ...]) -> p
     """The values, null where they are declared to mean missing."""
     tests = []
     for marker in markers:
-        if is_text(dtype):
-            tests.append(values.cast(pl.String) == marker)
-        elif dtype.is_numeric():
-            with suppress(ValueError):
+        # A marker that is no number or time is not among such values.
+        with suppress(ValueError):
+            if is_text(dtype):
+                tests.append(values.cast(pl.String) == marker)
+            elif dtype in (pl.Date, pl.Datetime):
+                clock = values if dtype == pl.Date else values.dt.replace_time_zone(None)
+                tests.append(clock == datetime.fromisoformat(marker).replace(tzinfo=None))
+            elif dtype.is_numeric() and not _CODE.match(marker):
                 tests.append(values == float(marker))
     return pl.when(~pl.any_horizontal(tests)).then(values) if tests else values

@@ -98,10 +98,10 @@ class Number(Reading):
             whole = "[0-9]+"
         if self.ornate:
             gap = f"[{'.' if self.decimal == ',' else ','}'’{_SPACES}]"
-            # Indian figures group by two, then by three.
-            grouped = (
-                f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
-            )
+            grouped = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+"
+            if self.decimal == ".":
+                # Indian figures group by two, then by three.
+                grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
             whole = f"(?:{whole}|{grouped})"
         digits = f"(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)"
         if self.percent:

@@ -17,6 +17,11 @@ from fairpipe.errors import InputError
 from fairpipe.wording import did_you_mean, some
 
 _GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
+_DECIMAL_COMMA = re.compile(r"\s*-?(0,\d+|[\d.]+,(\d\d?|\d{4,}))\s*")
+
+
+class _Fraction(str):
+    """A cell that was stored as a number, so that its point is a decimal point."""
 
 
 class _Doubtful(str):
@@ -29,10 +34,9 @@ class SheetTable(Table):
     format = "excel"
 
     def __init__(self, file: File, spec: SourceSpec, wanted: Wanted) -> None:
-        self.origin = file
+        self.name, self.origin = file.name, file
         sheets = _sheets(file, spec.sheet)
         sheet, layout = _choose(file.name, sheets, spec, wanted)
-        self.name = file.name
         self.headers, self.dtypes = layout.headers, [pl.String()] * len(layout.headers)
         self.notes = layout.notes + ((f"read the sheet {sheet!r}",) if len(sheets) > 1 else ())
         body = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
@@ -51,7 +55,7 @@ class SheetTable(Table):
         }
         self._numbers = pl.Series([number for number, _ in body], dtype=pl.Int64)
         self._cells = pl.DataFrame(
-            pl.Series(str(index), [cells[index] for _, cells in body], dtype=pl.String)
+            pl.Series(str(index), _column(body, index, spec.decimal), dtype=pl.String)
             for index in range(len(self.headers))
         ).select(clean(pl.all()).name.keep())
 
@@ -116,9 +120,16 @@ def _rows(sheet: Any) -> list[Row]:
 def _as_text(value: object) -> str:
     if isinstance(value, str):
         return _Doubtful(value) if _GROUPED.fullmatch(value) else value
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else _Fraction(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _column(rows: list[Row], index: int, decimal: str | None) -> list[str]:
+    """The cells, with stored numbers written like the numbers that were stored as text."""
+    cells = [row[index] for _, row in rows]
+    has_comma = decimal == "," if decimal else any(map(_DECIMAL_COMMA.fullmatch, cells))
+    return [c.replace(".", ",") if has_comma and type(c) is _Fraction else c for c in cells]
 
 
 def _choose(

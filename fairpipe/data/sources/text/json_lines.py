@@ -31,6 +31,11 @@ class JsonTable(Table):
         self._copy: Spool | None = None
         self._sample = [row for _, row in islice(self._objects(1 << 16), SAMPLE_ROWS)]
         self._name_columns(dict.fromkeys(key for row in self._sample for key in row))
+        if len(self._sample) == 1 and self.headers and _is_all_nested(self._sample[0]):
+            raise InputError(
+                f"{self.name} is one JSON object of lists or objects; save an object for each "
+                'row, as pandas does with to_json(orient="records")'
+            )
         self._is_strict = text.start.lstrip().startswith("{")
         """Until a scan shows otherwise, Polars can parse the lines as they are."""
 
@@ -136,6 +141,10 @@ class JsonTable(Table):
             except UnicodeDecodeError as error:
                 raise self._text.undecodable(line + block.count(b"\n", 0, error.start)) from None
             line += block.count(b"\n")
+
+
+def _is_all_nested(row: dict[str, Any]) -> bool:
+    return all(isinstance(value, list | dict) for value in row.values())
 
 
 def _as_text(value: object) -> str | None:
