@@ -107,6 +107,13 @@ def test_each_kind_of_table_gets_a_config_that_runs(table, expected):
     assert "no_data" not in {verdict.status for verdict in result.verdicts}
 
 
+def test_a_question_mark_among_many_scores_does_not_hide_them():
+    scores = pl.Series("score", ["?", *(str(n / 400) for n in range(399))])
+    config, _ = drafted(pl.concat([TABLE] * 5).drop("y_pred").with_columns(scores))
+    assert config["columns"] == {"label": "y_true", "score": "score"}
+    assert (config["source"]["missing"], config["missing"]) == (["?"], "skip")
+
+
 def test_odd_names_and_values_stay_text():
     values = ["no", "010", "1e3", "a: b\n# c", "null", '"é"\x85x', "[x]", "*y"]
     name = "race: {a}\n#1"
@@ -130,6 +137,7 @@ def test_options_replace_guesses_and_are_not_marked_as_such():
         (TABLE, ["--label", "y_tru"], ["did you mean 'y_true'"]),
         (TABLE, ["--positive", "maybe"], ["occurs nowhere"]),
         (TABLE, ["--score", "Gender"], ["must hold numbers"]),
+        (TABLE.with_columns(y_pred=float("inf")), ["--score", "y_pred"], ["no finite score"]),
         (TABLE.clear(), [], ["no rows"]),
     ],
 )

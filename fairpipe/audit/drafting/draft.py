@@ -11,15 +11,13 @@ from pydantic import ValidationError
 
 from fairpipe.audit.drafting.groups import can_group, guess_groups
 from fairpipe.audit.drafting.guesses import STAND_IN, Cast, Hints, guess_cast, guess_positive
-from fairpipe.audit.drafting.profile import Profile, profile
+from fairpipe.audit.drafting.profile import UNKNOWN, Profile, profile
 from fairpipe.audit.drafting.text import Draft, render
 from fairpipe.data.keys import as_key
 from fairpipe.data.sources import Source, SourceSpec, Wanted, open_source
 from fairpipe.data.world import Roles, World
 from fairpipe.errors import InputError, list_problems
 from fairpipe.wording import did_you_mean, some
-
-_UNKNOWN = "?"
 
 
 def name_for(data: str) -> str:
@@ -36,8 +34,8 @@ def draft(data: str, folder: Path, hints: Hints) -> tuple[str, tuple[str, ...]]:
     options: dict[str, Any] = {"names": hints.names, "sheet": hints.sheet}
     options = {key: value for key, value in options.items() if value is not None}
     source, world, columns = _look(data, options, hints)
-    if any(_UNKNOWN in column.counts for column in columns):
-        options["missing"] = [_UNKNOWN]
+    if any(column.has_unknowns for column in columns):
+        options["missing"] = [UNKNOWN]
         source, world, columns = _look(data, options, hints)
 
     cast = guess_cast(columns, hints)
@@ -133,7 +131,10 @@ def _threshold(
     tally = world.frame.group_by(score=scores).len().filter(pl.col("score").is_finite())
     reached = pl.col("len").cast(pl.Int64).cum_sum() / pl.col("len").cast(pl.Int64).sum()
     nearest = pl.col("score").get((reached - share).abs().arg_min())
-    return tally.sort("score", descending=True).select(nearest).collect().item(), reason
+    threshold = tally.sort("score", descending=True).select(nearest).collect().item()
+    if threshold is None:
+        raise InputError(f"column {score.name!r} has no finite score; name another with --score")
+    return threshold, reason
 
 
 def _seen_from(folder: Path, data: str) -> str:

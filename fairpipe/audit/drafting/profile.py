@@ -11,6 +11,7 @@ from fairpipe.data.world import World
 
 FEW_VALUES = 120
 """Up to about this many distinct values are counted one by one."""
+UNKNOWN = "?"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Profile:
     low: float | None = None
     high: float | None = None
     has_fractions: bool = False
+    has_unknowns: bool = False
     counts: dict[str, int] = field(default_factory=dict)
     """Rows by key, the commonest first; empty where there are many values."""
 
@@ -57,6 +59,8 @@ def profile(world: World, names: list[str]) -> tuple[int, list[Profile]]:
         if is_numeric:
             found |= {"low": values.min(), "high": values.max()}
             found |= {"has_fractions": (values != values.floor()).any()}
+        else:
+            found |= {"has_unknowns": (values == UNKNOWN).any()}
         facts.append(
             pl.struct(each.alias(fact) for fact, each in found.items()).alias(str(len(facts)))
         )
