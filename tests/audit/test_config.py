@@ -34,6 +34,12 @@ def test_text_stays_text_however_the_file_is_saved(tmp_path, encoding, newline):
     assert config.checks[0].max_gap * 100 == 1
 
 
+def test_one_value_stands_for_a_list_of_it():
+    short = {"groups": "g", "fail_on": "fail", "join": {"source": "a.csv", "key": 7}}
+    long = {"groups": [["g"]], "fail_on": ["fail"], "join": [{"source": "a.csv", "key": ["7"]}]}
+    assert make_plan(settings("true", **short)).config == make_plan(settings("true", **long)).config
+
+
 def test_json_indented_with_tabs_is_read(tmp_path):
     path = tmp_path / "audit.json"
     path.write_text(json.dumps(settings("accuracy > 0", name="😀"), indent="\t"))
@@ -54,6 +60,7 @@ def test_every_problem_is_listed_at_once():
     [
         ({"checks": []}, "would pass anything"),
         ({"name": "../elsewhere"}, "names a folder"),
+        ({"name": "index.html"}, "is taken"),
         ({"columns": {"label": "y", "score": "s"}}, "needs a `threshold`"),
         ({"columns": {"label": "y", "prediction": "y"}}, "both the label"),
         ({"columns": {"prediction": "p"}}, "columns.label"),
@@ -64,6 +71,14 @@ def test_every_problem_is_listed_at_once():
         ({"source": {"path": "a", "missing": [None]}}, "source.missing[0]: must be"),
         ({"limits": {"float": 1}}, "unknown key 'float' in limits"),
         ({"timezone": "Europe/Pari"}, "did you mean 'Europe/Paris'"),
+        (
+            {
+                "columns": {"prediction": "p", "weight": "w"},
+                "transforms": {"t": [{"derive": {"w": "2", "p": "1"}}]},
+                "checks": [{"name": "c", "formula": "flip_rate(t) < 1"}],
+            },
+            "drops or reweighs rows",
+        ),
         ({"task": "regression"}, "a regression has no accuracy"),
         ({"definitions": {"a": "b", "b": "not a"}}, "in a circle"),
         ({"definitions": {f"d{n}": f"d{n + 1}" for n in range(500)} | {"d500": "true"}}, "deep"),

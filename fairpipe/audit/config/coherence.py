@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fairpipe.audit import catalog
 from fairpipe.audit.config.model import PREPARE, Config
 from fairpipe.audit.nightly.coherence import timing_problems
-from fairpipe.data.steps import can_change_decisions, problems_in
+from fairpipe.data.steps import can_change_decisions, can_pair_rows, problems_in
 from fairpipe.statel import syntax as s
 from fairpipe.statel.lexer import NAME, RESERVED
 from fairpipe.statel.printer import to_text
@@ -119,7 +119,7 @@ def _in_flip_rate(name: str, config: Config) -> Iterator[str]:
         yield "flip_rate compares each row with itself, and the previous run kept no rows"
     elif name not in config.transforms:
         yield from _in_world(name, config)
-    elif not all(step.keeps_rows for step in config.transforms[name]):
+    elif not can_pair_rows(name, config.step_lists, config.roles):
         yield f"flip_rate({name}) compares each row with itself, but {name} drops or reweighs rows"
     elif not can_change_decisions(config.transforms[name], config.roles):
         yield f"{name} cannot change a decision, so flip_rate proves nothing; end it with `predict`"

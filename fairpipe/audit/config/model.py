@@ -86,6 +86,8 @@ class Config(TimeSettings, OperationSettings, ReportSettings):
                 'names a folder, so keep it under 100 bytes, without / \\ : * ? " < > |, '
                 "and without a dot or a space at either end"
             )
+        if name.casefold() == "index.html":
+            raise ValueError("is taken by the page that lists the audits; choose another")
         return name
 
     @field_validator("threshold", mode="plain", json_schema_input_type=float | Literal["soft"])
