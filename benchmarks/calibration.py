@@ -5,42 +5,25 @@ misses b: a wrong fail on one side, a wrong pass on the other. Both are counted 
 The intervals come from the functions that verdicts use.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 import torch
 
+from benchmarks import paired_audits
+from benchmarks.study import ALPHA, Results, Study
 from fairpipe.statistics.bootstrap import ratio_of_sums
 from fairpipe.statistics.conjunctions import Feature, Outcomes
 from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Limits, Means, Rates, auc_rates
-from fairpipe.statistics.paired import Paired
+from fairpipe.statistics.paired import Noise, Paired
 from fairpipe.statistics.pairwise import disparity_limits
 from fairpipe.statistics.strata import standardising_factors
 from fairpipe.statistics.subgroups import search_subgroups
 from fairpipe.statistics.variation import variation_limits
 
-ALPHA = 0.05
 WEIGHTINGS = ("none", "unrelated", "related")
 _WEIGHTS, _SHARES = np.array([1.0, 3.0, 10.0]), np.array([0.6, 0.3, 0.1])
-
-
-@dataclass(frozen=True)
-class Study:
-    populations: int = 2000
-    groups: tuple[int, ...] = (2, 5, 20)
-    rows: tuple[int, ...] = (10, 100, 1000, 10_000)
-    rates: tuple[float, ...] = (0.01, 0.1, 0.3, 0.5)
-    seed: int = 0
-
-    @property
-    def allowed(self) -> float:
-        """The promise, and three standard errors of the simulation."""
-        return ALPHA + 3 * (ALPHA * (1 - ALPHA) / self.populations) ** 0.5
-
-
-Results = Iterator[tuple[str, float]]
 
 
 def draw_cells(rng, populations, rows, chances, weighting="none"):
@@ -103,6 +86,14 @@ def disparities(kind: str, reference: int | None = None) -> Callable[[Study, obj
     return settings
 
 
+def paired_rates(weights: torch.Tensor, squares: torch.Tensor) -> Paired:
+    """From Σw and Σw² as (groups, hit or miss now, hit or miss before)."""
+    now, before = (Rates(*weights.sum(a).unbind(-1), *squares.sum(a).unbind(-1)) for a in (-1, -2))
+    pulls = (torch.stack([w.misses, -w.hits], -1) / w.total[..., None] ** 2 for w in (now, before))
+    together = torch.einsum("...ij,...i,...j->...", squares, *pulls)
+    return Paired(now, before, Noise(now.variance, before.variance, together))
+
+
 def changes(kind: str) -> Callable[[Study, object], Results]:
     def settings(study: Study, rng) -> Results:
         grid = product(study.groups[:2], study.rows, study.rates, (0.02, 0.4), WEIGHTINGS[:2])
@@ -113,11 +104,7 @@ def changes(kind: str) -> Callable[[Study, object], Results]:
             now = before - lost + gained
             chances = np.stack([before - lost, gained, lost, 1 - before - gained], -1)
             cells = draw_cells(rng, study.populations, rows, chances, weighting)
-            weights, squares = (sums.unflatten(-1, (2, 2)) for sums in cells)
-            paired = Paired(
-                *(Rates(*weights.sum(a).unbind(-1), *squares.sum(a).unbind(-1)) for a in (-1, -2)),
-                squares,
-            )
+            paired = paired_rates(*(sums.unflatten(-1, (2, 2)) for sums in cells))
             setting = f"{groups} groups of {rows}, rate {rate}, churn {churn}, weights {weighting}"
             if kind == "rate":
                 low, high = paired.change_limits(ALPHA)
@@ -210,6 +197,7 @@ FAMILIES = {
     "paired `change` of a rate": changes("rate"),
     "paired `change` of a `gap`": changes("gap"),
     "paired `change` of a `ratio`": changes("ratio"),
+    **paired_audits.FAMILIES,
     "`tv`": variations,
     "a mean": means,
     "`auc`": areas,
@@ -245,7 +233,10 @@ def main() -> None:
         worst = max(wrong, key=wrong.__getitem__)
         met = "met" if wrong[worst] <= study.allowed else "MISSED"
         mean = np.mean(list(wrong.values()))
-        print(f"| {name} | {len(wrong)} | {mean:.1%} | {wrong[worst]:.1%} | {met} | {worst} |")
+        print(
+            f"| {name} | {len(wrong)} | {mean:.1%} | {wrong[worst]:.1%} | {met} | {worst} |",
+            flush=True,
+        )
     print("\n| True rates | Rows a group | `gap <= 0.1` passes | fails |\n|---|---|---|---|")
     for rates, rows in product(([0.3, 0.5, 0.55], [0.3, 0.45], [0.3, 0.3, 0.3]), (100, 400, 2000)):
         passes, fails = gap_power(study, rates, rows, 0.1)

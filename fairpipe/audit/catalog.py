@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from fairpipe.data.dimensions import OutputKind
 from fairpipe.data.imports import load_object
 from fairpipe.data.world import Roles
 from fairpipe.errors import ConfigError
@@ -32,7 +33,7 @@ RATES = {
     "base_rate": "BaseRate",
 }
 # Each is the mean of one of the cube's quantities.
-REGRESSION = {
+REGRESSION: dict[str, OutputKind] = {
     "mean_prediction": "prediction",
     "mean_error": "error",
     "mean_absolute_error": "absolute_error",

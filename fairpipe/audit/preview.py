@@ -28,7 +28,7 @@ def preview(plan: Plan) -> Iterator[str]:
         # Other steps would have to run to show their columns.
         if all(step.row_wise and not step.scores_with for step in steps):
             worlds = Worlds([root], transform)
-            worlds.expect(planner.needs)
+            worlds.expect(planner.carried)
             with naming(f"{source.description}, {worlds[scope].label}"):
                 rows_for(worlds[scope].world, needs).collect_schema()
         through = f" through {', '.join(step.keyword for step in steps)}" if steps else ""

@@ -94,7 +94,7 @@ class Stages:
         worlds = Worlds([source, *built], self.transform)
         readings: dict[str, Reading] = {}
         while True:
-            worlds.expect(planner.needs)
+            worlds.expect(planner.carried)
             for scope, needs in planner.needs.items():
                 known = readings.get(scope_id(scope))
                 cubes = {} if known is None else known.cubes

@@ -15,6 +15,7 @@ import polars as pl
 from fairpipe.data import outcomes
 from fairpipe.data.counting import ROWS, Batch, Counter, add_up
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension, Output, Quantity, outputs
+from fairpipe.data.joint import Carried
 from fairpipe.data.keys import as_key
 from fairpipe.data.vocabulary import Vocabulary, own_categories
 from fairpipe.data.world import World
@@ -41,6 +42,10 @@ class Need:
     @cached_property
     def is_optional(self) -> bool:
         return any(dimension.is_optional for dimension in self.dimensions)
+
+    @property
+    def carried(self) -> set[Carried]:
+        return {each for each in (*self.dimensions, *self.quantities) if isinstance(each, Carried)}
 
     @cached_property
     def axes(self) -> list[Dimension]:

@@ -8,17 +8,16 @@ import polars as pl
 
 from fairpipe.data import outcomes
 from fairpipe.data.rows import row_expression
-from fairpipe.data.world import HIDDEN, Roles, World
+from fairpipe.data.world import Roles, World
 from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 
+OutputKind = Literal["prediction", "error", "absolute_error", "squared_error"]
 
-class Dimension(ABC):
-    is_key: ClassVar[bool] = False
-    """Whether cells hold it as text. Rows are counted in the stored type, which is faster."""
-    is_optional: ClassVar[bool] = False
-    """No verdict rests on it, so a cube with it comes back empty where it would be large."""
+
+class Field(ABC):
+    """Something that each row has."""
 
     @property
     @abstractmethod
@@ -26,6 +25,17 @@ class Dimension(ABC):
 
     @abstractmethod
     def of(self, world: World) -> pl.Expr: ...
+
+
+class Dimension(Field):
+    is_key: ClassVar[bool] = False
+    """Whether cells hold it as text. Rows are counted in the stored type, which is faster."""
+    is_optional: ClassVar[bool] = False
+    """No verdict rests on it, so a cube with it comes back empty where it would be large."""
+
+
+class Quantity(Field):
+    """A real number a row. Cells hold its weighted first and second moments."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,20 @@ class Value(Dimension):
 
     def of(self, world: World) -> pl.Expr:
         return world.number(self.column)
+
+
+@dataclass(frozen=True)
+class Score(Dimension):
+    """The `Value` of whichever column holds the world's scores."""
+
+    @property
+    def name(self) -> str:
+        return "score"
+
+    def of(self, world: World) -> pl.Expr:
+        if world.roles.score is None:
+            raise InputError("auc and calibration_error need scores; name them in columns.score")
+        return world.number(world.roles.score)
 
 
 @dataclass(frozen=True)
@@ -93,40 +117,8 @@ class ClassOf(Dimension):
         return pl.when(world.number(column).is_not_null()).then(True)
 
 
-@dataclass(frozen=True)
-class Before(Dimension):
-    """A dimension as it was before the last transformation, which makes a joint cube."""
-
-    inner: Dimension
-
-    @property
-    def name(self) -> str:
-        return f"before:{self.inner.name}"
-
-    @property
-    def is_key(self) -> bool:  # type: ignore[override]
-        return self.inner.is_key
-
-    def attach(self, world: World) -> pl.Expr:
-        return self.inner.of(world).alias(HIDDEN + self.name)
-
-    def of(self, world: World) -> pl.Expr:
-        return world.column(HIDDEN + self.name)
-
-
 PREDICTED = ClassOf("predicted")
 ACTUAL = ClassOf("actual")
-
-
-class Quantity(ABC):
-    """A real number a row. Cells hold its weighted first and second moments."""
-
-    @property
-    @abstractmethod
-    def name(self) -> str: ...
-
-    @abstractmethod
-    def of(self, world: World) -> pl.Expr: ...
 
 
 @dataclass(frozen=True)
@@ -143,9 +135,9 @@ class ColumnValue(Quantity):
 
 @dataclass(frozen=True)
 class Output(Quantity):
-    """The model's real-valued output, or its error."""
+    """The model's real-valued output, or its error; missing where the model gives decisions."""
 
-    kind: Literal["prediction", "error", "absolute_error", "squared_error"]
+    kind: OutputKind
 
     @property
     def name(self) -> str:
@@ -153,6 +145,8 @@ class Output(Quantity):
 
     def of(self, world: World) -> pl.Expr:
         roles = world.roles
+        if roles.has_decisions:
+            return pl.lit(None, dtype=pl.Float64)
         output = world.number(roles.prediction or roles.score or "")
         if self.kind == "prediction":
             return output

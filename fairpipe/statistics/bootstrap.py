@@ -42,6 +42,18 @@ class Resampled:
     def value(self) -> Tensor:
         return (self.weights @ self.numerators) / (self.weights @ self.denominators)
 
+    @property
+    def step(self) -> Tensor:
+        pulls = self.numerators - self.value[..., None] * self.denominators
+        reach = pulls.amax(-1).clamp(min=0) - pulls.amin(-1).clamp(max=0)
+        row_weight = (self.squares / self.weights).nan_to_num(0).amax(-1)
+        step = reach * row_weight / (self.weights @ self.denominators)
+        return torch.full_like(step, inf) if self._changes_sign else step
+
+    @property
+    def _changes_sign(self) -> bool:
+        return bool((self.denominators < 0).any())
+
     def shown(self, alpha: float) -> Limits:
         low, high = self._resample(alpha / 2, self._affordable(2 / alpha))
         undefined = ~self.value.isfinite()
@@ -66,8 +78,7 @@ class Resampled:
         shape = self.weights.shape[:-1]
         # This order statistic errs at most `tail` of the time, however few the resamples.
         rank = int(tail * (resamples + 1))
-        changes_sign = bool((self.denominators < 0).any())
-        if rank == 0 or changes_sign or not self.weights.numel():
+        if rank == 0 or self._changes_sign or not self.weights.numel():
             return Limits(self.weights.new_full(shape, -inf), self.weights.new_full(shape, inf))
         groups = torch.cat([self.weights, self.squares], -1).flatten(end_dim=-2)
         distinct, places = torch.unique(groups, dim=0, return_inverse=True)

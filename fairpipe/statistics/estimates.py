@@ -32,6 +32,10 @@ class Estimates(Protocol):
     @property
     def value(self) -> Tensor: ...
 
+    @property
+    def step(self) -> Tensor:
+        """How far one more row may move the value."""
+
     def shown(self, alpha: float) -> Limits:
         """NaN where there is no interval."""
 
@@ -137,6 +141,10 @@ class Rates:
         return torch.fmin(self.size, self.share * (1 - self.share) / self.variance)
 
     @property
+    def step(self) -> Tensor:
+        return self.curve.slope(self.share) / self.cautious_size
+
+    @property
     def _is_unweighted(self) -> bool:
         return self.hit_squares is self.hits and self.miss_squares is self.misses
 
@@ -206,6 +214,11 @@ class Means:
         is_known = (size > 1) & (spread > _ROUNDING * wxx / w)
         return cls(mean, variance.masked_fill(~is_known, nan), size)
 
+    @property
+    def step(self) -> Tensor:
+        """Values have no bound, so a row is taken to move as far as the allowed skewness has it."""
+        return self._if_sound(_SKEWNESS_ALLOWED * (self.variance / self.size).sqrt())
+
     def shown(self, alpha: float) -> Limits:
         """Student's interval."""
         margin = self._student(alpha / 2) * self.variance.sqrt()
@@ -214,8 +227,7 @@ class Means:
     def limits(self, tail: float) -> Limits:
         """Student's interval, widened by the Edgeworth term for skewness of either sign."""
         skew = _SKEWNESS_ALLOWED * (2 * critical_z(tail) ** 2 + 1) / (6 * self.size.sqrt())
-        margin = (self._student(tail) + skew) * self.variance.sqrt()
-        margin = margin.masked_fill(margin.isnan() | (self.size < FEWEST_ROWS_FOR_A_MEAN), inf)
+        margin = self._if_sound((self._student(tail) + skew) * self.variance.sqrt())
         return Limits(self.value - margin, self.value + margin)
 
     def take(self, groups: Tensor) -> Self:
@@ -223,6 +235,9 @@ class Means:
 
     def grown(self, factor: float) -> Self:
         return replace(self, variance=self.variance / factor, size=self.size * factor)
+
+    def _if_sound(self, length: Tensor) -> Tensor:
+        return length.masked_fill(length.isnan() | (self.size < FEWEST_ROWS_FOR_A_MEAN), inf)
 
     def _student(self, tail: float) -> Tensor:
         from scipy.special import stdtrit

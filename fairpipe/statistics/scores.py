@@ -13,26 +13,52 @@ from fairpipe.errors import InputError
 def auc(score: Tensor, label: Tensor, weight: Tensor, group: Tensor, n_groups: int) -> Tensor:
     """The chance that a positive row outscores a negative one of its group; a tie counts half."""
     score, label, weight, group = _usable(score, label, weight, group)
-    order = score.argsort()
-    if n_groups > 1:
-        order = order[group[order].argsort(stable=True)]
-    score, label, weight, group = score[order], label[order], weight[order], group[order]
-
-    starts_tie = torch.ones_like(group, dtype=torch.bool)
-    starts_tie[1:] = (score[1:] != score[:-1]) | (group[1:] != group[:-1])
-    tie, group = starts_tie.cumsum(0) - 1, group[starts_tie]
-    positive = _sums(weight * label, tie, len(group))
-    negative = _sums(weight * (1 - label), tie, len(group))
-    # One running sum serves all groups, so heavy ones must not drown the light. Scaling by a
-    # power of two rounds nothing.
-    negative = negative.ldexp(-_sums(negative, group, n_groups).frexp().exponent[group])
-
-    before = negative.cumsum(0) - negative
-    group_start = torch.searchsorted(group, torch.arange(n_groups, device=group.device))
-    outscored = before - before[group_start[group]] + negative / 2
-    pairs = _sums(positive, group, n_groups) * _sums(negative, group, n_groups)
-    area = (_sums(positive * outscored, group, n_groups) / pairs).clamp(0, 1)
+    ties = _Ties(score, group, n_groups)
+    outscored, negatives = ties.outscored(weight * (1 - label))
+    pairs = _sums(weight * label, group, n_groups) * negatives
+    area = (_sums(weight * label * outscored, group, n_groups) / pairs).clamp(0, 1)
     return area.masked_fill(pairs == 0, torch.nan)
+
+
+def placements(
+    score: Tensor, label: Tensor, weight: Tensor, group: Tensor, n_groups: int
+) -> Tensor:
+    """(N,): the share of the other class that each row is rightly ordered against.
+
+    Their mean over either class is the AUC, as in DeLong's method. Every row must be usable.
+    """
+    ties = _Ties(score, group, n_groups)
+    negatives_below, negatives = ties.outscored(weight * (1 - label))
+    positives_below, positives = ties.outscored(weight * label)
+    return torch.where(
+        label > 0, negatives_below / negatives[group], 1 - positives_below / positives[group]
+    )
+
+
+class _Ties:
+    """The runs of equal scores, in order within each group."""
+
+    def __init__(self, score: Tensor, group: Tensor, n_groups: int) -> None:
+        order = score.argsort()
+        if n_groups > 1:
+            order = order[group[order].argsort(stable=True)]
+        score, group = score[order], group[order]
+        starts = torch.ones_like(group, dtype=torch.bool)
+        starts[1:] = (score[1:] != score[:-1]) | (group[1:] != group[:-1])
+        self._of_row = torch.empty_like(order).scatter_(0, order, starts.cumsum(0) - 1)
+        self._group, self._n_groups = group[starts], n_groups
+
+    def outscored(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight below each row in its group, and each group's whole, on a scale of its own."""
+        group, n_groups = self._group, self._n_groups
+        tied = _sums(weight, self._of_row, len(group))
+        # One running sum serves all groups, so heavy ones must not drown the light. Scaling by a
+        # power of two rounds nothing.
+        tied = tied.ldexp(-_sums(tied, group, n_groups).frexp().exponent[group])
+        before = tied.cumsum(0) - tied
+        group_start = torch.searchsorted(group, torch.arange(n_groups, device=group.device))
+        below = before - before[group_start[group]] + tied / 2
+        return below[self._of_row], _sums(tied, group, n_groups)
 
 
 def calibration_error(

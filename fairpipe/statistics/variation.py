@@ -1,31 +1,78 @@
 """Limits for the total variation between two distributions over categories."""
 
-from math import log
+from math import inf, log
 
 import torch
 from torch import Tensor
 
 from fairpipe.statistics.estimates import Limits, Rates
+from fairpipe.statistics.paired import (
+    ON_EACH_WORLD_ALONE,
+    ON_PAIRING,
+    ON_RANKING,
+    score_margin,
+    unpaired_change,
+)
 from fairpipe.statistics.pairwise import End, least_difference
 
-_MOST_CATEGORIES_TO_ENUMERATE = 10
+MOST_CATEGORIES_TO_ENUMERATE = 10
 
 
 def variation_limits(weights: Tensor, squares: Tensor, alpha: float) -> Limits:
     """From Σw and Σw², each (2, categories). The two sides may share rows."""
-    if weights.shape[-1] <= _MOST_CATEGORIES_TO_ENUMERATE:
+    if weights.shape[-1] <= MOST_CATEGORIES_TO_ENUMERATE:
         low, high = _by_events(weights, squares, alpha)
     else:
         low, high = _by_concentration(weights, squares, alpha)
     return Limits(low.clamp(0, 1), high.clamp(0, 1))
 
 
+def variation_change_limits(
+    members: Tensor, weights: Tensor, squares: Tensor, alpha: float
+) -> Limits:
+    """For the change between two worlds over the same rows, with few categories.
+
+    `members` is (world, side, category, cell): 1 where the cell's rows count there, with the world
+    of now first. As with a gap, each limit is that of the weakest set that may be the worst.
+    """
+    count = members.shape[-2]
+    sets, sums = _all_sets(count).to(weights), (members @ weights, members @ squares)
+    events = _rates_of(sets, *sums)
+    pulls = sets.T @ members - events.share[..., None] * members.sum(-2, keepdim=True)
+    variance = _now_less_before(pulls / events.total[..., None]) ** 2 @ squares
+    margin = score_margin(variance, events.step.sum(1).amax(0), alpha * ON_PAIRING / 2)
+    change = _now_less_before(events.share)
+
+    # The worst set holds just the categories in which the first side has the larger share.
+    low, high = _rates_of(torch.eye(count).to(sets), *sums).limits(alpha * ON_RANKING / (4 * count))
+    is_in, is_out = (low[:, 0] > high[:, 1]).to(sets), (high[:, 0] < low[:, 1]).to(sets)
+    ruled_out_now, ruled_out_before = is_in @ (1 - sets) + is_out @ sets > 0
+    alone = variation_limits(*sums, alpha * ON_EACH_WORLD_ALONE / 2)
+    least, most = unpaired_change(*map(Limits, *alone))
+    return Limits(
+        torch.maximum(least, (change - margin).masked_fill(ruled_out_before, inf).amin()),
+        torch.minimum(most, (change + margin).masked_fill(ruled_out_now, -inf).amax()),
+    )
+
+
+def _now_less_before(by_world_and_side: Tensor) -> Tensor:
+    differences = by_world_and_side[:, 0] - by_world_and_side[:, 1]
+    return differences[0] - differences[1]
+
+
+def _all_sets(count: int) -> Tensor:
+    """(categories, sets): 1 where the set holds the category."""
+    return (torch.arange(2**count) >> torch.arange(count)[:, None]) & 1
+
+
+def _rates_of(sets: Tensor, weights: Tensor, squares: Tensor) -> Rates:
+    return Rates(weights @ sets, weights @ (1 - sets), squares @ sets, squares @ (1 - sets))
+
+
 def _by_events(weights: Tensor, squares: Tensor, alpha: float) -> Limits:
     """Total variation is the largest difference in the probability of any set of categories."""
     count = weights.shape[-1]
-    inside = ((torch.arange(2**count) >> torch.arange(count)[:, None]) & 1).to(weights)
-    outside = 1 - inside
-    events = Rates(weights @ inside, weights @ outside, squares @ inside, squares @ outside)
+    events = _rates_of(_all_sets(count).to(weights), weights, squares)
 
     def least(tail: float, first: int, second: int) -> Tensor:
         share, (low, high) = events.share, events.limits(tail)

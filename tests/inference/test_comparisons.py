@@ -5,8 +5,8 @@ import pytest
 import torch
 from scipy import optimize, stats
 
+from benchmarks.calibration import paired_rates
 from fairpipe.statistics.estimates import Rates
-from fairpipe.statistics.paired import Paired
 from fairpipe.statistics.pairwise import disparity_limits
 from fairpipe.statistics.significance import fisher_p
 from fairpipe.statistics.strata import common_odds
@@ -74,7 +74,7 @@ def test_a_hundred_thousand_groups_are_compared():
 
 def paired(tables):
     cells = floats(tables)
-    return Paired(*(Rates.counted(*cells.sum(axis).unbind(-1)) for axis in (-1, -2)), cells)
+    return paired_rates(cells, cells)
 
 
 def test_worlds_that_agree_on_every_row_leave_a_small_change_possible():

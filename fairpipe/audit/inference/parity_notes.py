@@ -103,7 +103,7 @@ class _Notes:
     def _on_strata(self, pooled: Comparison) -> str:
         model, scope, term = self._model, self._measure.scope, self._term
         strata, control = strata_of(model, scope, term), grouping_text(term.control)
-        cells = sample_of(model, strata.tally, term.term)
+        cells = sample_of(model, strata.tally)
         rows = confounding.adjusted_rows(
             pooled, self._breakdown.values, self._defined.tolist(), cells, len(strata.keys)
         )
@@ -132,7 +132,7 @@ class _Notes:
             return ""
         keys, span = tally.view.grid.key_list, model.span(scope, tally.view)
         unknown = np.array([place for place in span if None in keys[place]], np.intp)
-        spare = sample_of(model, tally, term.term).take(torch.from_numpy(unknown))
+        spare = sample_of(model, tally).take(torch.from_numpy(unknown))
         assert isinstance(spare, Rates)
         if not spare.total.sum():
             return ""

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from fairpipe.audit.model.cells import Floats
+from fairpipe.audit import catalog
+from fairpipe.audit.model import scoring
+from fairpipe.audit.model.cells import UNDECIDED, Floats, View
 from fairpipe.audit.model.tally import Tally
 from fairpipe.data.cube import MOMENTS
-from fairpipe.data.outcomes import names_positive
-from fairpipe.data.rows import class_key
 from fairpipe.data.world import Roles
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
 from fairpipe.statistics.bootstrap import Resampled, ratio_of_sums
-from fairpipe.statistics.estimates import Means, Rates
+from fairpipe.statistics.estimates import Means, Rates, auc_rates
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
@@ -43,20 +43,15 @@ def squared(roles: Roles) -> str:
     return "w2" if roles.weight is not None and roles.weights == "sampling" else "w"
 
 
-def sample_of(model: "Model", tally: Tally, term: s.Term | None = None) -> Sample:
-    """All groups of the tally. The statistics table needs no term."""
+def sample_of(model: "Model", tally: Tally) -> Sample:
+    """All groups of the tally."""
     roles, kinds = tally.view.cells.roles, tally.kinds
     if kinds.count == 1:
-        return _of_mean(tally, is_of_column=isinstance(term, s.Mean))
+        return _of_mean(tally)
 
     def by_kind(measure: str) -> torch.Tensor:
-        sums = kinds.sums(measure)
-        if tally.quantity is not None:
-            # A score s counts as a coin that says yes with chance s, which varies more than s.
-            said = kinds.sums(f"{measure}x:{tally.quantity}")[2:]
-            halves = [(sums[2:] - said).clip(0), said]
-            of_class = class_key(term.of_class) if isinstance(term, s.Statistic) else None
-            sums = np.concatenate(halves if names_positive(of_class, roles) else halves[::-1])
+        # A score s counts as a coin that says yes with chance s, which varies more than s.
+        sums = kinds.sums(measure) if tally.quantity is None else kinds.split_by_score(measure)
         return torch.from_numpy(sums.T)
 
     weights = by_kind("w")
@@ -69,15 +64,30 @@ def sample_of(model: "Model", tally: Tally, term: s.Term | None = None) -> Sampl
     )
 
 
-def _of_mean(tally: Tally, *, is_of_column: bool) -> Rates | Means:
+def _of_mean(tally: Tally) -> Rates | Means:
     second = squared(tally.view.cells.roles)
     moments = MOMENTS if second == "w2" else MOMENTS[:2] * 2
     names = ["w", second, *(f"{moment}:{tally.quantity}" for moment in moments)]
     w, ww, wx, wxx, wwx, wwxx = (torch.from_numpy(tally.kinds.sums(name)[0]) for name in names)
-    if is_of_column and wx.any() and torch.equal(wx, wxx):
+    if tally.quantity not in catalog.REGRESSION.values() and wx.any() and torch.equal(wx, wxx):
         # A column of 0 and 1 is a rate, and may be too rare for the limits of a mean.
         return Rates(wx, (w - wx).clamp(min=0), wwx, (ww - wwx).clamp(min=0))
     return Means.from_sums(w, wx, wxx, ww, wwx, wwxx)
+
+
+def auc_sample(view: View) -> Rates:
+    """All groups of a view of scores."""
+
+    def work_out() -> Rates:
+        cells = view.cells
+        label = np.where(scoring.scored(view)[0], cells.truth(s.Outcome("actual")), UNDECIDED)
+        weights, squares = (
+            torch.from_numpy(view.table(name, label, 2)) for name in ("w", squared(cells.roles))
+        )
+        negatives, positives = weights**2 / squares
+        return auc_rates(torch.from_numpy(scoring.in_groups(view, "auc")), positives, negatives)
+
+    return view.remember("auc sample", work_out)
 
 
 def units(tally: Tally) -> tuple[torch.Tensor, torch.Tensor]:
@@ -105,4 +115,4 @@ def compared_sample(model: "Model", disparity: Measure) -> Sample | None:
     if (tally := model.tally(scope, term.term, term.by)) is None:
         return None
     places = torch.from_numpy(model.compared(scope, term.by)[1])
-    return sample_of(model, tally, term.term).take(places)
+    return sample_of(model, tally).take(places)

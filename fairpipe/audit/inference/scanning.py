@@ -110,7 +110,7 @@ def _outcome(
 ) -> tuple[pl.Expr, Curve]:
     name, of_class = catalog.main_name(term.name), class_key(term.of_class)
     if world.roles.task == "regression":
-        return Output(catalog.REGRESSION[name]).of(world).fill_nan(None), Curve()  # type: ignore[arg-type]
+        return Output(catalog.REGRESSION[name]).of(world).fill_nan(None), Curve()
     if name == "accuracy" and of_class is None:
         return outcomes.correct(world), Curve()
     tally = model.tally(scope, term)

@@ -9,7 +9,7 @@ import polars as pl
 import torch
 
 from fairpipe.audit.inference.samples import Sample, sample_of, squared
-from fairpipe.audit.model.cells import Cells, Floats, Indices, View
+from fairpipe.audit.model.cells import Cells, Floats, Grid, Indices, View
 from fairpipe.audit.model.tally import Tally
 from fairpipe.audit.planning import routes
 from fairpipe.errors import InputError
@@ -32,7 +32,7 @@ class Strata:
     """A term in each compared group of each stratum."""
 
     term: s.Probability | s.Mean | s.Statistic
-    by: s.Grouping
+    groups: Grid
     keys: list[Key]
     tally: Tally
     """Its groups are all pairs of a group and a stratum, the stratum varying fastest."""
@@ -60,8 +60,8 @@ class Strata:
             ),
         )
         cells = Cells(frame, replace(roles, weight="w", weights="sampling"))
-        tally = model.tally_in(View(cells, cells.grouped(self.by), view.kept), self.term)
-        return sample_of(model, tally, self.term)
+        tally = model.tally_in(View(cells, self.groups, view.kept), self.term)
+        return sample_of(model, tally)
 
 
 def standardised(model: "Model", scope: Scope, disparity: s.Disparity) -> Breakdown:
@@ -104,24 +104,27 @@ def strata_of(model: "Model", scope: Scope, disparity: s.Disparity) -> Strata:
 
     def work_out() -> Strata:
         view = model.view(scope, routes.need_of_term(disparity, model.config), by)
-        inside = view.kept & np.isin(view.grid.group, model.compared(scope, by)[1])
-        cells = Cells(view.cells.frame.filter(inside), view.cells.roles)
-        groups, strata = cells.grouped(by), cells.grouped(control)
-        if (pairs := groups.size * strata.size) > model.config.limits.max_cells:
-            raise InputError(
-                f"{grouping_text(by)} and {grouping_text(control)} cross into {pairs:,} cells; "
-                "use coarser strata, or raise `limits.max_cells`"
-            )
-        crossed = replace(
-            groups,
-            by=by + control,
-            keys=groups.keys.join(strata.keys, how="cross", maintain_order="left_right"),
-            group=groups.group * strata.size + strata.group,
-        )
-        tally = model.tally_in(View(cells, crossed, np.ones(cells.frame.height, bool)), term)
-        return Strata(term, by, strata.key_list, tally)
+        places = model.compared(scope, by)[1]
+        return stratified(model, view.of_groups(places, view.cells_of(places)), term, disparity)
 
     return model.remember(("strata", scope, term, by, control), work_out)
+
+
+def stratified(
+    model: "Model", view: View, term: s.Probability | s.Mean | s.Statistic, disparity: s.Disparity
+) -> Strata:
+    """`view` has the compared groups, and no others."""
+    by, control = disparity.by, disparity.control
+    groups, strata = view.grid, view.cells.grouped(control)
+    if (pairs := groups.size * strata.size) > model.config.limits.max_cells:
+        raise InputError(
+            f"{grouping_text(by)} and {grouping_text(control)} cross into {pairs:,} cells; "
+            "use coarser strata, or raise `limits.max_cells`"
+        )
+    keys = groups.keys.join(strata.keys, how="cross", maintain_order="left_right")
+    crossed = Grid(groups.by + control, keys, groups.group * strata.size + strata.group)
+    tally = model.tally_in(View(view.cells, crossed, view.kept), term)
+    return Strata(term, groups, strata.key_list, tally)
 
 
 def _why_incomparable(totals: Floats, shared: Indices, keys: list[Key], control: str) -> str:

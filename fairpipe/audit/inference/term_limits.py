@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import torch
 
-from fairpipe.audit.inference.pairing import paired
+from fairpipe.audit.inference.pairing import paired_limits
 from fairpipe.audit.inference.samples import (
     Sample,
+    auc_sample,
     compared_sample,
     defined_groups,
     sample_of,
@@ -18,11 +19,11 @@ from fairpipe.audit.inference.samples import (
 )
 from fairpipe.audit.inference.standardising import strata_of
 from fairpipe.audit.model import distances
-from fairpipe.audit.model.cells import FALSE, TRUE, UNDECIDED
+from fairpipe.audit.model.scoring import score_view
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure, Number
 from fairpipe.statel.scope import Scope, Transform
-from fairpipe.statistics.estimates import Limits, auc_rates
+from fairpipe.statistics.estimates import Limits
 from fairpipe.statistics.pairwise import disparity_limits
 from fairpipe.statistics.variation import variation_limits
 
@@ -42,7 +43,7 @@ def estimator(model: "Model", measure: Measure) -> Estimator:
     if isinstance(term, s.Disparity):
         return _of_disparity(model, measure, term)
     if isinstance(term, s.Change):
-        return _of_change(model, measure, term)
+        return _of_change(model, measure)
     if isinstance(term, s.Distance) and term.kind == "tv":
         return _of_variation(model, measure.scope, term)
     if (sample := _one_sample(model, measure.scope, term)) is None:
@@ -56,27 +57,13 @@ def _span(limits: Limits) -> Span:
 
 def _one_sample(model: "Model", scope: Scope, term: s.Term) -> Sample | None:
     if isinstance(term, s.Statistic) and term.name == "auc":
-        return _auc_sample(model, scope, term)
+        view = score_view(model, scope)
+        return auc_sample(view).take(torch.tensor([model.group_of(scope, view)]))
     if (tally := model.tally(scope, term)) is None:
         return None
     where = (*scope, Transform(term.world)) if isinstance(term, s.FlipRate) else scope
-    whole = tally.view.remember(("sample", term), lambda: sample_of(model, tally, term))
+    whole = tally.view.remember(("sample", term), lambda: sample_of(model, tally))
     return whole.take(torch.tensor([model.group_of(where, tally.view)]))
-
-
-def _auc_sample(model: "Model", scope: Scope, term: s.Statistic) -> Sample:
-    view = distances.score_view(model, scope)
-
-    def sizes() -> torch.Tensor:
-        cells = view.cells
-        has_score = cells.frame[f"value:{cells.roles.score}"].is_not_null().to_numpy()
-        label = np.where(has_score, cells.truth(s.Outcome("actual")), UNDECIDED)
-        weights, squares = (view.table(name, label, 2) for name in ("w", squared(cells.roles)))
-        return torch.from_numpy(weights) ** 2 / torch.from_numpy(squares)
-
-    group = view.remember("class sizes", sizes)[:, [model.group_of(scope, view) or 0]]
-    area = torch.full_like(group[TRUE], float(model.measure(scope, term).value or 0))
-    return auc_rates(area, group[TRUE], group[FALSE])
 
 
 def _of_disparity(model: "Model", measure: Measure, term: s.Disparity) -> Estimator:
@@ -118,16 +105,10 @@ def _disparity_of_spans(term: s.Disparity, spans: list[Span], reference: int | N
     return (worst(sure), worst(possible)) if term.kind == "gap" else (worst(possible), worst(sure))
 
 
-def _of_change(model: "Model", measure: Measure, term: s.Change) -> Estimator:
+def _of_change(model: "Model", measure: Measure) -> Estimator:
     here, there = measure.parts
-    if (pairs := paired(model, here, there)) is not None:
-        inner = term.term
-        if not isinstance(inner, s.Disparity):
-            return lambda alpha, growth: _span(pairs.grown(growth).change_limits(alpha))
-        reference = defined_groups(model, here)[1]
-        return lambda alpha, growth: _span(
-            pairs.grown(growth).disparity_change_limits(inner.kind, alpha, reference)
-        )
+    if (limits := paired_limits(model, here, there)) is not None:
+        return lambda alpha, growth: _span(limits(alpha, growth))
     now, before = estimator(model, here), estimator(model, there)
 
     def unpaired(alpha: float, growth: float) -> Span:
@@ -141,9 +122,7 @@ def _of_change(model: "Model", measure: Measure, term: s.Change) -> Estimator:
 def _of_variation(model: "Model", scope: Scope, term: s.Distance) -> Estimator:
     view, points = distances.distance_cells(model, scope, term)
     cells = view.cells
-    is_known = np.logical_and.reduce([column.is_not_null().to_numpy() for column in points])
-    inside = model.cells_in(scope, view) & is_known
-    sides = [inside & (cells.truth(side) == TRUE) for side in (term.left, term.right)]
+    sides = distances.sides_of(term, cells, points, model.cells_in(scope, view))
     weights, squares = (
         torch.from_numpy(np.stack(distances.distributions(points, cells.measure(name), sides)))
         for name in ("w", squared(cells.roles))

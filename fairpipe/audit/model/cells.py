@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairpipe.data.cube import MOMENTS
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, GroupKey, Truth, is_about_columns
+from fairpipe.data.joint import BEFORE
 from fairpipe.data.rows import connect, outcome_expression
 from fairpipe.data.world import Roles, World
 from fairpipe.statel import syntax as s
@@ -61,10 +63,11 @@ class Cells(Memo):
 
     def before(self, roles: Roles) -> "Cells":
         """A joint cube's cells as they were before the transformation, under that world's roles."""
+        prefixes = (BEFORE, *(f"{moment}:{BEFORE}" for moment in MOMENTS))
         earlier = {
-            name.removeprefix("before:"): pl.col(name)
+            name.replace(BEFORE, "", 1): pl.col(name)
             for name in self.frame.columns
-            if name.startswith("before:")
+            if name.startswith(prefixes)
         }
         return self.remember("before", lambda: Cells(self.frame.with_columns(**earlier), roles))
 
@@ -167,6 +170,16 @@ class View(Memo):
         if where is None:
             return self.remember(measure, lambda: work_out(self.kept))
         return work_out(self.kept & where)
+
+    def cells_of(self, groups: Indices) -> Mask:
+        return self.kept & np.isin(self.grid.group, groups)
+
+    def of_groups(self, groups: Indices, among: Mask) -> "View":
+        """These groups alone, which must be in order, in a cube cut down to the cells `among`."""
+        group = groups.searchsorted(self.grid.group[among]).clip(max=len(groups) - 1)
+        grid = Grid(self.grid.by, self.grid.keys[groups], group)
+        cells = Cells(self.cells.frame.filter(among), self.cells.roles)
+        return View(cells, grid, self.cells_of(groups)[among])
 
     def table(self, measure: str, kind: NDArray[np.int8], kinds: int) -> Floats:
         """The sums by kind of cell and by group, (kinds, groups). Kind -1 is left out."""

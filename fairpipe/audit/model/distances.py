@@ -1,6 +1,5 @@
-"""Terms that compare two distributions, and those of a score's ranking and calibration."""
+"""Terms that compare two distributions."""
 
-import math
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -27,7 +26,7 @@ def distance(model: "Model", scope: Scope, term: s.Distance) -> Measure:
     cells, inside = view.cells, model.cells_in(scope, view)
     is_known = _is_complete(points)
     truths = [cells.truth(side) for side in (term.left, term.right)]
-    sides = [inside & is_known & (truth == TRUE) for truth in truths]
+    sides = sides_of(term, cells, points, inside)
     weights, rows = cells.measure("w"), cells.measure("n")
     either = (truths[0] == TRUE) | (truths[1] == TRUE)
     undecided = (truths[0] == UNDECIDED) | (truths[1] == UNDECIDED) | (either & ~is_known)
@@ -46,24 +45,32 @@ def distance(model: "Model", scope: Scope, term: s.Distance) -> Measure:
 def distance_cells(model: "Model", scope: Scope, term: s.Distance) -> tuple[View, pl.DataFrame]:
     """The cells that the distance is measured on, and its variable's value in each."""
     roles, variable = model.roles(scope), term.variable
-    sides = routes.need_of_rows(term.left, term.right)
-    if isinstance(variable, s.Outcome):
-        is_label = variable.kind == "actual"
-        if roles.task == "multiclass" and term.kind == "winf":
-            raise InputError(f"{to_text(term)}: classes have no distance between them; use tv")
-        if roles.task != "regression":
-            view = model.view(scope, sides)
-            truth = view.cells.truth(variable) if roles.task == "binary" else None
-            if truth is None:
-                return view, view.cells.frame.select((ACTUAL if is_label else PREDICTED).name)
-            return view, pl.DataFrame({"x": truth}).select(pl.col("x").replace(UNDECIDED, None))
-        variable = ((roles.label if is_label else roles.prediction) or "",)
-    elif not routes.needs_rows(term, model.config):
+    if isinstance(variable, s.Outcome) and roles.task == "multiclass" and term.kind == "winf":
+        raise InputError(f"{to_text(term)}: classes have no distance between them; use tv")
+    if not routes.needs_rows(term, model.config):
         view = model.view(scope, routes.need_of_term(term, model.config))
-        return view, view.cells.frame.select(GroupKey(column).name for column in variable)
+        return view, categories(view.cells, variable)
+    if isinstance(variable, s.Outcome):
+        variable = ((roles.label if variable.kind == "actual" else roles.prediction) or "",)
     dimensions = [(GroupKey if term.kind == "tv" else Value)(column) for column in variable]
-    view = model.view(scope, sides | Need(frozenset(dimensions)), from_rows=True)
+    need = routes.need_of_rows(term.left, term.right) | Need(frozenset(dimensions))
+    view = model.view(scope, need, from_rows=True)
     return view, view.cells.frame.select(each.name for each in dimensions)
+
+
+def categories(cells: Cells, variable: s.Grouping | s.Outcome) -> pl.DataFrame:
+    """Each cell's value of a variable that the cube is keyed by."""
+    if isinstance(variable, tuple):
+        return cells.frame.select(GroupKey(column).name for column in variable)
+    if cells.roles.task == "binary":
+        return pl.DataFrame({"x": cells.truth(variable)}).select(pl.all().replace(UNDECIDED, None))
+    return cells.frame.select((ACTUAL if variable.kind == "actual" else PREDICTED).name)
+
+
+def sides_of(term: s.Distance, cells: Cells, points: pl.DataFrame, inside: Mask) -> list[Mask]:
+    """The cells that count in each of the two distributions."""
+    counts = inside & _is_complete(points)
+    return [counts & (cells.truth(side) == TRUE) for side in (term.left, term.right)]
 
 
 def distributions(points: pl.DataFrame, weights: Floats, sides: list[Mask]) -> list[Floats]:
@@ -103,41 +110,3 @@ def _total_variation(left: Floats, right: Floats) -> Number:
 
 def _is_complete(points: pl.DataFrame) -> Mask:
     return points.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-
-
-def score_view(model: "Model", scope: Scope) -> View:
-    score = model.roles(scope).score
-    if score is None:
-        raise InputError("auc and calibration_error need scores; name them in columns.score")
-    return model.view(scope, Need(frozenset({Value(score)})), from_rows=True)
-
-
-def of_scores(model: "Model", scope: Scope, term: s.Statistic) -> Measure:
-    """`auc` or `calibration_error`, worked out for all groups at once."""
-    view = score_view(model, scope)
-    values, undecided = view.remember(term, lambda: _in_groups(view, term))
-    group = model.group_of(scope, view)
-    if group is None:
-        return Measure(term, scope, None, rows=0, reason="no row is left")
-    rows, left = int(view.total("n")[group]), int(undecided[group])
-    if not math.isnan(value := float(values[group])):
-        return Measure(term, scope, value, rows=rows, undecided=left)
-    needs = "both classes" if term.name == "auc" else "labels, and scores in [0, 1]"
-    return Measure(term, scope, None, rows=rows, undecided=left, reason=f"it needs {needs}")
-
-
-def _in_groups(view: View, term: s.Statistic) -> tuple[Floats, Floats]:
-    from fairpipe.audit.model.tally import without_labels
-    from fairpipe.statistics import scores
-
-    cells: Cells = view.cells
-    score = cells.frame[Value(cells.roles.score or "").name].to_numpy()
-    label = cells.truth(s.Outcome("actual"))
-    is_known = (label != UNDECIDED) & ~np.isnan(score)
-    keep = view.kept & is_known
-    columns = score, label.astype(np.float64), cells.measure("w"), view.grid.group
-    kernel = scores.auc if term.name == "auc" else scores.calibration_error
-    score_of, label_of, weight_of, group_of = (torch.from_numpy(each[keep]) for each in columns)
-    values = kernel(score_of, label_of, weight_of, group_of, view.grid.size).numpy()
-    is_blind = view.total("n", without_labels(view)) > 0
-    return np.where(is_blind, np.nan, values), view.total("n", ~is_known)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.audit import catalog
-from fairpipe.audit.model import distances, grouping, tally
+from fairpipe.audit.model import distances, grouping, scoring, tally
 from fairpipe.audit.model.cells import TRUE, Cells, Indices, Mask, Memo, View, in_reading_order
 from fairpipe.audit.model.nearness import Nearness, nearness
 from fairpipe.audit.model.tally import Tally
@@ -205,7 +205,7 @@ class Model(Memo):
         found = self.tally(scope, term)
         if found is None:
             assert isinstance(term, s.Statistic)
-            return distances.of_scores(self, scope, term)
+            return scoring.of_scores(self, scope, term)
         where = (*scope, Transform(term.world)) if isinstance(term, s.FlipRate) else scope
         group = self.group_of(where, found.view)
         if group is None:

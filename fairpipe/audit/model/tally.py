@@ -30,6 +30,11 @@ class Kinds(Memo):
         """(kinds, groups)"""
         return self.remember(measure, lambda: self.view.table(measure, self.of_cell, self.count))
 
+    def split_by_score(self, measure: str) -> Floats:
+        """A statistic is linear in the decision, so a score s is a share s of a positive one."""
+        said = self.sums(f"{measure}x:prediction")[2:]
+        return np.concatenate([(self.sums(measure)[2:] - said).clip(0), said])
+
     @cached_property
     def undecided(self) -> Floats:
         return self.view.total("n", self.is_undecided)
@@ -126,18 +131,13 @@ def statistic(view: View, term: s.Statistic, rates: catalog.Catalog) -> Tally:
 def _rate(view: View, rate: catalog.Rate, of_class: s.Literal | None) -> Tally:
     key = rate.reads, of_class
     kinds = view.remember(key, lambda: _classified(view, rate.reads, of_class))
-    weights = kinds.sums("w")
     roles = view.cells.roles
     is_soft = roles.is_soft and rate.reads != "label"
-    if is_soft:
-        # A statistic is linear in the decision, so a score s is a share s of a positive one.
-        said = kinds.sums("wx:prediction")[2:]
-        halves = [weights[2:] - said, said]
-        weights = np.concatenate(
-            halves if names_positive(class_key(of_class), roles) else halves[::-1]
-        )
-
+    weights = kinds.split_by_score("w") if is_soft else kinds.sums("w")
     unit_numerator, unit_denominator = rate.sums_of_one_row
+    if is_soft and not names_positive(class_key(of_class), roles):
+        # The score speaks for the other class, so the two decisions swap their parts.
+        unit_numerator, unit_denominator = np.roll(unit_numerator, 2), np.roll(unit_denominator, 2)
     matters = np.zeros_like(view.kept)
     if rate.reads != "decision" and roles.has_decisions:
         uses = ((unit_numerator != 0) | (unit_denominator != 0)).reshape(2, 2).any(axis=1)

@@ -9,6 +9,8 @@ from fairpipe.audit.planning import routes
 from fairpipe.audit.planning.relations import candidates
 from fairpipe.audit.profiles import plan_profiles
 from fairpipe.data.cube import Need
+from fairpipe.data.dimensions import Score
+from fairpipe.data.joint import Carried
 from fairpipe.data.rows import comparisons
 from fairpipe.errors import ConfigError, naming
 from fairpipe.statel import syntax as s
@@ -42,6 +44,8 @@ class Planner:
         self.needs: dict[Scope, dict[Need, None]] = {}
         self.recalled: dict[Scope, dict[Need, None]] = {}
         """What is needed of the previous run's worlds."""
+        self.carried: dict[Scope, set[Carried]] = {}
+        """What joint cubes need carried through the last transformation of each world."""
         self.reported: dict[Scope, None] = {}
         """The worlds whose statistics are reported."""
         self.names: dict[tuple[Scope, str, str], None] = {}
@@ -72,6 +76,7 @@ class Planner:
         # Tonight's run is tomorrow's previous one, so it counts the same.
         world = at_present(route.world)
         self.needs.setdefault(world, {Need(): None})[route.need | need] = None
+        self._carry(scope, need)
         if len(self.needs) > (limit := self.config.limits.max_worlds):
             raise ConfigError(
                 f"with it the audit reads more than {limit:,} worlds; "
@@ -130,17 +135,19 @@ class Planner:
                 other = self.enter((*scope, Transform(name)))
                 self.term(inner, scope, paired=paired)
                 self.term(inner, other, paired=paired)
-                steps = self.config.transforms.get(name)
-                if paired and steps is not None and all(step.keeps_rows for step in steps):
-                    here = routes.route(other, self.config).need
-                    self.require(
-                        other, routes.joint(here | routes.need_of_term(inner, self.config))
-                    )
+                if paired and (joint := routes.joint_need(other, inner, self.config)):
+                    # A cube of scores is as large as the rows, so it is read only when needed.
+                    (self._carry if Score() in joint.dimensions else self.require)(other, joint)
             case s.FlipRate(name):
                 self.require(self.enter((*scope, Transform(name))), routes.DECISIONS_BEFORE)
             case _:
                 self._look_for_names(term, scope)
         self.require(scope, routes.need_of_term(term, self.config))
+
+    def _carry(self, scope: Scope, need: Need) -> None:
+        if carried := need.carried:
+            world = at_present(routes.route(scope, self.config).world)
+            self.carried.setdefault(world, set()).update(carried)
 
     def _in_each_group(
         self, body: "s.Formula | s.Term", scope: Scope, grouping: s.Grouping, paired: bool

@@ -3,17 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fairpipe.audit import catalog
 from fairpipe.audit.config.model import Config
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import (
     ACTUAL,
     PREDICTED,
-    Before,
     ColumnValue,
     Dimension,
     GroupKey,
+    Output,
+    Quantity,
+    Score,
     truths_in,
 )
+from fairpipe.data.joint import Before, Product, QuantityBefore
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
     Member,
@@ -116,15 +120,38 @@ def need_of_term(term: s.Term, config: Config) -> Need:
 def needs_rows(term: s.Distance, config: Config) -> bool:
     """A column's values go into a published cube only if the config names it as a group."""
     if isinstance(term.variable, s.Outcome):
-        return False
+        return config.task == "regression"
     grouped = {column for grouping in config.groups for column in grouping}
     return term.kind == "winf" or not grouped.issuperset(term.variable)
 
 
-def joint(need: Need) -> Need:
-    """The need of a transformed world, crossed with what each row was before."""
-    earlier: set[Dimension] = {PREDICTED, ACTUAL, *need.dimensions}
-    return need | Need(frozenset(map(Before, earlier)))
-
-
+SCORES = Need(frozenset({Score()}))
 DECISIONS_BEFORE = Need(frozenset({Before(PREDICTED)}))
+
+
+def joint_need(there: Scope, term: s.Term, config: Config) -> Need | None:
+    """What pairs the term in a transformed world with the same before it; None if nothing can."""
+    last = there[-1]
+    steps = config.transforms.get(last.name) if isinstance(last, Transform) else None
+    if steps is None or not all(step.keeps_rows for step in steps):
+        return None
+    need = route(there, config).need | need_of_term(term, config)
+    quantities: set[Quantity] = set(need.quantities)
+    match term.term if isinstance(term, s.Disparity) else term:
+        case s.Statistic("calibration_error"):
+            return None
+        case s.Statistic("auc"):
+            need |= SCORES
+        case s.Statistic(name) if name in catalog.REGRESSION:
+            quantities.add(Output(catalog.REGRESSION[name]))
+        case s.Statistic() if config.roles.is_soft:
+            quantities.add(Output("prediction"))
+        case s.Statistic() | s.Probability() | s.Mean():
+            pass
+        case s.Distance("tv") as distance if distance is term and not needs_rows(distance, config):
+            pass
+        case _:
+            return None
+    dimensions: set[Dimension] = {PREDICTED, ACTUAL, *need.dimensions}
+    moments = frozenset([*map(QuantityBefore, quantities), *map(Product, quantities)])
+    return need | Need(frozenset(map(Before, dimensions)), moments)

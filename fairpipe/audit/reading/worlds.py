@@ -10,8 +10,7 @@ import polars as pl
 from fairpipe.audit.config.model import PREPARE
 from fairpipe.audit.planning.plan import Plan
 from fairpipe.audit.reading.dataset import Dataset
-from fairpipe.data.cube import Need
-from fairpipe.data.dimensions import Before
+from fairpipe.data.joint import Carried
 from fairpipe.data.keys import as_key
 from fairpipe.data.rows import row_expression
 from fairpipe.data.steps import Step, StepContext, apply_steps
@@ -28,13 +27,13 @@ class Derivation:
     transform: Transform
     restrictions: tuple[Restrict | Member, ...] = ()
     """Applied first, since a transformation sees only the restricted rows."""
-    carried: frozenset[Before] = frozenset()
+    carried: frozenset[Carried] = frozenset()
 
     def apply(self, world: World, plan: Plan) -> World:
         frame = world.frame
         for move in self.restrictions:
             frame = frame.filter(keeps(move, world))
-        frame = frame.with_columns(dimension.attach(world) for dimension in self.carried)
+        frame = frame.with_columns(each.attach(world) for each in self.carried)
         config, name = plan.config, self.transform.name
         stream = f"{config.seed} {self.transform.label}".encode()
         seed = int.from_bytes(hashlib.blake2b(stream, digest_size=7).digest())
@@ -145,14 +144,12 @@ class Worlds:
         self.dataset = given[0].dataset
         self._stage = stage
         self._built = {world.scope: prepared(world, stage) for world in given}
-        self._carried: dict[Scope, frozenset[Before]] = {}
+        self._carried: dict[Scope, frozenset[Carried]] = {}
 
-    def expect(self, needs: Mapping[Scope, Iterable[Need]]) -> None:
+    def expect(self, carried: Mapping[Scope, Iterable[Carried]]) -> None:
         """Learn what joint cubes need carried through each transformation, before it is built."""
-        for scope, of_world in needs.items():
-            dimensions = (each for need in of_world for each in need.dimensions)
-            carried = frozenset(each for each in dimensions if isinstance(each, Before))
-            self._carried[scope] = self._carried.get(scope, frozenset()) | carried
+        for scope, fields in carried.items():
+            self._carried[scope] = self._carried.get(scope, frozenset()).union(fields)
 
     def __getitem__(self, scope: Scope) -> PlannedWorld:
         carried, known = self._carried.get(scope, frozenset()), self._built.get(scope)
@@ -160,7 +157,7 @@ class Worlds:
             self._built[scope] = self._build(scope, carried)
         return self._built[scope]
 
-    def _build(self, scope: Scope, carried: frozenset[Before]) -> PlannedWorld:
+    def _build(self, scope: Scope, carried: frozenset[Carried]) -> PlannedWorld:
         if not scope or not isinstance(last := scope[-1], Transform):
             return prepared(PlannedWorld(self.dataset, scope), self._stage)
         parent = scope[:-1]

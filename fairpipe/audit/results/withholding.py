@@ -18,6 +18,7 @@ from fairpipe.audit.results.result import Result
 from fairpipe.audit.results.verdict import Verdict
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import Truth, truths_in
+from fairpipe.data.joint import BEFORE
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
 
@@ -128,10 +129,10 @@ class _Screen:
             large = cube.filter(~self._is_small(reading, keys))
             columns = {name.rpartition("key:")[2] for name in keys}
             is_summed = any(summed <= columns for summed in self._summed_over)
-            if large.height < cube.height and (is_summed or "before:" in "".join(cube.columns)):
+            if large.height < cube.height and (is_summed or BEFORE in "".join(cube.columns)):
                 return None
             cube = large
-        rows = [name for name in cube.columns if name.removeprefix("before:").startswith("row:")]
+        rows = [name for name in cube.columns if name.removeprefix(BEFORE).startswith("row:")]
         has_small = rows and cube.select(self._is_small(reading, keys + rows).any()).item()
         return None if has_small else cube
 
@@ -200,4 +201,4 @@ class _Screen:
 
 
 def _keys(cube: pl.DataFrame) -> list[str]:
-    return [name for name in cube.columns if name.removeprefix("before:").startswith("key:")]
+    return [name for name in cube.columns if name.removeprefix(BEFORE).startswith("key:")]
