@@ -5,7 +5,6 @@ from fractions import Fraction
 from fairpipe.audit import catalog
 from fairpipe.audit.model import Model
 from fairpipe.audit.planning.planner import Planner
-from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import PREDICTED
 from fairpipe.statel import syntax as s
@@ -16,7 +15,8 @@ from fairpipe.statel.scope import Scope, is_previous
 _SHARES = {*catalog.RATES, *catalog.OF_SCORES} - {"false_negative_false_positive_fraction"}
 
 
-def raise_doubts(model: Model, planner: Planner, usage: Usage) -> None:
+def raise_doubts(model: Model, planner: Planner) -> None:
+    usage = model.plan.usage
     for test in (node for formula in usage.formulas for node in s.walk(formula)):
         if not isinstance(test, s.Test) or not _is_a_share(test.term):
             continue

@@ -12,6 +12,7 @@ from fairpipe.audit.catalog import Catalog
 from fairpipe.audit.config.document import read_document
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.config.validation import validate
+from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.sources import SourceSpec
 from fairpipe.errors import ConfigError
 
@@ -43,6 +44,10 @@ class Plan:
     @cached_property
     def catalog(self) -> Catalog:
         return Catalog(self.config.statistics, self.folder)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.config)
 
     @property
     def is_candidate(self) -> bool:
@@ -98,6 +103,9 @@ def _other_source(config: Config, path: str) -> SourceSpec:
 
 def _located(place: PathLike, folder: Path) -> str:
     text = os.fspath(place)
+    if not text.strip():
+        # An unset shell variable must not mean whatever lies in the working directory.
+        raise ConfigError("the source or output is empty text; name a path, or leave it out")
     return text if "://" in text else str(folder / Path(text).expanduser())
 
 

@@ -18,6 +18,7 @@ from fairpipe.data.dimensions import (
     truths_in,
 )
 from fairpipe.data.joint import Before, Product, QuantityBefore
+from fairpipe.data.steps import can_pair_rows
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
     Member,
@@ -132,8 +133,8 @@ DECISIONS_BEFORE = Need(frozenset({Before(PREDICTED)}))
 def joint_need(there: Scope, term: s.Term, config: Config) -> Need | None:
     """What pairs the term in a transformed world with the same before it; None if nothing can."""
     last = there[-1]
-    steps = config.transforms.get(last.name) if isinstance(last, Transform) else None
-    if steps is None or not all(step.keeps_rows for step in steps):
+    assert isinstance(last, Transform)
+    if not can_pair_rows(last.name, config.step_lists, config.roles):
         return None
     need = route(there, config).need | need_of_term(term, config)
     quantities: set[Quantity] = set(need.quantities)

@@ -8,7 +8,6 @@ from functools import cached_property
 from fairpipe.audit.nightly.feed import Feed, Piece
 from fairpipe.audit.nightly.joins import plan_joins, wanted_of
 from fairpipe.audit.planning.plan import Plan
-from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.sources import Part, Source, SourceSpec, open_source, source_from_table
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError, list_problems
@@ -31,7 +30,7 @@ class Dataset:
     def feeds(self) -> dict[str | None, Feed]:
         """The source's under None, and each relation's under its name."""
         config = self.plan.config
-        wanted = Usage(config).wanted
+        wanted = self.plan.usage.wanted
         sources: list[tuple[str | None, Source]] = [(None, self.source), *self.related.items()]
         return {
             name: Feed(self.plan, source, plan_joins(config, source, self.tables, wanted))
@@ -91,7 +90,7 @@ class Dataset:
 
 
 def open_dataset(plan: Plan) -> Dataset:
-    config, usage = plan.config, Usage(plan.config)
+    config, usage = plan.config, plan.usage
     spec = plan.other_source or config.source
     if plan.data is not None:
         source = source_from_table(plan.data, usage.wanted, config.source)

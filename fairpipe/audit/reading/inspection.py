@@ -12,7 +12,7 @@ from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension
 from fairpipe.data.keys import as_key
-from fairpipe.data.world import Roles, World
+from fairpipe.data.world import HIDDEN, Roles, World
 from fairpipe.errors import InputError, list_problems
 from fairpipe.wording import counted
 
@@ -94,7 +94,7 @@ def inspect(
             continue
         if dimension == ACTUAL and planned.awaits_labels:
             continue
-        found = f"column {column!r} is {kind} in {counted(int(rows), 'row')}"
+        found = f"{_described(column, roles)} is {kind} in {counted(int(rows), 'row')}"
         if kind == "missing" and config.missing == "skip":
             notes.append(f"{found}; each counts only where it can")
             continue
@@ -119,6 +119,12 @@ def _flaws(
     for flaw in need.axes:
         if isinstance(flaw, Flaw):
             yield getattr(roles, flaw.role), flaw.kind, flaw, lambda found: found
+
+
+def _described(column: str, roles: Roles) -> str:
+    """A column that a step made has no name that the user knows."""
+    made = {roles.prediction: "the decision", roles.score: "the score", roles.weight: "the weight"}
+    return made[column] if column.startswith(HIDDEN) and column in made else f"column {column!r}"
 
 
 def _first_row(planned: PlannedWorld, is_flawed: pl.Expr) -> str:

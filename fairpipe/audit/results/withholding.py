@@ -12,7 +12,6 @@ from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import FALSE, TRUE, View
 from fairpipe.audit.model.distances import distance_cells
 from fairpipe.audit.planning import routes
-from fairpipe.audit.planning.usage import Usage
 from fairpipe.audit.reading.aggregation import Reading
 from fairpipe.audit.results.result import Result
 from fairpipe.audit.results.verdict import Verdict
@@ -63,7 +62,7 @@ def large_groups(statistics: pl.DataFrame, model: Model, least: int) -> pl.DataF
 class _Screen:
     def __init__(self, model: Model, least: int) -> None:
         self._model, self._least = model, least
-        terms = [node for formula in Usage(model.config).formulas for node in s.walk(formula)]
+        terms = [node for formula in model.plan.usage.formulas for node in s.walk(formula)]
         self._summed_over = [
             *({*t.by, *t.control} for t in terms if isinstance(t, s.Disparity) and t.control),
             *(
