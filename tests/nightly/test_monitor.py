@@ -126,6 +126,17 @@ def test_a_monitor_that_cannot_see_a_group_does_not_pass():
     assert statuses(audit(settings, night(4), data=vanished))["c0"] == "no_data"
 
 
+def test_groups_that_never_share_a_day_are_not_taken_for_alike():
+    in_turns = (pl.col("g") == "a") == (pl.col("at").dt.day() % 2 == 0)
+    data = days(range(10), rates=(0.9, 0.1)).filter(in_turns)
+    assert statuses(audit(watching(), night(9), data=data)) == {"c0": "no_data"}
+
+
+def test_a_misspelt_reference_is_named():
+    (verdict,) = audit(watching(reference="A"), night(0), data=decisions(0)).verdicts
+    assert (verdict.status, "did you mean 'a'" in verdict.message) == ("no_data", True)
+
+
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
@@ -133,8 +144,9 @@ def test_a_monitor_that_cannot_see_a_group_does_not_pass():
         (watching(monitor="f_score"), "share of rows"),
         (watching(window="7d"), "give `since`"),
         (watching() | {"columns": {"prediction": "p", "weight": "id"}}, "sampling weights"),
+        (watching() | {"prepare": [{"reweigh": "g"}]}, "sampling weights"),
     ],
 )
 def test_a_monitor_whose_guarantee_would_not_hold_is_refused(settings, complaint):
     with pytest.raises(ConfigError, match=complaint):
-        audit(settings, data=decisions(0))
+        audit(settings, night(0), data=decisions(0))

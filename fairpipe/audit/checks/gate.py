@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from fairpipe.audit import catalog
-from fairpipe.audit.checks.base import Check, chosen_classes
+from fairpipe.audit.checks.base import Check
+from fairpipe.audit.checks.disparity import choices, statistics_named
 from fairpipe.audit.config.values import Grouping, Key, Keys, Margin, Name
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
-from fairpipe.wording import did_you_mean
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config
@@ -75,8 +75,7 @@ class GateCheck(Check):
     def problems(self, config: "Config") -> list[str]:
         known = [*presets.PARITIES, *catalog.BUILT_IN, *config.statistics]
         if self.no_worse not in known:
-            hint = did_you_mean(self.no_worse, known) or f"; choose from: {', '.join(known)}"
-            return [f"unknown statistic {self.no_worse!r}{hint}"]
+            return [f"unknown statistic {self.no_worse!r}{choices(self.no_worse, known)}"]
         if self._is_of_disparity:
             return []
         if self.by is None and self.no_worse in presets.PARITIES:
@@ -89,8 +88,7 @@ class GateCheck(Check):
         ]
 
     def expand(self, config: "Config", classes: presets.Classes) -> s.Formula:
-        classes = [None] if self.no_worse == "accuracy" else classes
-        terms = presets.statistics_of(self.no_worse, chosen_classes(self.of_class, classes))
+        terms = statistics_named(self.no_worse, self.of_class, classes)
         body = presets.all_of(map(self._test, terms))
         return body if self.by is None or self._is_of_disparity else s.ForEach(self.by, body)
 

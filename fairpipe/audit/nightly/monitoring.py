@@ -5,6 +5,7 @@ or a backfill can replace its rows but never add them twice.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import permutations
@@ -15,7 +16,7 @@ import torch
 
 from fairpipe.audit.checks.monitor import MonitorCheck
 from fairpipe.audit.model import Model
-from fairpipe.audit.model.cells import Floats
+from fairpipe.audit.model.cells import Floats, Indices
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.nightly.trends import days_of
 from fairpipe.audit.planning.routes import need_of_groups
@@ -24,12 +25,12 @@ from fairpipe.audit.results.verdict import Verdict
 from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import GroupKey
 from fairpipe.data.periods import DAY
-from fairpipe.errors import InputError
+from fairpipe.errors import ConfigError, InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, key_text, scope_id
 from fairpipe.statistics.monitor import wealth
-from fairpipe.wording import counted, figure, some
+from fairpipe.wording import counted, did_you_mean, figure, some
 
 MAX_PAIRS = 10_000
 RUNS_SEARCHED = 10
@@ -84,7 +85,12 @@ def judge_monitor(check: MonitorCheck, model: Model) -> Verdict:
     is_compared = ledger.sizes.sum(0) >= config.min_group_size
     bet_on = torch.from_numpy(is_compared)[pairs].all(1)
     if not bet_on.any():
-        return replace(verdict, message="there are no two groups to compare on any whole day yet")
+        message = "there are no two groups to compare on any whole day yet"
+        if check.reference is not None and ledger.groups and check.reference not in ledger.groups:
+            names = [key_text(key) for key in ledger.groups]
+            reference = key_text(check.reference)
+            message = f"the reference {reference!r} has no row{did_you_mean(reference, names)}"
+        return replace(verdict, message=message)
 
     tests = [(term, *limit) for term in ledger.counts for limit in check.limits]
     found = [
@@ -125,6 +131,7 @@ def judge_monitor(check: MonitorCheck, model: Model) -> Verdict:
 
     lacking = model.groups((), check.by).lacking.items()
     blind = [*(f"{key_text(key)} is expected but {why}" for key, why in lacking), *ledger.undefined]
+    blind = blind or [*_never_compared(ledger, pairs[bet_on].numpy())]
     if blind:
         return replace(verdict, message=f"no alarm, but {some(blind, most=5)}")
     message = (
@@ -134,11 +141,22 @@ def judge_monitor(check: MonitorCheck, model: Model) -> Verdict:
     return replace(verdict, status="pass", message=message)
 
 
+def _never_compared(ledger: _Ledger, pairs: Indices) -> Iterator[str]:
+    """A bet needs both groups on one day."""
+    for term, (_, trials) in ledger.counts.items():
+        has_met = (trials > 0)[:, pairs].all(-1).any(0)
+        for group in np.setdiff1d(pairs, pairs[has_met]):
+            name = key_text(ledger.groups[group])
+            yield f"no day has {to_text(term)} for both {name} and a group to compare it with"
+
+
 def _read_ledger(check: MonitorCheck, model: Model) -> _Ledger:
     config, by = model.config, (DAY, *check.by)
     start = check.start(config)
     if not model.has(start, ledger_need(check)):
         return _Ledger([], [], np.zeros((0, 0)), {}, [])
+    if misfits := check.misfits(model.roles(start)):
+        raise ConfigError(f"check {check.name!r}: after `prepare`, {misfits[0]}")
     view = model.view(start, Need(), by)
     # A day that is not over would come back with more rows, and its bet would be placed twice.
     today = (
