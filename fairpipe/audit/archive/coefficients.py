@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
+import numpy as np
 from pydantic import FiniteFloat
 from torch import Tensor
 
@@ -24,16 +24,12 @@ class Coefficients(Entry):
 
 
 def coefficients_of(catalog: Catalog, name: str) -> Coefficients | None:
-    statistic = catalog.rate(name).statistic
-    kinds = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=torch.float64)
-    rows = kinds[:, :1], torch.eye(4, dtype=torch.float64), kinds[:, 1:]
-    with torch.no_grad():
-        sums = torch.stack([statistic.num(*rows), statistic.denom(*rows)])
-    if not sums.isfinite().all():
+    rate = catalog.rate(name)
+    if not np.isfinite(rate.sums_of_one_row).all():
         return None
-    numerator, denominator = sums.tolist()
+    numerator, denominator = (sums.tolist() for sums in rate.sums_of_one_row)
     return Coefficients(
-        numerator=numerator, denominator=denominator, needs_label=statistic.needs_label
+        numerator=numerator, denominator=denominator, needs_label=rate.statistic.needs_label
     )
 
 

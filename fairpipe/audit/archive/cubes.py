@@ -107,13 +107,12 @@ def read_cubes(run: Run) -> Stored:
     return Stored(index, {world: reading(world, entry) for world, entry in index.worlds.items()})
 
 
-def read_model(run: Run, plan: Plan | None) -> Model:
+def read_model(run: Run) -> Model:
     stored = read_cubes(run)
-    if plan is None:
-        config = validate(run.manifest.config, f"the config stored in {run.address}")
-        plan = Plan(config, Path(), run.manifest.as_of, device="cpu")
-        # In place of the cached property, which would import what the config names.
-        vars(plan)["catalog"] = StoredCatalog(config.statistics, stored.index.statistics)
+    config = validate(run.manifest.config, f"the config stored in {run.address}")
+    plan = Plan(config, Path(), run.manifest.as_of, device="cpu")
+    # In place of the cached property, which would import what the config names.
+    vars(plan)["catalog"] = StoredCatalog(config.statistics, stored.index.statistics)
     return Model(plan, stored.readings, stored.index.files)
 
 

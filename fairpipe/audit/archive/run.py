@@ -17,7 +17,6 @@ from fairpipe.errors import InputError, TransientError
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
-    from fairpipe.audit.planning.plan import Plan
     from fairpipe.audit.reading.aggregation import Reading
 
 
@@ -70,11 +69,11 @@ class Run:
 
         return read_cubes(self).readings
 
-    def model(self, plan: "Plan | None" = None) -> "Model":
-        """The cubes under `plan`, or else under the stored config, none of whose code is run."""
+    def model(self) -> "Model":
+        """The cubes under the stored config, none of whose code is run."""
         from fairpipe.audit.archive.cubes import read_model
 
-        return read_model(self, plan)
+        return read_model(self)
 
     def damaged(self, name: str, problem: str) -> InputError:
         return InputError(f"the run {self.address} is damaged: {name} {problem}")

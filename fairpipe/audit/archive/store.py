@@ -119,7 +119,9 @@ class Store:
             try:
                 if (content := self._place.read(f"{path}/{name}")) is not None:
                     found = RunSummary.parse(content, self.address(path, name))
-                    return found.model_copy(update={"run_id": path.rpartition("/")[2]})
+                    # Its folders may have been renamed, and they are what it is opened by.
+                    audit, _, run_id = path.rpartition("/")
+                    return found.model_copy(update={"name": audit, "run_id": run_id})
             except NewerFormatError:
                 raise
             except InputError as error:
