@@ -19,7 +19,7 @@ KeyRange = tuple[Any, Any]
 
 
 def matched_column(position: int) -> str:
-    """Whether a row is in the table at this place in `join`; null while that cannot be told."""
+    """Whether a row is in this table of `join`; null if it is too young, or lacks its key."""
     return f"{HIDDEN}matched_{position}"
 
 
@@ -70,11 +70,12 @@ class Lookup:
             table = (self.frame if within is None else self._sorted[self._slice(within)]).lazy()
         keys = self.row_keys if where is True else [pl.when(where).then(k) for k in self.row_keys]
         kept = [name for name in rows.collect_schema() if name not in self.columns]
+        has_key = pl.all_horizontal(pl.col(self._key_names).is_not_null())
         return (
             rows.select(*map(named, kept), *keys)
             .join(table, on=self._key_names, how="left", maintain_order="left")
+            .with_columns(pl.when(has_key).then(pl.col(self.matched).is_not_null()))
             .drop(self._key_names)
-            .with_columns(pl.when(where).then(pl.col(self.matched).is_not_null()))
         )
 
     def digest(self, within: KeyRange | None) -> str:

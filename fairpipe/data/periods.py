@@ -76,30 +76,44 @@ class Clock:
     def moment(self, value: date) -> datetime:
         """When a row with this value has happened."""
         if not isinstance(value, datetime):
-            value = datetime.combine(min(value, date(9998, 1, 1)) + timedelta(days=1), time())
-        return (value if self.has_zone else value.replace(tzinfo=self.zone)).astimezone(UTC)
+            value = datetime.combine(value + timedelta(days=1), time())
+        return value if self.has_zone else value.replace(tzinfo=self.zone)
 
     def is_before(self, value: date) -> pl.Expr:
         return self._times < pl.lit(value)
 
-    def day(self, column: str | None = None) -> pl.Expr:
-        times = named(column or self.column)
-        if self.has_zone:
-            times = times.dt.convert_time_zone(self.zone.key)
-        return times.dt.date()
+    def day(self, calendar: pl.DataFrame) -> pl.Expr:
+        """Each row's day, for rows that are all in the calendar."""
+        times = self._in_range(self._times)
+        if not self.has_zone or self.zone.key == "UTC":
+            return times.dt.date()
+        # Looking each quarter of an hour up is four times faster than converting each time.
+        slot = pl.int_ranges(self._slot(pl.col("first")), self._slot(pl.col("last")) + 1)
+        days = calendar.drop_nulls().select("day", slot=slot).explode("slot").unique("slot")
+        return self._slot(times).replace_strict(days["slot"], days["day"], return_dtype=pl.Date)
 
     def calendar(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """For each day, its number of rows and its first and last time. Null is a day too."""
-        times = pl.col("time")
-        slot = times if self.dtype == pl.Date else times.to_physical() // _QUARTER_HOUR
+        times, first = pl.col("time"), pl.col("first")
         slots = (
             rows.select(time=self._times)
-            .group_by(slot.alias("slot"))
+            .group_by(self._slot(times).alias("slot"))
             .agg(rows=pl.len().cast(pl.Int64), first=times.min(), last=times.max())
+            .with_columns(self._in_range(pl.col("first", "last")))
         )
-        return slots.group_by(day=self.day("first")).agg(
-            pl.col("rows").sum(), pl.col("first").min(), pl.col("last").max()
+        local = first.dt.convert_time_zone(self.zone.key) if self.has_zone else first
+        return slots.group_by(day=local.dt.date()).agg(
+            pl.col("rows").sum(), first.min(), pl.col("last").max()
         )
+
+    def _slot(self, times: pl.Expr) -> pl.Expr:
+        return times if self.dtype == pl.Date else times.to_physical() // _QUARTER_HOUR
+
+    def _in_range(self, times: pl.Expr) -> pl.Expr:
+        """Placeholders such as 9999-12-31 must not leave Python's years in another time zone."""
+        if self.has_zone:
+            return times.clip(datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
+        return times
 
     @property
     def _times(self) -> pl.Expr:

@@ -32,9 +32,11 @@ def nights(tmp_path):
 
 
 def test_until_there_is_a_previous_run_its_checks_only_warn(nights):
-    result = nights(0, 50, STEADY, "after previous: false", f"accuracy > 1 and {STEADY}")
+    formulas = STEADY, "after previous: false", f"accuracy > 1 and {STEADY}"
+    result = nights(0, 0, *formulas, f"precision > 0.9 and {STEADY}", stage=audit)
     found = [(verdict.status, verdict.severity) for verdict in result.verdicts]
-    assert found == [("no_data", "warn"), ("no_data", "warn"), ("fail", "error")]
+    assert found[:2] == [("no_data", "warn")] * 2
+    assert found[2:] == [("fail", "error"), ("no_data", "error")]
 
 
 def test_previous_is_the_newest_earlier_run_that_passed_and_is_no_candidate(nights, tmp_path):
@@ -145,9 +147,10 @@ def test_history_follows_runs_checks_and_statistics(nights, tmp_path, capsys):
     for number, selected in [(0, 50), (1, 10), (1, 54), (2, 80)]:
         nights(number, selected)
     nights(3, 56, source=tmp_path / "candidate.parquet")
+    folder = (tmp_path / "n").rename(tmp_path / "last-year")
 
     def history(*arguments, status=0):
-        assert main(["history", str(tmp_path / "n"), *arguments]) == status
+        assert main(["history", str(folder), *arguments]) == status
         captured = capsys.readouterr()
         return captured.err if status else captured.out
 

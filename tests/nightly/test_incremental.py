@@ -3,9 +3,12 @@ import pickle
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
+from fairpipe.audit.nightly.cache import gather
+from fairpipe.audit.planning.plan import make_plan
 from fairpipe.audit.reading.aggregation import aggregate, count_part
 from fairpipe.audit.stages import Stages
 from fairpipe.errors import InputError, TransientError
@@ -124,15 +127,18 @@ def test_a_cache_that_cannot_be_written_does_not_fail_the_audit(folder, caplog):
     assert "cannot be kept" in caplog.text
 
 
+def test_the_cache_lies_beside_the_runs_of_a_file_address(folder):
+    audit(folder.settings, output=(folder.root / "my audits").as_uri(), incremental=True)
+    assert (folder.root / "my audits" / ".cache" / "n").is_dir()
+
+
 def test_the_cache_stays_within_its_size(folder):
-    for number in range(6):
-        folder.write(number, decisions(number, rows=3_000))
-    for bound in range(8):
-        settings = config(source=folder.settings["source"], output=folder.settings["output"])
-        keys = {"groups": ["id"], "prepare": [{"filter": f"id > {bound}"}], "cache_megabytes": 1}
-        audit(settings | keys, incremental=True)
+    plan = make_plan(folder.settings | {"cache_megabytes": 1})
+    noise = {"cube": pl.DataFrame({"x": np.random.default_rng(0).random(40_000)})}
+    for question in range(8):
+        gather(plan, question, ["file"], lambda _: [noise])
     sizes = [path.stat().st_size for path in folder.cache.iterdir()]
-    assert 0 < len(sizes) < 8
+    assert len(sizes) == 3
     assert sum(sizes) <= 2**20
 
 

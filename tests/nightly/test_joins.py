@@ -108,6 +108,16 @@ def test_a_table_of_positives_gives_every_row_a_label(table, label, classes):
     assert audit(settings, data=rows).statistics == expected.statistics
 
 
+def test_a_row_without_its_key_is_not_known_to_be_negative(table):
+    join = table(ROWS.filter(y=1, p=1).select("id"), absent="negative")
+    declined_have_no_loan = ROWS.drop("y").with_columns(id=pl.when(p=1).then("id"))
+    result = audit(config("recall > 0.9", join=join, missing="skip"), data=declined_have_no_loan)
+    assert statuses(result) == {"c0": "no_data"}
+    (warning,) = warned(result, "their key is missing")
+    assert warning.startswith(f"{ROWS.filter(p=0).height} of the 200 rows")
+    assert not warned(result, "__fairpipe")
+
+
 def test_keys_that_never_match_do_not_make_everyone_negative(table):
     join = table(ROWS.select(id=pl.format("L-{}", "id")), absent="negative")
     result = audit(config("false_positive_rate < 1", join=join), data=ROWS.drop("y"))
@@ -140,9 +150,26 @@ def test_checks_that_need_labels_look_back_by_the_maturity(table, absent, length
     assert len(result.warnings) == (absent == "negative")
 
 
+def test_checks_wait_for_any_column_that_matures_and_for_what_is_made_from_it(table):
+    rows = days(range(20), rows=20)
+    join = table(rows.select("id", late=50 * pl.col("y")), maturity="10d")
+    formulas = "count(late > 30) == 0", "count(bad == 1) == 0", "count(odd == 1) == 0"
+    derive = {"derive": {"bad": "late / 50", "odd": "id % 2"}}
+    settings = config(*formulas, time="at", window="5d", prepare=[derive], join=join)
+    with pytest.raises(InputError, match=r"2 problems[^$]*'c1' uses column 'late'"):
+        audit(settings, night(19), data=rows)
+    result = audit(settings | {"join": join | {"columns": "late"}}, night(19), data=rows)
+    defaults = rows.filter(pl.col("at").is_between(day(5), day(9)))["y"].sum()
+    assert [verdict.value for verdict in result.verdicts] == [defaults, defaults, 50]
+    assert not result.verdicts[2].message.startswith("window")
+
+
 def test_before_any_label_is_mature_its_checks_have_no_data(table):
     rows = days(range(5))
     join = table(rows.filter(y=1).select("id"), maturity="90d", absent="negative")
-    settings = config("positive_rate > 0", GAP, "count(fp) == 0", time="at", join=join)
+    formulas = "positive_rate > 0", GAP, "after positives: count(predicted) == 0"
+    transforms = {"positives": [{"filter": "actual"}]}
+    settings = config(*formulas, "count(fp) == 0", time="at", join=join, transforms=transforms)
     result = audit(settings, night(4), data=rows.drop("y"))
-    assert statuses(result) == {"c0": "pass", "c1": "no_data", "c2": "no_data"}
+    assert statuses(result) == {"c0": "pass", "c1": "no_data", "c2": "no_data", "c3": "no_data"}
+    assert result.verdicts[2].message.startswith("all days ending 90d earlier")

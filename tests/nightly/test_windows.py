@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -18,7 +19,7 @@ def timed(times):
     return pl.DataFrame({"at": times}).with_columns(g=pl.lit("a"), p=1, y=1)
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(
     zone=st.sampled_from(["UTC", "America/New_York", "Asia/Kathmandu", "Pacific/Auckland"]),
     kind=st.sampled_from(["us", "ms", "ns", "naive", "date"]),
@@ -42,6 +43,9 @@ def test_a_window_holds_the_rows_that_the_wall_clock_says(zone, kind, half_hours
         expected = sum(start.replace(fold=0).astimezone(UTC) <= each < as_of for each in HOURS)
     found = audit(config(window=f"{length}d", timezone=zone, **UNGUARDED), as_of, data=timed(times))
     assert found.rows == expected
+    per_day = Counter(wall.date() for wall in walls)
+    whole_days = found.tables["timeline"].sort("day").select("day", "rows").rows()[1:-1]
+    assert whole_days == [(each, per_day[each]) for each, _ in whole_days]
 
 
 def test_a_day_is_23_hours_when_summer_time_begins_but_24h_is_not():
@@ -101,6 +105,16 @@ def test_a_row_without_a_time_is_refused_or_reported():
     assert warned(skipped, "'at' is missing in 1 row")
 
 
+def with_invented_row(rows):
+    return pl.concat([rows, rows.head(1).select("g", "p", "y")], how="diagonal")
+
+
+def test_a_step_that_invents_rows_without_a_day_is_refused():
+    settings = config(time="at", prepare=[{"python": f"{__name__}:with_invented_row"}])
+    with pytest.raises(InputError, match="belong to no day"):
+        audit(settings, night(0), data=decisions(0))
+
+
 @pytest.mark.parametrize(
     ("keys", "complaint"),
     [
@@ -131,6 +145,38 @@ def test_last_weeks_file_does_not_pass_whatever_fail_on_says():
 def test_a_row_from_the_future_does_not_make_a_source_fresh():
     result = audit(config(time="at", window="30d"), night(36), data=days([*range(30), 400]))
     assert statuses(result)["fresh data"] == "fail"
+
+
+def test_a_stray_date_is_no_regular_pause():
+    data = timed([date(1970, 1, 1), day(0)])
+    assert not audit(config(time="at", window="30d"), night(25), data=data).passed
+
+
+def test_a_later_row_of_the_same_day_does_not_change_the_age():
+    data = timed([datetime(2026, 1, 1, hour, tzinfo=UTC) for hour in (1, 5, 23)])
+    (stale,) = audit(config(time="at", max_age="2h"), "2026-01-01T11:00", data=data).violations
+    assert (stale.check, stale.value) == ("fresh data", 0.25)
+
+
+def test_rows_that_prepare_drops_do_not_make_an_audit_fresh():
+    data = days(range(30), rows=20).filter((pl.col("g") == "a") | (pl.col("at") < day(20)))
+    settings = config(time="at", window="30d", prepare=[{"filter": "g == 'b'"}])
+    assert audit(settings, night(22), data=data).passed
+    (stale,) = audit(settings, night(29), data=data).violations
+    assert "that `prepare` keeps is of 2026-01-20" in stale.message
+
+
+def test_a_max_age_that_nothing_can_be_held_against_is_refused():
+    with pytest.raises(ConfigError, match="`max_age` needs `time`"):
+        audit(config(max_age="1d"), data=decisions(0))
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York"])
+def test_placeholders_at_the_ends_of_time_are_times_like_any_other(zone):
+    data = timed([datetime.min.replace(tzinfo=UTC), *HOURS, datetime.max.replace(tzinfo=UTC)])
+    checks = "count(true) == 480", {"formula": "count(true) == 2401", "window": "all"}
+    settings = config(*checks, time="at", window="10d", timezone=zone)
+    assert audit(settings, HOURS[-1] + timedelta(minutes=1), data=data).passed
 
 
 def test_weekends_are_neither_stale_nor_thin():

@@ -23,7 +23,7 @@ from fairpipe import __version__
 from fairpipe.audit.planning.plan import Plan
 
 PART = "part"
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".counts"
 SPARE_ENTRIES = 32
 SECONDS_UNUSED = 62 * 86_400
@@ -38,9 +38,11 @@ def digest(*facts: object) -> str:
 
 
 def cache_folder(plan: Plan) -> Path:
-    output = plan.output().removeprefix("file://")
-    if "://" not in output:
-        return Path(output, ".cache", plan.config.name)
+    from fairpipe.audit.archive import Store
+
+    output = Store(plan.output()).address()
+    if isinstance(output, Path):
+        return output / ".cache" / plan.config.name
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return home / "fairpipe" / digest(output) / plan.config.name
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from fairpipe.audit.checks.monitor import MonitorCheck
+from fairpipe.audit.config.model import Config
 from fairpipe.audit.model import Model
 from fairpipe.audit.nightly import decisions, guards, trends
 from fairpipe.audit.nightly.coherence import JOINED
 from fairpipe.audit.nightly.monitoring import with_ledger
 from fairpipe.audit.nightly.past import Past
-from fairpipe.audit.nightly.previous import recalled
+from fairpipe.audit.nightly.previous import previous_run, recalled
 from fairpipe.audit.planning import routes
 from fairpipe.audit.planning.planner import Planner
 from fairpipe.audit.reading.aggregation import Objection
@@ -27,8 +28,8 @@ def plan_context(planner: Planner) -> None:
     for position, join in enumerate(config.join):
         start = config.label_start if join.maturity else ()
         planner.require(start, routes.need_of_groups((matched_column(position),)))
-    if (trend := trends.trend_start(config)) is not None:
-        planner.require(trend, trends.BY_DAY)
+    for start in filter(None, (trends.trend_start(config), _kept_start(config))):
+        planner.require(start, trends.BY_DAY)
     for start, need in trends.earlier_groups(planner):
         planner.require(start, need)
     for start, name, by in decisions.comparisons(config):
@@ -43,16 +44,19 @@ def in_context(model: Model, planner: Planner, dataset: Dataset) -> Model:
     readings = {**model.readings, **recalled(planner.recalled, model.readings, past)}
     model = Model(plan, readings, model.files, model.worlds)
 
-    notes = [*trends.jumps_in_time(model), *guards.thin_last_day(feed), *_left_out(dataset)]
+    jumps = [*trends.jumps_in_time(model)]
+    notes = [*jumps, *guards.thin_last_day(feed), *_left_out(dataset)]
     notes += trends.vanished_groups(model, planner)
     if not plan.is_candidate:
-        if guards.is_nightly(config) and not any("jumps" in note for note in notes):
+        if guards.is_nightly(config) and not jumps:
             notes += trends.jumps_since_last_run(model, past)
         for check in config.checks:
             if isinstance(check, MonitorCheck):
                 readings[scope_id(check.start(config))] = with_ledger(check, model, past)
     rows = int(model.view((), Need()).total("n")[0])
-    objections = [*guards.staleness(feed), *guards.shortfall(feed, rows, past)]
+    kept = trends.by_day(model, _kept_start(config))
+    kept_days = [] if kept is None else sorted(trends.days_of(kept))
+    objections = [*guards.staleness(feed, kept_days), *guards.shortfall(feed, rows, past)]
     for found in _unmatched(model, dataset):
         if isinstance(found, Objection):
             objections.append(found)
@@ -64,7 +68,7 @@ def in_context(model: Model, planner: Planner, dataset: Dataset) -> Model:
 
 
 def context_tables(model: Model) -> dict[str, pl.DataFrame]:
-    run = next((reading.run for reading in model.readings.values() if reading.run), None)
+    run = previous_run(model)
     tables = {
         "decision_changes": decisions.decision_changes(model),
         "timeline": trends.timeline(model),
@@ -72,6 +76,14 @@ def context_tables(model: Model) -> dict[str, pl.DataFrame]:
         "previous": None if run is None else pl.DataFrame({"run": [run]}),
     }
     return {name: table for name, table in tables.items() if table is not None}
+
+
+def _kept_start(config: Config) -> Scope | None:
+    """Where to see whether the rows that `prepare` keeps have stopped, while the source goes on."""
+    may_drop = not all(step.keeps_rows for step in config.prepare)
+    if config.time is None or not may_drop or not guards.limits_age(config):
+        return None
+    return trends.with_run_up(config.period())
 
 
 def _windows(model: Model) -> pl.DataFrame:
@@ -110,13 +122,19 @@ def _unmatched(model: Model, dataset: Dataset) -> Iterator[str | Objection]:
         start = config.label_start if join.maturity else ()
         view = model.view(start, Need(), (matched_column(position),))
         counts = dict(zip(view.grid.key_list, view.total("n"), strict=True))
-        lacking, rows = counts.get(("false",), 0), sum(counts.values())
+        rows, matched = sum(counts.values()), counts.get(("true",), 0)
+        # Without its key a row cannot be looked up, so it is not known to be negative.
+        negative = counts.get(("false",), 0) if join.absent == "negative" else 0
         where = f" of {scope_text(start)}" if start else ""
-        found = f"{lacking:,.0f} of the {counted(rows, 'row')}{where} have no match in "
-        found += f"{table.description} on {', '.join(join.key)}"
-        if join.absent == "negative" and lacking == rows > 0:
-            message = f"{found}, which would make every label negative; see whether the keys agree"
-            yield Objection(JOINED, "matched rows > 0", message, 0.0)
-        elif lacking:
-            outcome = "count as negative" if join.absent == "negative" else "lack its columns"
-            yield f"{found}; they {outcome}"
+        lacking = f"of the {counted(rows, 'row')}{where} have no match in "
+        lacking += f"{table.description} on {', '.join(join.key)}"
+        if negative and not matched:
+            outcome = "which would make every label negative; see whether the keys agree"
+            yield Objection(
+                JOINED, "matched rows > 0", f"{negative:,.0f} {lacking}, {outcome}", 0.0
+            )
+        elif negative:
+            yield f"{negative:,.0f} {lacking}; they count as negative"
+        if others := rows - matched - negative:
+            why = ", as their key is missing" if join.absent == "negative" else ""
+            yield f"{others:,.0f} {lacking}{why}; they lack its columns"

@@ -10,7 +10,7 @@ from fairpipe.audit.model import Model
 from fairpipe.audit.model.cells import TRUE
 from fairpipe.audit.model.tally import flip_rate
 from fairpipe.audit.planning import routes
-from fairpipe.data.steps import can_change_decisions
+from fairpipe.data.steps import can_change_decisions, can_pair_rows
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, Transform, key_text, scope_text
 from fairpipe.wording import counted, some
@@ -57,8 +57,8 @@ def _change(row: dict[str, int]) -> str:
 
 
 def _pairs_decisions(name: str, config: Config) -> bool:
-    steps = config.transforms.get(name, ())
-    return all(step.keeps_rows for step in steps) and can_change_decisions(steps, config.roles)
+    is_paired = can_pair_rows(name, config.step_lists, config.roles)
+    return is_paired and can_change_decisions(config.step_lists[name], config.roles)
 
 
 def _counted(model: Model, start: Scope, name: str, by: s.Grouping) -> pl.DataFrame | None:

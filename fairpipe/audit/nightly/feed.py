@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 
 import polars as pl
@@ -91,19 +91,10 @@ class Feed:
         for index, first, last, has_undated in self._extents:
             if first >= end or (start is not None and last < start):
                 continue
-            is_whole = last < end and not has_undated
-            ripeness = tuple(
-                True
-                if last < cut or end <= cut
-                else cut
-                if cut > max(first, start or first)
-                else False
-                for cut in ripe
-            )
-            is_cut = start is not None and first < start
-            pieces.append(
-                Piece(index, start if is_cut else None, None if is_whole else end, ripeness)
-            )
+            since = first if start is None else max(first, start)
+            until = None if last < end and not has_undated else end
+            ripeness = [True if end <= cut else _maturity(since, last, cut) for cut in ripe]
+            pieces.append(Piece(index, start if first < since else None, until, tuple(ripeness)))
         return pieces
 
     def rows(self, pieces: Sequence[Piece]) -> pl.LazyFrame:
@@ -121,7 +112,24 @@ class Feed:
         for position, joined in enumerate(self.joins):
             within = self._key_range(position, pieces[0]) if len(pieces) == 1 else None
             rows = joined.apply(rows, self._is_mature(position, pieces), within)
-        return rows if clock is None else rows.with_columns(clock.day().alias(DAY))
+        if clock is None:
+            return rows
+        days = self.calendar.filter(pl.col(PART).is_in([piece.index for piece in pieces]))
+        return rows.with_columns(clock.day(days).alias(DAY))
+
+    def newest(self, *, recent: datetime) -> date:
+        """The last time before the as-of time; or to save a read, any time that is `recent`."""
+        clock = self.clock
+        assert clock is not None
+        end = clock.stored(self.plan.as_of)
+        days = self.calendar.filter(pl.col("first") < end)
+        is_cut = pl.col("last") >= end
+        newest: date = days.select(pl.when(is_cut).then("first").otherwise("last").max()).item()
+        if clock.moment(newest) < recent:
+            for index in days.filter(is_cut)[PART]:
+                rows = self.source.parts[index].scan().filter(clock.is_before(end))
+                newest = max(newest, clock.calendar(rows).select("last").max().collect().item())
+        return newest
 
     def identity(self, piece: Piece) -> str:
         """Changes whenever the piece's rows may have, the joined columns included."""
@@ -201,3 +209,8 @@ class Feed:
 
         asked = (self.source.description, question) if self.is_cached else None
         return gather(self.plan, asked, self._identities, work_out)["survey"]
+
+
+def _maturity(first: date, last: date, cut: date) -> date | bool:
+    """Whether rows of these times lie before the cut; the cut itself if it divides them."""
+    return cut if first < cut <= last else last < cut

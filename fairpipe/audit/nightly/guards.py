@@ -1,7 +1,7 @@
 """Reasons to fail an audit whatever its checks say: the rows are not tonight's, or not all."""
 
-from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
 from itertools import islice, pairwise
 from math import ceil, sqrt
 from statistics import median
@@ -15,12 +15,15 @@ from fairpipe.audit.nightly.feed import Feed
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.reading.aggregation import Objection
 from fairpipe.data.periods import earlier
+from fairpipe.errors import ConfigError
 from fairpipe.wording import counted, figure
 
 if TYPE_CHECKING:
     from fairpipe.audit.archive import RunSummary
 
 LEAST_AGE = timedelta(days=2)
+LEAST_AGE_OF_KEPT_ROWS = timedelta(days=7)
+DAYS_COMPARED = 60
 DEFAULT_VOLUME = 0.5
 RUNS_COMPARED = 14
 WINDOWS_COMPARED = 4
@@ -28,41 +31,69 @@ WINDOWS_COMPARED = 4
 
 def is_nightly(config: Config) -> bool:
     """Whether the config speaks of the present, and not of some finished set of rows."""
-    windows = (config.period_of(check.start(config)).length for check in config.checks)
-    monitors = (check.keyword == "monitor" for check in config.checks)
-    return config.schedule is not None or any(windows) or any(monitors)
+    periods = [config.period(), *(config.period(check.window) for check in config.checks)]
+    has_monitor = any(check.keyword == "monitor" for check in config.checks)
+    return config.schedule is not None or has_monitor or any(each.length for each in periods)
 
 
-def staleness(feed: Feed) -> Iterator[Objection]:
-    config, as_of = feed.plan.config, feed.plan.as_of
-    if config.max_age is False or (config.max_age is None and not is_nightly(config)):
+def limits_age(config: Config) -> bool:
+    return is_nightly(config) if config.max_age is None else config.max_age is not False
+
+
+def staleness(feed: Feed, kept_days: Sequence[date]) -> Iterator[Objection]:
+    """`kept_days` are the recent days with rows left, if `prepare` may drop some."""
+    plan, config = feed.plan, feed.plan.config
+    if not limits_age(config):
         return
-    if feed.clock is not None:
-        days = feed.calendar.filter(pl.col("first") < feed.clock.stored(as_of))
-        last = days["last"].max()
-        assert isinstance(last, date)
-        newest, what = feed.clock.moment(last), f"row of {feed.source.description} is of {last}"
-        pauses = [b - a for a, b in pairwise(days["day"].unique().sort().tail(60))]
-    else:
-        times = [part.modified for part in feed.source.parts if part.modified is not None]
-        if not times:
+    for newest, allowed, what in _ages(feed, kept_days):
+        if (age := plan.as_of - newest) > allowed:
+            yield Objection(
+                FRESH,
+                f"age in days <= {figure(_days(allowed))}",
+                f"the newest {what}, {counted(round(_days(age), 1), 'day')} before the "
+                "as-of time; bring the source up to date, or set `max_age`",
+                _days(age),
+            )
             return
-        newest, pauses = max(times), _scheduled_pauses(config, as_of)
-        what = f"file of {feed.source.description} was written on {newest:%Y-%m-%d %H:%M} UTC"
+
+
+def _ages(feed: Feed, kept_days: Sequence[date]) -> Iterator[tuple[datetime, timedelta, str]]:
+    """When something newest happened, how old it may be, and what it is."""
+    config, as_of, source = feed.plan.config, feed.plan.as_of, feed.source.description
+    given = None
     if isinstance(config.max_age, str):
-        allowed = as_of - earlier(as_of, config.max_age, config.zone)
-    else:
-        # Weekends and monthly batches are regular pauses; an outage in the past is not.
-        regular = sorted(pauses)[int(0.9 * (len(pauses) - 1))] if pauses else timedelta()
-        allowed = max(LEAST_AGE, 1.5 * regular)
-    if as_of - newest > allowed:
-        yield Objection(
-            FRESH,
-            f"age in days <= {figure(_days(allowed))}",
-            f"the newest {what}, {counted(round(_days(as_of - newest), 1), 'day')} before the "
-            "as-of time; bring the source up to date, or set `max_age`",
-            _days(as_of - newest),
+        given = as_of - earlier(as_of, config.max_age, config.zone)
+    if feed.clock is not None:
+        days = feed.calendar.filter(pl.col("first") < feed.clock.stored(as_of))["day"]
+        allowed = given or _usual_age(_pauses(days.unique().sort().tail(DAYS_COMPARED).to_list()))
+        last = feed.newest(recent=as_of - allowed)
+        yield feed.clock.moment(last), allowed, f"row of {source} is of {last}"
+        if kept_days:
+            # These are too few days to tell a regular pause from an outage.
+            longest = 1.5 * max(_pauses(kept_days), default=timedelta())
+            allowed = given or max(allowed, longest, LEAST_AGE_OF_KEPT_ROWS)
+            end = datetime.combine(kept_days[-1], time.max, config.zone)
+            yield end, allowed, f"row of {source} that `prepare` keeps is of {kept_days[-1]}"
+    elif times := [part.modified for part in feed.source.parts if part.modified is not None]:
+        allowed = given or _usual_age(_scheduled_pauses(config, as_of))
+        yield (
+            max(times),
+            allowed,
+            f"file of {source} was written on {max(times):%Y-%m-%d %H:%M} UTC",
         )
+    elif given and not feed.plan.is_candidate:
+        raise ConfigError(f"`max_age` needs `time`, as {source} has no file to tell its age by")
+
+
+def _usual_age(pauses: Sequence[timedelta]) -> timedelta:
+    """Weekends and monthly batches are regular pauses; one outage, or one stray date, is not."""
+    if len(pauses) < 2:
+        return LEAST_AGE
+    return max(LEAST_AGE, 1.5 * sorted(pauses)[int(0.9 * (len(pauses) - 1))])
+
+
+def _pauses(moments: Sequence[date]) -> list[timedelta]:
+    return [abs(one - other) for one, other in pairwise(moments)]
 
 
 def shortfall(feed: Feed, rows: int, past: Past) -> Iterator[Objection]:
@@ -121,7 +152,7 @@ def _in_earlier_windows(feed: Feed) -> tuple[int, float] | None:
     start, end = (moment.astimezone(config.zone).date() for moment in (span.start, span.end))
     step = timedelta(weeks=ceil((end - start).days / 7))
     totals = [
-        sum(count for day, count in rows.items() if start <= day + back * step < end)
+        sum(count for day, count in rows.items() if start - back * step <= day < end - back * step)
         for back in range(WINDOWS_COMPARED + 1)
         if start - back * step >= min(rows) or back == 0
     ]
@@ -155,7 +186,7 @@ def _scheduled_pauses(config: Config, as_of: datetime) -> list[timedelta]:
     from cronsim import CronSim
 
     ticks = islice(CronSim(config.schedule.cron, as_of.astimezone(config.zone), reverse=True), 20)
-    return [later - sooner for later, sooner in pairwise(ticks)]
+    return _pauses([*ticks])
 
 
 def _days(length: timedelta) -> float:

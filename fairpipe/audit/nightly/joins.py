@@ -1,6 +1,6 @@
 """The config's joins: which table brings which column, and what an absent label means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import polars as pl
 
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.config.timing import Join
+from fairpipe.audit.nightly.labels import needs_labels
 from fairpipe.data.joining import KeyRange, Lookup, matched_column
 from fairpipe.data.keys import as_key
 from fairpipe.data.outcomes import POSITIVE, binary_class
@@ -113,12 +114,27 @@ def plan_joins(
             "bring under the join's `columns`, or rename one"
             for name in sorted(clashes.intersection(schema))
         ]
+        if join.maturity is not None and join.columns is None:
+            problems += _not_awaited(columns, config)
         if problems:
             raise InputError(list_problems(f"{table.description} cannot be joined", problems))
         lookup = Lookup(table, keys, columns, dict(schema), matched_column(position))
         joins.append(Joined(join, lookup, config, source))
         schema |= {name: table.schema.get(name, pl.Int64()) for name in joins[-1].columns}
     return joins
+
+
+def _not_awaited(columns: Sequence[str], config: Config) -> Iterator[str]:
+    """Windows are planned from the config alone, before it is known what each table holds."""
+    for check in config.checks:
+        formula = check.outline(config)
+        if not needs_labels(formula, config):
+            yield from (
+                f"check {check.name!r} uses column {name!r}, which rows younger than `maturity` "
+                "lack; list the table's columns under the join's `columns`, and the check will wait"
+                for name in columns
+                if needs_labels(formula, config, also_late=[name])
+            )
 
 
 def _absent(names: Sequence[str], schema: Mapping[str, object], source: Source) -> list[str]:

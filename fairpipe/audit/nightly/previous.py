@@ -49,12 +49,16 @@ def _like(cube: pl.DataFrame, need: Need, kept: Mapping[str, pl.DataFrame]) -> p
     return None
 
 
+def previous_run(model: Model) -> str | None:
+    return next((reading.run for reading in model.readings.values() if reading.run), None)
+
+
 def judge_with_previous(check: "Check", model: Model) -> "Verdict":
     """A check that cannot be settled for want of a previous run only warns.
 
     Were it to fail the run, no run would ever become the previous one.
     """
-    run = next((reading.run for reading in model.readings.values() if reading.run), None)
+    run = previous_run(model)
     if run is not None:
         try:
             verdict = check.judge(_Recalling(model))
@@ -69,11 +73,22 @@ def judge_with_previous(check: "Check", model: Model) -> "Verdict":
             why += " (`withhold_under` may drop them; a new check needs `severity: warn` once)"
             return check.judge(_Recalling(model, why))
     verdict = check.judge(_Recalling(model, why))
-    return replace(verdict, severity="warn") if verdict.status == "no_data" else verdict
+    if verdict.status != "no_data":
+        return verdict
+    # What is undefined on this run's own rows would be so with any previous run.
+    alone = check.judge(_Unchanged(model.plan, model.readings, model.files, model.worlds))
+    return verdict if alone.status == "no_data" else replace(verdict, severity="warn")
 
 
 class _NotKeptError(Exception):
     pass
+
+
+class _Unchanged(Model):
+    """It takes this run for the previous one too."""
+
+    def route(self, scope: Scope) -> routes.Route:
+        return super().route(at_present(scope))
 
 
 class _Recalling(Model):

@@ -12,7 +12,7 @@ def prune(plan: Plan, store: Store) -> list[str]:
     """Remove the runs that `retention` does not keep, and give their ids.
 
     These always stay: the run just published, the latest (which holds every monitor's ledger),
-    the newest passing one, and the one that a rerun of the latest would take for `previous`.
+    the newest passing one, and those that a rerun of the latest would take these two from.
     """
     config = plan.config
     if config.retention is None:

@@ -17,8 +17,9 @@ from fairpipe.data.cube import Need
 from fairpipe.data.dimensions import ACTUAL, GroupKey
 from fairpipe.data.periods import DAY
 from fairpipe.data.world import HIDDEN
+from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Scope, Start, scope_id
+from fairpipe.statel.scope import Period, Scope, Start, scope_id
 from fairpipe.statistics.jumps import find_jump
 from fairpipe.wording import figure, some
 
@@ -26,11 +27,16 @@ BY_DAY = need_of_groups((DAY,))
 _ADVICE = "see whether the labels mean the same throughout, or have had time to arrive"
 
 
+def with_run_up(period: Period) -> Scope:
+    """The period and the one before it."""
+    return (Start(period=replace(period, is_context=True)),)
+
+
 def trend_start(config: Config) -> Scope | None:
     """The window of mature labels and the one before it, so a jump at its edge shows too."""
     if config.time is None or config.columns.label is None:
         return None
-    return (Start(period=replace(config.period(needs_labels=True), is_context=True)),)
+    return with_run_up(config.period(needs_labels=True))
 
 
 def earlier_groups(planner: Planner) -> list[tuple[Scope, Need]]:
@@ -39,7 +45,7 @@ def earlier_groups(planner: Planner) -> list[tuple[Scope, Need]]:
     dimensions = (each for need in planner.needs[()] for each in need.dimensions)
     columns = {each.column for each in dimensions if isinstance(each, GroupKey)}
     return [
-        ((Start(period=replace(period, is_context=True)),), need_of_groups((column,)))
+        (with_run_up(period), need_of_groups((column,)))
         for column in sorted(columns - {planner.config.time})
         if period.length is not None and not column.startswith(HIDDEN)
     ]
@@ -58,7 +64,7 @@ def vanished_groups(model: Model, planner: Planner) -> Iterator[str]:
 
 
 def timeline(model: Model) -> pl.DataFrame | None:
-    view = _by_day(model)
+    view = by_day(model, trend_start(model.config))
     if view is None:
         return None
     is_binary = model.config.task == "binary"
@@ -71,7 +77,7 @@ def timeline(model: Model) -> pl.DataFrame | None:
 
 
 def jumps_in_time(model: Model) -> Iterator[str]:
-    if (view := _by_day(model)) is None:
+    if (view := by_day(model, trend_start(model.config))) is None:
         return
     days = days_of(view)
     for name, hits, trials in _shares(view, model.classes(model.config.label_start)):
@@ -104,11 +110,13 @@ def jumps_since_last_run(model: Model, past: Past) -> Iterator[str]:
 
 def days_of(view: View) -> list[date]:
     """The day of each group, in a view that is grouped by DAY first."""
-    return [date.fromisoformat(str(key[0])) for key in view.grid.key_list]
+    days = [key[0] for key in view.grid.key_list]
+    if None in days:
+        raise InputError(f"`prepare` makes rows that belong to no day; give them a date in {DAY}")
+    return [date.fromisoformat(str(day)) for day in days]
 
 
-def _by_day(model: Model) -> View | None:
-    start = trend_start(model.config)
+def by_day(model: Model, start: Scope | None) -> View | None:
     if start is None or not model.has(start, BY_DAY):
         return None
     return model.view(start, Need(), (DAY,))
