@@ -84,17 +84,7 @@ def _summary(run: "RunSummary") -> list[object]:
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.table import Table
-
-    table = Table(*columns, box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*map(_cell, columns, row))
-    screen = terminal.console()
-    with screen.capture() as captured:
-        screen.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    terminal.print_table(columns, (map(_cell, columns, row) for row in rows))
 
 
 def _cell(column: str, value: Any) -> Any:
