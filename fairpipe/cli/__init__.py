@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from fairpipe import __version__
+from fairpipe.cli.terminal import printable, showing_the_log
 from fairpipe.errors import FairpipeError, InputError
 
 COMMANDS = ("check", "run", "serve", "init", "history", "verify", "explain", "schema")
@@ -19,13 +19,9 @@ BAD_INPUT, OTHER_FAULT, INTERRUPTED = 2, 3, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 passed, 1 did not pass, 2 bad config or input, 3 anything else."""
     options = _parser().parse_args(arguments)
-    progress = logging.getLogger("fairpipe.progress")
-    handler = logging.StreamHandler(sys.stderr)
-    progress.addHandler(handler)
-    progress.setLevel(logging.INFO)
-    progress.propagate = False
     try:
-        status: int = options.command(options)
+        with showing_the_log():
+            status: int = options.command(options)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -37,8 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Nothing may escape: Python's own status for a crash is 1, which means "did not pass".
     except BaseException as error:
         return _explain(error)
-    finally:
-        progress.removeHandler(handler)
 
 
 def start() -> NoReturn:
@@ -52,8 +46,6 @@ def start() -> NoReturn:
 
 
 def _explain(error: BaseException) -> int:
-    from fairpipe.cli.terminal import printable
-
     if os.environ.get("FAIRPIPE_DEBUG"):
         import traceback
 

@@ -2,7 +2,9 @@
 
 import argparse
 
-from fairpipe.cli.options import Commands, add_audit_options, show
+from fairpipe.cli.options import Commands, add_audit_options, prints_set_aside, show
+from fairpipe.cli.terminal import printable
+from fairpipe.errors import InputError
 
 
 def add_parser(commands: Commands) -> None:
@@ -23,6 +25,8 @@ def add_parser(commands: Commands) -> None:
 def _check(options: argparse.Namespace) -> int:
     from fairpipe.audit.planning.plan import make_plan
 
+    if options.plan and options.format != "table":
+        raise InputError("--plan prints text only; leave out --json and --format")
     plan = make_plan(
         options.config,
         source=options.source,
@@ -32,11 +36,12 @@ def _check(options: argparse.Namespace) -> int:
     )
     if options.plan:
         from fairpipe.audit.preview import preview
-        from fairpipe.cli.terminal import printable
 
         print("\n".join(map(printable, preview(plan))))
         return 0
 
     from fairpipe.audit.stages import Stages
 
-    return show(Stages().run(plan), options)
+    with prints_set_aside():
+        result = Stages().run(plan)
+    return show(result, options)

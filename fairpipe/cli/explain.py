@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairpipe.cli.options import Commands
+from fairpipe.cli.options import Commands, prints_set_aside
+from fairpipe.cli.terminal import print_warnings, printable
 from fairpipe.errors import InputError
 from fairpipe.wording import did_you_mean, some
 
@@ -30,7 +31,6 @@ def add_parser(commands: Commands) -> None:
 
 
 def _explain(options: argparse.Namespace) -> int:
-    from fairpipe.cli.terminal import printable
     from fairpipe.publishing.explanation import explanation
 
     path = Path(options.target)
@@ -60,11 +60,10 @@ def _stored(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"
 def _fresh(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"]:
     from fairpipe.audit.planning.plan import make_plan
     from fairpipe.audit.stages import Stages
-    from fairpipe.cli.terminal import print_warnings
 
     plan = make_plan(options.target, source=options.source, as_of=options.as_of)
-    _require(options.check, [check.name for check in plan.config.checks])
-    result = Stages().run(plan)
+    with prints_set_aside():
+        result = Stages().run(plan)
     print_warnings(result.warnings)
     return result.verdicts_frame, result.evidence_frame
 

@@ -1,7 +1,12 @@
-"""The arguments and the output that `check` and `run` share."""
+"""What the commands that audit share: their arguments and their output."""
 
 import argparse
+import sys
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import TYPE_CHECKING, TypeAlias
+
+from fairpipe.cli import terminal
+from fairpipe.publishing import formats
 
 if TYPE_CHECKING:
     from fairpipe.audit.results.result import Result
@@ -28,18 +33,19 @@ def add_audit_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def prints_set_aside() -> AbstractContextManager[object]:
+    """A user's own steps may print, and standard output is for the result alone."""
+    return redirect_stdout(sys.stderr)
+
+
 def show(result: "Result", options: argparse.Namespace) -> int:
     """Print the result in the chosen format, and give the exit status."""
-    from fairpipe.cli import terminal
-
     terminal.print_warnings(result.warnings)
     if options.format == "table":
         terminal.print_verdicts(result)
     elif options.format == "json":
         terminal.print_document(result.to_json())
     else:
-        from fairpipe.publishing import formats
-
         render = formats.markdown if options.format == "markdown" else formats.junit
         terminal.print_document(render(result))
     return 0 if result.passed else 1

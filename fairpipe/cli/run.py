@@ -2,11 +2,10 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 
-from fairpipe.cli.options import Commands, add_audit_options, show
+from fairpipe.cli.options import Commands, add_audit_options, prints_set_aside, show
 
 _CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
 
@@ -29,8 +28,7 @@ def _run(options: argparse.Namespace) -> int:
     # A bad config is refused before any server starts.
     plan = make_plan(options.config, **given)
 
-    # A user's own steps may print.
-    with _prefect_log(is_shown=options.verbose), redirect_stdout(sys.stderr):
+    with _prefect_log(is_shown=options.verbose), prints_set_aside():
         from fairpipe.orchestration.server import start_embedded
 
         start_embedded()

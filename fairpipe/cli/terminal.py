@@ -1,10 +1,13 @@
 """Printing for people. Names from the data never act as markup or as terminal controls."""
 
+import logging
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from fairpipe.publishing.formats import visible
 from fairpipe.wording import counted
 
 if TYPE_CHECKING:
@@ -14,14 +17,12 @@ if TYPE_CHECKING:
     from fairpipe.audit.results.result import Result
 
 _STYLES = {"pass": "green", "fail": "bold red", "no_data": "yellow", "inconclusive": "yellow"}
-_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Wide enough that a log keeps each line whole, where grep finds it.
 _UNWRAPPED = 100_000
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
-    lines = text.split("\n") if keep_lines else [text]
-    escaped = "\n".join(_CONTROLS.sub(lambda m: ascii(m[0])[1:-1], line) for line in lines)
+    escaped = re.sub(r"[^\t\n]+" if keep_lines else r"[^\t]+", lambda part: visible(part[0]), text)
     encoding = sys.stdout.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -53,21 +54,52 @@ def print_warnings(warnings: Iterable[str]) -> None:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
-def print_verdicts(result: "Result") -> None:
+class _LogPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            print_warnings([record.getMessage()])
+        else:
+            print(printable(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def showing_the_log() -> Iterator[None]:
+    """Progress and warnings bypass the root logger, which Prefect takes over and `run` mutes."""
+    log, printer = logging.getLogger("fairpipe"), _LogPrinter()
+    level, propagates = log.level, log.propagate
+    log.addHandler(printer)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(printer)
+        log.setLevel(level)
+        log.propagate = propagates
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Iterable["str | Text"]]) -> None:
     from rich.table import Table
 
-    table = Table("Status", "Check", "Finding", box=None, pad_edge=False)
+    table = Table(*columns, box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
-    for verdict in result.verdicts:
-        status = status_text(verdict.status)
-        if verdict.severity == "warn" and verdict.status != "pass":
-            status.append(" (warn)")
-        table.add_row(status, printable(verdict.check), printable(verdict.message))
+    for row in rows:
+        table.add_row(*row)
     screen = console()
     with screen.capture() as captured:
         screen.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_verdicts(result: "Result") -> None:
+    rows: list[tuple[Text, str, str]] = []
+    for verdict in result.verdicts:
+        status = status_text(verdict.status)
+        if verdict.severity == "warn" and verdict.status != "pass":
+            status.append(" (warn)")
+        rows.append((status, printable(verdict.check), printable(verdict.message)))
+    print_table(["Status", "Check", "Finding"], rows)
 
     passing = sum(verdict.status == "pass" for verdict in result.verdicts)
     outcome = "passed" if result.passed else "did not pass"

@@ -5,6 +5,8 @@ import json
 from dataclasses import asdict
 
 from fairpipe.cli.options import Commands
+from fairpipe.cli.terminal import print_document, printable
+from fairpipe.wording import counted
 
 
 def add_parser(commands: Commands) -> None:
@@ -22,9 +24,7 @@ def add_parser(commands: Commands) -> None:
 
 def _verify(options: argparse.Namespace) -> int:
     from fairpipe.audit.archive import open_run
-    from fairpipe.cli.terminal import print_document, printable
     from fairpipe.publishing.verification import verify
-    from fairpipe.wording import counted
 
     found = verify(open_run(options.run))
     if options.json:

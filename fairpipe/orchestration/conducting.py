@@ -17,7 +17,6 @@ from fairpipe.orchestration import cluster, tasks
 from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
 from fairpipe.orchestration.tasks import call, retrying
-from fairpipe.publishing.formats import visible
 
 progress = logging.getLogger("fairpipe.progress")
 
@@ -58,7 +57,7 @@ def conduct(plan: Plan, on_load: Callable[[PlannedWorld], None] | None = None) -
                 raise
             text = f"Starting again in {delays[0]:g} s: {error}"
             get_run_logger().warning("%s", text)
-            progress.info("%s", visible(text))
+            progress.info("%s", text)
             time.sleep(delays.pop(0))
 
 
@@ -84,7 +83,7 @@ def tell(audience: Audience | None, news: News, delays: tuple[float, ...]) -> No
         if isinstance(news.outcome, Result):
             news.outcome.warnings.append(warning)
         else:
-            progress.warning("warning: %s", warning)
+            progress.warning("%s", warning)
 
 
 def emit(audit: str, outcome: Outcome, source: str | None) -> None:

@@ -22,7 +22,6 @@ from fairpipe.orchestration import channels
 from fairpipe.orchestration.artifacts import key_for
 from fairpipe.orchestration.flow import audit_flow, gate_flow
 from fairpipe.orchestration.server import LocalServer, confirm_reachable
-from fairpipe.publishing.formats import visible
 
 progress = logging.getLogger("fairpipe.progress")
 # Whatever the payload holds, this makes text of it, and sets no other parameter.
@@ -51,15 +50,15 @@ def serve(
         # Schedules stay on, so that a night missed during a restart is audited late, not never.
         runner = Runner(name="fairpipe", limit=jobs, pause_on_shutdown=False)
         for plan in plans:
-            for deployment in deployments(plan, output):
+            for deployment in _deployments(plan, output):
                 runner.add_deployment(deployment)
-            progress.info("%s: %s", visible(plan.config.name), visible(_when(plan)))
+            progress.info("%s: %s", plan.config.name, _when(plan))
         progress.info("Serving; press Ctrl-C to stop")
         with suppress(KeyboardInterrupt):
             asyncio.run(runner.start())
 
 
-def deployments(plan: Plan, output: str | None) -> Iterator[RunnerDeployment]:
+def _deployments(plan: Plan, output: str | None) -> Iterator[RunnerDeployment]:
     config = plan.config
     parameters = {"config": str(plan.path)} | ({"output": plan.output(output)} if output else {})
 
@@ -88,7 +87,7 @@ def deployments(plan: Plan, output: str | None) -> Iterator[RunnerDeployment]:
 
 def _plans(configs: Sequence[PathLike]) -> list[Plan]:
     plans, problems = [], []
-    for path in dict.fromkeys(file for given in configs for file in config_files(given)):
+    for path in dict.fromkeys(file for given in configs for file in _config_files(given)):
         try:
             plans.append(make_plan(path))
         except ConfigError as error:
@@ -106,7 +105,7 @@ def _plans(configs: Sequence[PathLike]) -> list[Plan]:
     return plans
 
 
-def config_files(given: PathLike) -> list[Path]:
+def _config_files(given: PathLike) -> list[Path]:
     """The file itself, or a folder's YAML files."""
     path = Path(given).expanduser().absolute()
     if not path.is_dir():

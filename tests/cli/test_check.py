@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -58,6 +59,26 @@ def test_names_do_not_control_the_terminal(config, capsys):
     assert r"[bold]\x1b[2Ja has 1" in capsys.readouterr().out
 
 
+def chatty(rows):
+    print("hello")
+    return rows
+
+
+def test_what_a_step_prints_stays_out_of_the_result(config, capsys):
+    step = {"python": f"{__name__}:chatty"}
+    Path(config).write_text(json.dumps(settings("accuracy > 0", source="rows.csv", prepare=[step])))
+    assert main(["check", config, "--json"]) == 0
+    printed = capsys.readouterr()
+    assert (json.loads(printed.out)["passed"], printed.err.splitlines()[0]) == (True, "hello")
+
+
+def test_explain_knows_a_guard_by_its_name(config, capsys):
+    os.utime(Path(config).with_name("rows.csv"), (1e9, 1e9))
+    Path(config).write_text(json.dumps(settings("accuracy > 0", source="rows.csv", max_age="2d")))
+    assert main(["explain", config, "fresh data"]) == 0
+    assert capsys.readouterr().out.startswith("fresh data: FAIL")
+
+
 def test_source_replaces_the_configs_and_is_relative_to_the_caller(config, tmp_path, monkeypatch):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (elsewhere / "rows.csv").write_text("y,p,g\n1,1,a\n0,0,b\n")
@@ -75,6 +96,7 @@ def test_a_crash_exits_3_without_a_traceback(config, monkeypatch, capsys):
 def test_plan_shows_the_reads_and_finds_a_wrong_type(config, capsys):
     assert main(["check", DEMO, "--plan"]) == 0
     assert "Worlds: 2 reads" in capsys.readouterr().out
+    assert main(["check", DEMO, "--plan", "--json"]) == 2
     Path(config).write_text(json.dumps(settings('P(y == "a") > 0', source="rows.csv")))
     assert main(["check", config, "--plan"]) == 2
     assert "holds numbers" in capsys.readouterr().err

@@ -85,7 +85,8 @@ def test_two_first_runs_at_once_each_get_an_embedded_server_that_ends_with_them(
     del settings["DO_NOT_TRACK"]
 
     def start(step):
-        config = write_audit(tmp_path, step, prepare=[{"python": f"own:{step}"}])
+        keys = {"prepare": [{"python": f"own:{step}"}], "great_expectations": "own.py"}
+        config = write_audit(tmp_path, step, **keys)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return psutil.Popen(
             [*FAIRPIPE, "run", config, "--json"], env=settings, cwd=tmp_path, **pipes
@@ -106,12 +107,9 @@ def test_two_first_runs_at_once_each_get_an_embedded_server_that_ends_with_them(
                 process.kill()
             process.communicate()
     assert (finishing.returncode, json.loads(out)["status"]) == (0, "pass")
-    assert err.splitlines() == [
-        "Starting Prefect's embedded server",
-        "Auditing",
-        "hello",
-        "Publishing",
-    ]
+    *progress, warning = err.splitlines()
+    assert progress == ["Starting Prefect's embedded server", "Auditing", "hello", "Publishing"]
+    assert warning.startswith("warning: the run is published, but the Great Expectations project")
 
 
 def is_alive(process):
