@@ -246,6 +246,16 @@ def test_the_expectation_reads_each_batch_anew_and_refuses_a_bad_formula():
         ExpectFormulaToHold(formula="accuracy >=", **keys)
 
 
+def test_the_expectation_fails_on_stale_rows_though_its_formula_holds():
+    settings = {"threshold": 0.5, "time": "day", "max_age": "2d"}
+    expectation = ExpectFormulaToHold(formula="true", columns={"score": "s"}, settings=settings)
+    asset = gx.get_context(mode="ephemeral").data_sources.add_pandas("p").add_dataframe_asset("a")
+    rows = EXACT.with_columns(day=pl.date(2020, 1, 1)).to_pandas()
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": rows})
+    outcome = batch.validate(expectation)
+    assert (outcome.success, "max_age" in outcome.result["details"]["message"]) == (False, True)
+
+
 def test_a_project_is_made_if_absent_and_keeps_working_when_moved(tmp_path):
     advice = {"name": "advice", "formula": "accuracy > 0.99", "severity": "warn"}
     first = audit("accuracy > 0.99", advice, great_expectations=str(tmp_path / "old"))

@@ -42,7 +42,8 @@ class _VerdictMetric(TableMetricProvider):
         rows = execution_engine.get_compute_domain(metric_domain_kwargs, MetricDomainTypes.TABLE)[0]
         formula, columns, settings = (metric_value_kwargs.get(key) for key in _KEYS)
         result = check(_config(str(formula), columns or {}, settings or {}), rows)
-        verdict = next(each for each in result.verdicts if each.check == "formula")
+        # A guard, on stale rows for instance, fails the audit though the formula holds.
+        verdict = (result.violations or result.verdicts)[0]
         return {**verdict.to_dict(), "rows": result.rows, "warnings": result.warnings}
 
 

@@ -51,9 +51,7 @@ def _of(finding: Finding, wanted: bool) -> Iterator[Limit]:
     elif isinstance(formula, s.Given) and finding.measure is not None and not finding.parts:
         yield from _of_test(finding, finding.measure, s.Bound("<=", Fraction(0)), wanted)
     elif not finding.parts:
-        is_met = float(finding.status == ("pass" if wanted else "fail"))
-        text = to_text(formula if wanted else s.Not(formula))
-        yield Limit("value", f"whether {text}", is_met, ">=", 1.0, *_place(finding.scope))
+        yield _whether(finding, wanted, *_place(finding.scope))
     else:
         parts = [(part, wanted) for part in finding.parts]
         if isinstance(formula, s.Not | s.Implies):
@@ -62,10 +60,21 @@ def _of(finding: Finding, wanted: bool) -> Iterator[Limit]:
             isinstance(formula, s.Knowledge) and formula.kind == "possible"
         )
         if is_choice == wanted:
-            met = [(part, way) for part, way in parts if part.status == ("pass" if way else "fail")]
+            met = [(part, way) for part, way in parts if _is_met(part, way)]
             parts = met[:1] or parts
         for part, way in parts:
             yield from _of(part, way)
+
+
+def _is_met(finding: Finding, wanted: bool) -> bool:
+    return finding.status == ("pass" if wanted else "fail")
+
+
+def _whether(finding: Finding, wanted: bool, world: str, group: str) -> Limit:
+    """For a part that has no value to set against a bound."""
+    text = to_text(finding.formula if wanted else s.Not(finding.formula))
+    is_met = float(_is_met(finding, wanted))
+    return Limit("value", f"whether {text}", is_met, ">=", 1.0, world, group)
 
 
 def _of_test(finding: Finding, measure: Measure, allowed: Allowed, wanted: bool) -> Iterator[Limit]:
@@ -77,9 +86,7 @@ def _of_test(finding: Finding, measure: Measure, allowed: Allowed, wanted: bool)
         group = f"{group}: {pair}" if group else pair
     sides = _nearest(_stretches(allowed, wanted), known)
     if not sides:
-        is_met = float(finding.status == ("pass" if wanted else "fail"))
-        text = to_text(finding.formula if wanted else s.Not(finding.formula))
-        yield Limit("value", f"whether {text}", is_met, ">=", 1.0, world, group)
+        yield _whether(finding, wanted, world, group)
     for sign, number in sides:
         is_floor = sign.startswith(">")
         end = low if is_floor else high
