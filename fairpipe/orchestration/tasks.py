@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import polars as pl
-from polars.exceptions import PanicException, PolarsError
 from prefect import State, Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
@@ -108,14 +107,22 @@ def _aggregate(world: PlannedWorld, needs: Iterable[Need], spread: Spread | None
     return aggregation.aggregate(world, needs, spread)
 
 
+def _origin(world: PlannedWorld) -> object:
+    """Equal also for a copy, which a task runner may hand back."""
+    files = [(part.name, part.fingerprint) for part in world.dataset.source.parts]
+    return world.plan.config, world.plan.as_of, files
+
+
 @task(name="read", task_run_name="read", **_UNCACHED)
 def read(source: PlannedWorld, *built: PlannedWorld) -> Cubes:
     """Count each world that the checks need, building those that are not given."""
+    if any(_origin(world) != _origin(source) for world in built):
+        raise InputError("read takes worlds of one load; give each load a read of its own")
     with cluster.spreading(source.plan) as spread:
         while True:
             try:
                 return as_tasks(spread).read(source, *built)
-            except (InputError, PolarsError, PanicException, OSError) as error:
+            except stages.READ_FAULTS as error:
                 source, built = stages.reconsidered(source, error), ()
 
 

@@ -168,6 +168,15 @@ def test_the_flow_and_its_tasks_work_in_a_users_flow_and_change_no_setting(tmp_p
     assert (staged.run_dir / "report.html").is_file()
 
 
+def test_the_read_task_refuses_worlds_of_other_data(tmp_path):
+    config = write_audit(tmp_path, transforms={"some": [{"filter": "outcome == 1"}]})
+    other = write_rows(tmp_path / "other.csv", fair=False)
+    own, candidate = (tasks.load.fn(tasks.plan.fn(config, source=each)) for each in (None, other))
+    for world in (candidate, tasks.transform.fn(candidate, "some")):
+        with pytest.raises(fairpipe.InputError, match="worlds of one load"):
+            tasks.read.fn(own, world)
+
+
 def test_the_read_task_meets_a_late_change_of_type(tmp_path):
     config = write_audit(tmp_path)
     rows = "".join(f"{i % 2},{i % 4 // 2},1\n" for i in range(400_000))
