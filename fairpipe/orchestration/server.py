@@ -17,6 +17,14 @@ from prefect.settings import get_current_settings, temporary_settings
 from fairpipe.errors import FairpipeError, TransientError
 
 SECONDS_TO_START, SECONDS_TO_STOP = 300, 15
+_EMBEDDED = {
+    # Without the scheduler, automations and the UI.
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_SERVER_UI_ENABLED": "false",
+    # Only the UI needs the catalogue of blocks. A memo would tell a later server that it is there.
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 progress = logging.getLogger("fairpipe.progress")
 
 
@@ -34,10 +42,8 @@ class LocalServer:
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "DO_NOT_TRACK": "1",
+            **(_EMBEDDED if is_embedded else {}),
         }
-        if is_embedded:
-            # Without the UI, the scheduler and automations.
-            environment |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
         self._address = ""
         self._waiting = threading.Lock()

@@ -34,7 +34,8 @@ def run_until(stage, config):
 
 def main(config):
     # Forking after the imports pays for them once.
-    for module in ("torch", "fairpipe.orchestration.flow", "great_expectations"):
+    libraries = "torch", "great_expectations", "prefect.flow_engine", "prefect.task_engine"
+    for module in ("fairpipe.orchestration.flow", "fairpipe.publishing.run", *libraries):
         pkgutil.resolve_name(module)
     codes = {}
     for stage in STAGES:

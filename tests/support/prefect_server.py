@@ -1,15 +1,13 @@
-"""A real `prefect server` on 127.0.0.1, and ways to watch it.
-
-Import the fixtures into a conftest.py. However many do so, the server starts once.
-"""
+"""A real `prefect server` on 127.0.0.1, started once for each process, and ways to watch it."""
 
 import atexit
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -60,6 +58,11 @@ def wait_for(condition, process=None):
 class Server:
     api: str
     home: Path
+
+    @property
+    def empty_database(self):
+        """A copy from before any run. It spares another server the migrations."""
+        return self.home / "empty.db"
 
     def environment(self, **more):
         return environment(self.home, PREFECT_API_URL=self.api, **more)
@@ -118,6 +121,8 @@ def started_server():
     settings = server.environment(
         PREFECT_SERVER_ANALYTICS_ENABLED="false",
         PREFECT_SERVER_UI_ENABLED="false",
+        PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
+        PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false",
         PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="5",
         PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="1",
         PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL="1",
@@ -133,6 +138,8 @@ def started_server():
     ]
     process = stack.enter_context(started(command, home / "log", env=settings, cwd=home))
     wait_for(lambda: answers(f"{server.api}/health"), process)
+    with closing(sqlite3.connect(home / "prefect.db")) as database:
+        database.execute("VACUUM INTO ?", [str(server.empty_database)])
     return server
 
 
