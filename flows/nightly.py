@@ -38,7 +38,10 @@ def nightly(
 
 
 if __name__ == "__main__":
+    if len(sys.argv) > 2:
+        print(__doc__, file=sys.stderr)
+        sys.exit(2)
     with tasks.connected():
-        ending = nightly(*sys.argv[1:2], return_state=True)
+        ending = nightly(*sys.argv[1:], return_state=True)
     print(ending.message)
     sys.exit({"Completed": 0, "Violations": 1, "BadInput": 2}.get(str(ending.name), 3))

@@ -1,6 +1,7 @@
 """A training pipeline's side of the gate: send the event, and wait for the verdict."""
 
 import time
+from pathlib import Path
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -25,6 +26,8 @@ def ask_gate(config: ConfigLike, source: PathLike, *, timeout: float = 3600) -> 
     settings = make_plan(config).config
     if (trigger := settings.trigger) is None:
         raise ConfigError(f"audit {settings.name!r} has no `trigger`")
+    # The gate looks for a relative path under its root, where another file may have that name.
+    named = str(Path(source).absolute() if source and Path(source).exists() else source)
     with get_client(sync_client=True) as client:
         try:
             gate = client.read_deployment_by_name(f"{gate_flow.name}/{key_for(settings.name)}")
@@ -39,14 +42,12 @@ def ask_gate(config: ConfigLike, source: PathLike, *, timeout: float = 3600) -> 
                 deployment_filter=DeploymentFilter(id=DeploymentFilterId(any_=[gate.id])),
                 sort=FlowRunSort.EXPECTED_START_TIME_DESC,
             )
-            return [run for run in newest if run.parameters.get("source") == str(source)]
+            return [run for run in newest if run.parameters.get("source") == named]
 
         # An earlier verdict on the same path was about another file.
         earlier = {run.id for run in runs()}
         resource = trigger.resource.replace("*", settings.name)
-        emit_event(
-            trigger.event, {"prefect.resource.id": resource}, payload={"source": str(source)}
-        )
+        emit_event(trigger.event, {"prefect.resource.id": resource}, payload={"source": named})
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             time.sleep(SECONDS_BETWEEN_LOOKS)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 from datetime import datetime
 from types import SimpleNamespace
@@ -27,7 +28,9 @@ def served(tmp_path_factory):
     server, folder = servers.started_server(), tmp_path_factory.mktemp("served")
     due, gate, doomed = (f"{name}-{uuid4().hex[:6]}" for name in ("due", "gate", "doomed"))
     notify = {"webhook_env": "HOOK"}
-    write_audit(folder, due, schedule={"cron": "* * * * *", "timezone": "Asia/Kolkata"})
+    write_audit(
+        folder, due, schedule={"cron": "* * * * *", "timezone": "Asia/Kolkata"}, output=None
+    )
     write_audit(folder, gate, trigger={"event": f"{gate}.trained", "root": "inbox"}, notify=notify)
     (folder / "own.py").write_text("import os\ndef die(rows):\n    os.kill(os.getpid(), 9)\n")
     write_audit(folder, doomed, trigger=doomed, prepare=[{"python": "own:die"}], notify=notify)
@@ -44,12 +47,17 @@ def messages(served, audit):
     return [message for message in served.hook.messages if message["audit"] == audit]
 
 
-def test_an_event_starts_the_gate_on_the_data_that_it_names(served, prefect_server):
-    candidate = write_rows(served.folder / "inbox/R&D {{ 1 }} 'new'.csv", fair=False)
+def test_an_event_starts_the_gate_on_the_data_that_it_names(served, prefect_server, monkeypatch):
+    candidate = write_rows(served.folder / "inbox/7/R&D {{ 1 }} 'new'.csv", fair=False)
+    # A relative path is the caller's, though the root holds an older file of that name.
+    write_rows(served.folder / "inbox" / candidate.name, fair=True)
+    monkeypatch.chdir(candidate.parent)
 
     @flow
     def training():
-        return tasks.ask_gate(served.folder / f"{served.gate}.yaml", candidate, timeout=PATIENCE)
+        return tasks.ask_gate(
+            served.folder / f"{served.gate}.yaml", candidate.name, timeout=PATIENCE
+        )
 
     assert training() is False
     (run,) = published(served.folder, served.gate)
@@ -77,7 +85,7 @@ def test_a_schedule_fires_and_the_run_is_as_of_the_time_that_it_was_due(served):
 
     due = datetime.fromisoformat(wait_for(completed, served.process)[0]["expected_start_time"])
     assert (due.second, due.microsecond) == (0, 0)
-    assert due in [run.as_of for run in Store(served.folder / "out").runs(served.due)]
+    assert due in [run.as_of for run in Store(served.folder / "audits").runs(served.due)]
 
     served.process.send_signal(signal.SIGTERM)
     assert served.process.wait(PATIENCE) == 0
@@ -93,6 +101,8 @@ def test_the_gate_refuses_data_outside_its_root_and_says_so(prefect_server, tmp_
 
 def test_without_a_server_it_starts_one_with_its_ui_and_ctrl_c_stops_both(tmp_path):
     config = write_audit(tmp_path, schedule="0 2 29 2 *")
+    (tmp_path / "home").mkdir()
+    shutil.copy(servers.started_server().empty_database, tmp_path / "home/prefect.db")
     settings = environment(
         tmp_path / "home", PREFECT_SERVER_UI_STATIC_DIRECTORY=str(tmp_path / "ui")
     )
