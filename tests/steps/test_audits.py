@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import fairpipe
-from fairpipe.errors import ConfigError
+from fairpipe.errors import ConfigError, InputError
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 LOANS = pl.read_csv(CONFIGS / "data" / "loans.csv")
@@ -144,6 +144,24 @@ def test_a_swap_flips_those_whom_the_attribute_decides():
 def test_a_perturbation_that_is_never_scored_is_refused():
     with pytest.raises(ConfigError, match="add 'predict: m'"):
         audit(["after noisy: accuracy > 0"], "noisy: [noise: {x: 1}]")
+
+
+def test_a_step_that_sets_the_weight_is_not_paired_with_the_rows_before():
+    heavier = "t: [derive: {w: 'CASE WHEN x > 0 THEN 99 ELSE 1 END'}, threshold: 0.5]"
+    options = {"table": TABLE.with_columns(w=1.0), "columns": {"score": "s", "weight": "w"}}
+    [change] = audit(["change(positive_rate from t) > -0.1"], heavier, confidence=0.9, **options)
+    assert change.status == "fail"
+    with pytest.raises(ConfigError, match="reweighs"):
+        audit(["flip_rate(t) == 0"], heavier, **options)
+
+
+def test_a_filter_does_not_take_a_misspelt_class_for_the_negative_one():
+    table = TABLE.with_columns(y=pl.col("y").replace_strict({0: "deny", 1: "approve"}))
+    options = {"table": table, "positive": "approve"}
+    [denied] = audit(["after t: base_rate == 0"], """t: [filter: actual("deny")]""", **options)
+    assert denied.status == "pass"
+    with pytest.raises(InputError, match="'aprove'"):
+        audit(["after t: base_rate == 0"], """t: [filter: actual("aprove")]""", **options)
 
 
 def test_a_step_inside_a_restriction_sees_only_its_rows():
