@@ -48,7 +48,9 @@ def default_intervals() -> None:
 
     def without_intervals() -> "fairpipe.Result":
         target = "fairpipe.audit.results.statistics_table.shown_intervals"
-        with mock.patch(target, lambda _, tally: (tally.values, tally.values)):
+        with mock.patch(
+            target, lambda _, tallies: [np.concatenate([t.values for t in tallies])] * 2
+        ):
             return fairpipe.check(config)
 
     assert fairpipe.check(config).verdicts == without_intervals().verdicts

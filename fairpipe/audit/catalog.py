@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -85,10 +85,10 @@ class Catalog:
 
     def rate(self, name: str) -> Rate:
         name = main_name(name)
+        if name in RATES:
+            return _built_in(name)
         if name not in self._rates:
-            statistic = self._load(name)
-            reads: Literal["decision", "both"] = "both" if statistic.needs_label else "decision"
-            self._rates[name] = Rate(statistic, "label" if name == "base_rate" else reads)
+            self._rates[name] = _rate(name, self._load(name))
         return self._rates[name]
 
     def names_for(self, roles: Roles) -> list[str]:
@@ -101,9 +101,6 @@ class Catalog:
     def _load(self, name: str) -> "LinearFractionalStatistic":
         from fairpipe import statistics
 
-        if name in RATES:
-            built_in: LinearFractionalStatistic = getattr(statistics, RATES[name])()
-            return built_in
         reference = self._custom[name]
         found = load_object(reference, self._folder)
         try:
@@ -114,6 +111,19 @@ class Catalog:
         except Exception as error:
             raise ConfigError(f"statistics.{name}: {reference} cannot be used: {error}") from error
         return statistic
+
+
+@cache
+def _built_in(name: str) -> Rate:
+    from fairpipe import statistics
+
+    return _rate(name, getattr(statistics, RATES[name])())
+
+
+def _rate(name: str, statistic: "LinearFractionalStatistic") -> Rate:
+    if name == "base_rate":
+        return Rate(statistic, "label")
+    return Rate(statistic, "both" if statistic.needs_label else "decision")
 
 
 def _try_out(statistic: "LinearFractionalStatistic") -> None:

@@ -50,7 +50,8 @@ class Definitions:
             pending.extend(self.formulas[name] for name in fresh)
 
     def _known_references(self, formula: Formula) -> list[str]:
-        names = (node.name for node in walk(formula) if isinstance(node, Reference))
+        nodes = walk(formula) if self.formulas else ()
+        names = (node.name for node in nodes if isinstance(node, Reference))
         return [name for name in dict.fromkeys(names) if name in self.formulas]
 
     def _excess(self, formula: Formula) -> str | None:

@@ -54,8 +54,9 @@ def connective_text(
     """A connective in the given words for not, and, or and implies; None for other nodes."""
     negation, conjunction, disjunction, implication = words
 
-    def part(child: Node, level: int = _level(node)) -> str:
-        return f"({show(child)})" if _level(child) <= min(level, len(_LEVELS) - 1) else show(child)
+    def part(child: Node, level: int | None = None) -> str:
+        level = min(_level(node), len(_LEVELS) - 1) if level is None else level
+        return f"({show(child)})" if _level(child) <= level else show(child)
 
     match node:
         case syntax.Not(body):

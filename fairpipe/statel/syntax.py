@@ -223,12 +223,14 @@ Formula: TypeAlias = (
 )
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> list[Node]:
+    found = []
     for value in vars(node).values():
         if isinstance(value, Node):
-            yield value
-        elif isinstance(value, tuple):
-            yield from (item for item in value if isinstance(item, Node))
+            found.append(value)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Node):
+            found += value
+    return found
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -236,7 +238,7 @@ def walk(node: Node) -> Iterator[Node]:
     stack = [node]
     while stack:
         yield (current := stack.pop())
-        stack.extend(reversed(list(children(current))))
+        stack += children(current)[::-1]
 
 
 def columns_in(node: Node) -> list[str]:

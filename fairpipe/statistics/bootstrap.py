@@ -1,7 +1,7 @@
 """Intervals for any ratio of sums, from the cells of a cube rather than from rows."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from math import ceil, inf
 from operator import add
 from typing import Self
@@ -112,15 +112,19 @@ class Resampled:
         return torch.stack([low, high])
 
 
-def as_share(numerators: Tensor, denominators: Tensor) -> tuple[Curve, list[int]] | None:
+def as_share(numerators: Tensor, denominators: Tensor) -> tuple[Curve, tuple[int, ...]] | None:
     """If rows count in just two ways: the curve, and whether each cell is HIT, MISS or IGNORED."""
-    cells = list(zip(numerators.tolist(), denominators.tolist(), strict=True))
+    return _as_share(tuple(zip(numerators.tolist(), denominators.tolist(), strict=True)))
+
+
+@lru_cache
+def _as_share(cells: tuple[tuple[float, float], ...]) -> tuple[Curve, tuple[int, ...]] | None:
     kinds = sorted(set(cells) - {(0, 0)})
     if len(kinds) != 2 or any(denominator < 0 for _, denominator in kinds):
         return None
     if kinds[0][0] * kinds[1][1] < kinds[1][0] * kinds[0][1]:
         kinds.reverse()
-    sides = [kinds.index(cell) if cell in kinds else IGNORED for cell in cells]
+    sides = tuple(kinds.index(cell) if cell in kinds else IGNORED for cell in cells)
     return Curve(*kinds[HIT], *kinds[MISS]), sides
 
 
@@ -144,10 +148,13 @@ def ratio_of_sums(
         return Resampled(weights, squares, numerators, denominators, seed, device)
     curve, sides = share
 
-    def total(sums: Tensor, wanted: int) -> Tensor:
-        return reduce(add, (sums[..., cell] for cell, side in enumerate(sides) if side == wanted))
+    def totals(sums: Tensor) -> tuple[Tensor, Tensor]:
+        by_side = list(zip(sides, sums.unbind(-1), strict=True))
+        hits, misses = (
+            reduce(add, [cell for side, cell in by_side if side == wanted])
+            for wanted in (HIT, MISS)
+        )
+        return hits, misses
 
-    hits, misses = total(weights, HIT), total(weights, MISS)
-    if squares is weights:
-        return Rates(hits, misses, hits, misses, curve)
-    return Rates(hits, misses, total(squares, HIT), total(squares, MISS), curve)
+    counts = totals(weights)
+    return Rates(*counts, *(counts if squares is weights else totals(squares)), curve)

@@ -4,7 +4,7 @@
 wider, and each of its ends is wrong with probability at most `tail`, in small samples too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, nan
@@ -187,6 +187,24 @@ class Rates:
             return type(self)(hits, misses, hits, misses, self.curve)
         squares = change(self.hit_squares), change(self.miss_squares)
         return type(self)(hits, misses, *squares, self.curve)
+
+
+def all_shown(samples: Sequence[Estimates], alpha: float) -> Iterator[Limits]:
+    """`shown` of each. The rates go together, since the calls cost more than the arithmetic."""
+    rates = [sample for sample in samples if isinstance(sample, Rates)]
+    if not rates:
+        yield from (sample.shown(alpha) for sample in samples)
+        return
+    sums = zip(*((r.hits, r.misses, r.hit_squares, r.miss_squares) for r in rates), strict=True)
+    hits, misses, hit_squares, miss_squares = map(torch.cat, sums)
+    ends = Rates(hits, misses, hit_squares, miss_squares).shown(alpha)
+    sizes = [sample.hits.numel() for sample in rates]
+    shares = zip(*(end.split_with_sizes(sizes) for end in ends), strict=True)
+    for sample in samples:
+        if isinstance(sample, Rates):
+            yield Limits(*map(sample.curve, next(shares)))
+        else:
+            yield sample.shown(alpha)
 
 
 def auc_rates(auc: Tensor, positives: Tensor, negatives: Tensor) -> Rates:

@@ -41,8 +41,6 @@ class StoredCatalog(Catalog):
         self._stored = stored
 
     def _load(self, name: str) -> LinearFractionalStatistic:
-        if name not in self._custom:
-            return super()._load(name)
         coefficients = self._stored.get(name)
         if coefficients is None:
             raise RowsNeededError(f"it needs the code of the statistic {name!r}")

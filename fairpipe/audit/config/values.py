@@ -16,9 +16,9 @@ from pydantic import (
 from fairpipe.data.spelling import Key as Key
 from fairpipe.data.spelling import distinct, listed
 from fairpipe.errors import FormulaError
+from fairpipe.statel.cursor import Cursor
 from fairpipe.statel.parser import parse
 from fairpipe.statel.printer import number_text
-from fairpipe.statel.syntax import Bound, Test
 from fairpipe.wording import did_you_mean
 
 
@@ -26,9 +26,10 @@ def _exact(value: Any) -> Fraction:
     """0.8 means 4/5, not the float nearest to it."""
     if isinstance(value, int | float | str | Fraction) and not isinstance(value, bool):
         try:
-            match parse(f"count(true) == {value}"):
-                case Test(allowed=Bound(number=number)):
-                    return number
+            cursor = Cursor(str(value))
+            number = cursor.number()
+            if cursor.peek().kind == "end":
+                return number
         except FormulaError:
             pass
     raise ValueError(f"must be a number such as 0.8 or 4/5, not {value!r}")

@@ -58,8 +58,11 @@ def _about_groups(model: Model, needs: Iterable[Need]) -> None:
 
 
 def _alike(names: pl.Series) -> list[list[str]]:
-    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" \t.,;'\"")
+    fold = pl.first().str.normalize("NFKC").str.to_lowercase().str.strip_chars(" \t.,;'\"")
+    folded = names.to_frame().select(fold).to_series()
     repeated = folded.is_duplicated()
+    if not repeated.any():
+        return []
     pairs = pl.DataFrame({"name": names, "folded": folded}).filter(repeated).sort("name")
     alike: list[list[str]] = (
         pairs.group_by("folded", maintain_order=True).agg("name")["name"].to_list()

@@ -1,5 +1,6 @@
 """A cube's sums, as the samples that intervals are worked out from."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +15,7 @@ from fairpipe.data.world import Roles
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
 from fairpipe.statistics.bootstrap import Resampled, ratio_of_sums
-from fairpipe.statistics.estimates import Means, Rates, auc_rates
+from fairpipe.statistics.estimates import Means, Rates, all_shown, auc_rates
 
 if TYPE_CHECKING:
     from fairpipe.audit.model import Model
@@ -27,15 +28,20 @@ def shown_alpha(confidence: float | None) -> float:
     return 1 - (confidence or _SHOWN_CONFIDENCE)
 
 
-def shown_intervals(model: "Model", tally: Tally) -> tuple[Floats, Floats]:
-    """`ci_low` and `ci_high` in each group; NaN where there is none."""
-    low, high = sample_of(model, tally).shown(shown_alpha(model.config.confidence))
-    if tally.quantity in ("absolute_error", "squared_error"):
-        low = low.clamp(min=0)
-    is_defined = ~np.isnan(tally.values)
-    ends = low.numpy(), high.numpy()
-    shown_low, shown_high = (np.where(is_defined & np.isfinite(end), end, np.nan) for end in ends)
-    return shown_low, shown_high
+def shown_intervals(model: "Model", tallies: Sequence[Tally]) -> tuple[Floats, Floats]:
+    """`ci_low` and `ci_high` in each group of one tally after another; NaN where there is none."""
+    samples = [sample_of(model, tally) for tally in tallies]
+    lows, highs = [], []
+    intervals = all_shown(samples, shown_alpha(model.config.confidence))
+    for tally, (low, high) in zip(tallies, intervals, strict=True):
+        is_a_size = tally.quantity in ("absolute_error", "squared_error")
+        lows.append(low.clamp(min=0) if is_a_size else low)
+        highs.append(high)
+    ends = torch.stack([torch.cat(lows), torch.cat(highs)]).numpy()
+    ends[~np.isfinite(ends) | np.isnan(np.concatenate([tally.values for tally in tallies]))] = (
+        np.nan
+    )
+    return ends[0], ends[1]
 
 
 def squared(roles: Roles) -> str:
@@ -45,6 +51,10 @@ def squared(roles: Roles) -> str:
 
 def sample_of(model: "Model", tally: Tally) -> Sample:
     """All groups of the tally."""
+    return tally.view.remember(tally, lambda: _sample(model, tally))
+
+
+def _sample(model: "Model", tally: Tally) -> Sample:
     roles, kinds = tally.view.cells.roles, tally.kinds
     if kinds.count == 1:
         return _of_mean(tally)

@@ -62,8 +62,7 @@ def _one_sample(model: "Model", scope: Scope, term: s.Term) -> Sample | None:
     if (tally := model.tally(scope, term)) is None:
         return None
     where = (*scope, Transform(term.world)) if isinstance(term, s.FlipRate) else scope
-    whole = tally.view.remember(("sample", term), lambda: sample_of(model, tally))
-    return whole.take(torch.tensor([model.group_of(where, tally.view)]))
+    return sample_of(model, tally).take(torch.tensor([model.group_of(where, tally.view)]))
 
 
 def _of_disparity(model: "Model", measure: Measure, term: s.Disparity) -> Estimator:

@@ -140,9 +140,10 @@ class Grid:
 
 def in_reading_order(keys: pl.Series) -> pl.Series:
     """The distinct keys: numbers by value, then names."""
-    distinct = keys.drop_nulls().unique().to_frame("key")
-    number = pl.col("key").cast(pl.Float64, strict=False)
-    return distinct.sort(number, "key", nulls_last=True)["key"]
+    names = keys.unique().drop_nulls().sort()
+    numbers = names.cast(pl.Float64, strict=False)
+    places = np.lexsort((numbers.to_numpy(), numbers.is_null().to_numpy()))
+    return names.gather(places)
 
 
 def _ranks(keys: pl.Series) -> tuple[Indices, int]:

@@ -141,6 +141,8 @@ class Model(Memo):
                     return tally.mean(view, column)
             return tally.statistic(view, term, self.plan.catalog)
 
+        if isinstance(term, s.Statistic) and term.name in catalog.ALIASES:
+            term = replace(term, name=catalog.main_name(term.name))
         return view.remember(term, work_out)
 
     @property

@@ -1,16 +1,16 @@
 """Every statistic of every group in every reported world."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairpipe.audit.catalog import LABEL_FREE
 from fairpipe.audit.inference import shown_intervals
 from fairpipe.audit.model import Model
+from fairpipe.audit.model.cells import View
 from fairpipe.data.cube import Need
 from fairpipe.data.rows import class_key
 from fairpipe.statel import syntax as s
@@ -33,59 +33,60 @@ SCHEMA = pl.Schema(
 )
 
 
+class _Block(NamedTuple):
+    """Some statistics of one grouping in one world."""
+
+    by: s.Grouping
+    view: View
+    terms: list[s.Statistic]
+
+    @property
+    def keys(self) -> pl.Series:
+        if not self.by:
+            return pl.Series([[]], dtype=SCHEMA["key"])
+        return self.view.grid.keys.select(pl.concat_list(pl.all())).to_series()
+
+
 def statistics_table(model: Model, worlds: Iterable[Scope]) -> pl.DataFrame:
-    groupings = dict.fromkeys([(), *model.config.groups])
-    mature, tables = model.config.label_start, list[pl.DataFrame]()
-    for scope in worlds:
-        # As in the checks, what needs a label is taken from the rows whose labels are mature.
-        terms: dict[Scope, list[s.Statistic]] = {}
-        for term in _terms(model, scope):
-            terms.setdefault(scope if term.name in LABEL_FREE else mature + scope, []).append(term)
-        for by, (where, some) in product(groupings, terms.items()):
-            tables.append(_table(model, world_name(scope), where, by, some))
-    return pl.concat(tables, rechunk=False)
+    return pl.concat([_of_world(model, scope) for scope in worlds], rechunk=False)
 
 
-def _table(
-    model: Model, world: str | None, scope: Scope, by: s.Grouping, terms: Sequence[s.Statistic]
-) -> pl.DataFrame:
-    """Statistic after statistic, each for all groups."""
-    view = model.view(scope, Need(), by)
-    tallies = [model.tally_in(view, term) for term in terms]
-    lows, highs = zip(*(shown_intervals(model, tally) for tally in tallies), strict=True)
-    figures: dict[str, Sequence[NDArray[Any]]] = {
-        "value": [tally.values for tally in tallies],
-        "numerator": [tally.numerator for tally in tallies],
-        "denominator": [tally.denominator for tally in tallies],
-        "rows": [view.total("n").astype(np.int64)] * len(terms),
-        "ci_low": lows,
-        "ci_high": highs,
+def _of_world(model: Model, scope: Scope) -> pl.DataFrame:
+    """Grouping after grouping and statistic after statistic, each for all groups."""
+    blocks = list(_blocks(model, scope))
+    runs = [(block, term) for block in blocks for term in block.terms]
+    tallies = [model.tally_in(block.view, term) for block, term in runs]
+    run_of_row = np.repeat(np.arange(len(runs)), [block.view.grid.size for block, _ in runs])
+    names = {
+        "world": [world_name(scope)] * len(runs),
+        "statistic": [term.name for _, term in runs],
+        "class": [class_key(term.of_class) for _, term in runs],
     }
-    term_of_row = np.repeat(np.arange(len(terms), dtype=np.uint32), view.grid.size)
+    groupings = pl.Series([list(block.by) for block in blocks], dtype=SCHEMA["by"])
+    block_of_run = np.repeat(np.arange(len(blocks)), [len(block.terms) for block in blocks])
+    low, high = shown_intervals(model, tallies)
+    columns = {
+        **pl.DataFrame(names, dict.fromkeys(names, pl.String))[run_of_row].to_dict(),
+        "by": groupings.gather(block_of_run[run_of_row]),
+        "key": pl.concat([keys for block in blocks for keys in [block.keys] * len(block.terms)]),
+        "value": np.concatenate([tally.values for tally in tallies]),
+        "numerator": np.concatenate([tally.numerator for tally in tallies]),
+        "denominator": np.concatenate([tally.denominator for tally in tallies]),
+        "rows": np.concatenate([tally.view.total("n") for tally in tallies]).astype(np.int64),
+        "ci_low": low,
+        "ci_high": high,
+    }
+    return pl.DataFrame({name: columns[name] for name in SCHEMA}, nan_to_null=True)
 
-    def constant(name: str, value: object) -> pl.Series:
-        return pl.Series(name, [value], SCHEMA[name]).new_from_index(0, len(term_of_row))
 
-    def of_term(name: str, values: list[str | None]) -> pl.Series:
-        return pl.Series(name, values, pl.String).gather(term_of_row)
-
-    keys = constant("key", [])
-    if by:
-        once = view.grid.keys.select(key=pl.concat_list(pl.all()))["key"]
-        keys = pl.concat([once] * len(terms), rechunk=False)
-    return pl.DataFrame(
-        [
-            constant("world", world),
-            constant("by", list(by)),
-            keys,
-            of_term("statistic", [term.name for term in terms]),
-            of_term("class", [class_key(term.of_class) for term in terms]),
-            *(
-                pl.Series(n, np.concatenate(parts), nan_to_null=True)
-                for n, parts in figures.items()
-            ),
-        ]
-    )
+def _blocks(model: Model, scope: Scope) -> Iterator[_Block]:
+    # As in the checks, what needs a label is taken from the rows whose labels are mature.
+    mature = model.config.label_start + scope
+    terms: dict[Scope, list[s.Statistic]] = {}
+    for term in _terms(model, scope):
+        terms.setdefault(scope if term.name in LABEL_FREE else mature, []).append(term)
+    for by, where in product(dict.fromkeys([(), *model.config.groups]), terms):
+        yield _Block(by, model.view(where, Need(), by), terms[where])
 
 
 def _terms(model: Model, scope: Scope) -> Iterator[s.Statistic]:

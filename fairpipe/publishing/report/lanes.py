@@ -57,7 +57,7 @@ def _interval(measure: Measure, model: "Model") -> Span | None:
     group = None if tally is None else model.group_of(measure.scope, tally.view)
     if tally is None or group is None:
         return None
-    low, high = model.remember(("shown", tally), lambda: shown_intervals(model, tally))
+    low, high = model.remember(("shown", tally), lambda: shown_intervals(model, [tally]))
     return None if np.isnan(low[group] + high[group]) else (float(low[group]), float(high[group]))
 
 
