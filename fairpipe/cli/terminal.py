@@ -11,7 +11,6 @@ from fairpipe.publishing.formats import visible
 from fairpipe.wording import counted
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.text import Text
 
     from fairpipe.audit.results.result import Result
@@ -25,13 +24,6 @@ def printable(text: str, *, keep_lines: bool = False) -> str:
     escaped = re.sub(r"[^\t\n]+" if keep_lines else r"[^\t]+", lambda part: visible(part[0]), text)
     encoding = sys.stdout.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def console() -> "Console":
-    from rich.console import Console
-
-    width = None if sys.stdout.isatty() else _UNWRAPPED
-    return Console(width=width, markup=False, emoji=False, highlight=False)
 
 
 def status_text(status: str) -> "Text":
@@ -79,6 +71,7 @@ def showing_the_log() -> Iterator[None]:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Iterable["str | Text"]]) -> None:
+    from rich.console import Console
     from rich.table import Table
 
     table = Table(*columns, box=None, pad_edge=False)
@@ -86,7 +79,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Iterable["str | Text"]]) 
         column.overflow = "fold"
     for row in rows:
         table.add_row(*row)
-    screen = console()
+    width = None if sys.stdout.isatty() else _UNWRAPPED
+    screen = Console(width=width, markup=False, emoji=False, highlight=False)
     with screen.capture() as captured:
         screen.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairpipe.audit.planning.usage import Usage
 from fairpipe.audit.results.result import Result
 from fairpipe.data.steps.use import Use
 from fairpipe.publishing.report import charts, tables, words
@@ -17,7 +16,7 @@ MOST_RIVALS = 3
 
 
 def sections(result: Result, statistics: Statistics) -> Iterator[Section]:
-    config, usage = result.model.config, Usage(result.model.config)
+    config, usage = result.model.config, result.model.plan.usage
     nodes = (node for formula in usage.formulas for node in s.walk(formula))
     worlds = [node.world for node in nodes if isinstance(node, s.Change | s.FlipRate)]
     worlds += [
