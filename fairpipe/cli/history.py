@@ -33,7 +33,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _history(options: argparse.Namespace) -> int:
-    from fairpipe.audit.nightly import history
+    from fairpipe.audit.archive import history
 
     if options.by and not options.statistic:
         raise InputError("--by goes with --statistic")

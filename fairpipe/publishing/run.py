@@ -9,8 +9,8 @@ from pathlib import Path
 from fairpipe.audit.archive import Manifest, RunSummary, Store
 from fairpipe.audit.archive.cubes import cube_files
 from fairpipe.audit.archive.manifest import MANIFEST, SUMMARY
+from fairpipe.audit.archive.retention import prune
 from fairpipe.audit.archive.run import cause_of, digest
-from fairpipe.audit.nightly.retention import prune
 from fairpipe.audit.planning.plan import PathLike
 from fairpipe.audit.results.result import Result
 from fairpipe.errors import ConfigError, FairpipeError, PublishError

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairpipe.audit.nightly.cache import gather
 from fairpipe.audit.planning.plan import make_plan
 from fairpipe.audit.reading.aggregation import aggregate, count_part
+from fairpipe.audit.reading.cache import gather
 from fairpipe.audit.stages import Stages
 from fairpipe.errors import InputError, TransientError
 from tests.support.nights import audit, config, day, days, decisions, night, warned

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from fairpipe.audit.config.timing import Window
 from fairpipe.audit.config.values import Confidence, Name
-from fairpipe.audit.nightly.labels import needs_labels
+from fairpipe.audit.planning.waiting import needs_labels
 from fairpipe.schema import Section
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes

@@ -93,7 +93,7 @@ class GateCheck(Check):
         return body if self.by is None or self._is_of_disparity else s.ForEach(self.by, body)
 
     def judge(self, model: "Model") -> "Verdict":
-        from fairpipe.audit.nightly.decisions import changes_in_words
+        from fairpipe.audit.profiles.decisions import changes_in_words
 
         verdict = super().judge(model)
         changes = changes_in_words(model, self.start(model.config), self.than, self.by or ())

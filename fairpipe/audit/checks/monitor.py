@@ -8,7 +8,7 @@ from pydantic import model_validator
 from fairpipe.audit import catalog
 from fairpipe.audit.checks.disparity import DisparityCheck, choices
 from fairpipe.audit.config.values import Name, Share
-from fairpipe.audit.nightly.labels import needs_labels
+from fairpipe.audit.planning.waiting import needs_labels
 from fairpipe.data.world import Roles
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s

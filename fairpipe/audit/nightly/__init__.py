@@ -1,1 +1,1 @@
-"""What an audit gains from running night after night: windows, joins, a cache and a past."""
+"""What an audit gains from running night after night: guards, monitors and a past."""

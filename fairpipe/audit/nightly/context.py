@@ -8,13 +8,14 @@ import polars as pl
 from fairpipe.audit.checks.monitor import MonitorCheck
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.model import Model
-from fairpipe.audit.nightly import decisions, guards, trends
+from fairpipe.audit.nightly import guards, trends
 from fairpipe.audit.nightly.coherence import JOINED
 from fairpipe.audit.nightly.monitoring import with_ledger
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.nightly.previous import previous_run, recalled
 from fairpipe.audit.planning import routes
 from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.profiles import decisions
 from fairpipe.audit.reading.aggregation import Objection
 from fairpipe.audit.reading.dataset import Dataset
 from fairpipe.data.cube import Need

@@ -11,9 +11,9 @@ import polars as pl
 
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.nightly.coherence import FRESH, VOLUME
-from fairpipe.audit.nightly.feed import Feed
 from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.reading.aggregation import Objection
+from fairpipe.audit.reading.feed import Feed
 from fairpipe.data.periods import earlier
 from fairpipe.errors import ConfigError
 from fairpipe.wording import counted, figure

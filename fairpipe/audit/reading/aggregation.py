@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fairpipe.audit.nightly.cache import PART, Tables, gather
 from fairpipe.audit.reading import inspection
+from fairpipe.audit.reading.cache import PART, Tables, gather
 from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need, add_cubes, read_cubes
 from fairpipe.data.world import Attacked, Roles, World

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from fairpipe.audit.nightly.feed import Feed, Piece
-from fairpipe.audit.nightly.joins import plan_joins, wanted_of
 from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading.feed import Feed, Piece
+from fairpipe.audit.reading.joins import plan_joins, wanted_of
 from fairpipe.data.sources import Part, Source, SourceSpec, open_source, source_from_table
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError, list_problems

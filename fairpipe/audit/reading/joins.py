@@ -8,7 +8,7 @@ import polars as pl
 
 from fairpipe.audit.config.model import Config
 from fairpipe.audit.config.timing import Join
-from fairpipe.audit.nightly.labels import needs_labels
+from fairpipe.audit.planning.waiting import needs_labels
 from fairpipe.data.joining import KeyRange, Lookup, matched_column
 from fairpipe.data.keys import as_key
 from fairpipe.data.outcomes import POSITIVE, binary_class

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import polars as pl
 
-from fairpipe.audit.nightly.cache import PART, Tables, digest, gather
-from fairpipe.audit.nightly.joins import Joined
 from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.reading.cache import PART, Tables, digest, gather
+from fairpipe.audit.reading.joins import Joined
 from fairpipe.data.joining import KeyRange
 from fairpipe.data.periods import DAY, Clock, earlier
 from fairpipe.data.sources import Source
