@@ -34,6 +34,28 @@ def few_groups() -> None:
     report("50M rows, peak memory", peak_gigabytes(audit, settings), at_most=1, unit=" GB")
 
 
+def with_scores(rows: int, seed: int) -> pl.DataFrame:
+    noise = pl.Series(np.random.default_rng([3, seed]).integers(0, 500, rows))
+    score = (pl.col("prediction") * 500 + noise) / 1000
+    return workload.predictions(rows, seed).with_columns(score=score).drop("prediction")
+
+
+def scores() -> None:
+    """Real numbers do not repeat as codes do, so this takes the general path."""
+    path = workload.parquet_file("scores", 50_000_000, with_scores)
+    roles = {"columns": {"label": "label", "score": "score"}, "threshold": 0.5, "profiles": False}
+    settings = workload.config(path) | roles
+
+    def theirs() -> pl.DataFrame:
+        decided = pl.scan_parquet(path).with_columns(prediction=pl.col("score") >= 0.5)
+        return decided.group_by(COLUMNS).len().collect()
+
+    agree(false_positive_rates(audit(settings), "race"), rates_from_counts(theirs(), "race"))
+    ours, polars = race(lambda: audit(settings), theirs)
+    detail = f"{ours:.2f} s against {polars:.2f} s"
+    report("50M rows with scores, against Polars' `group_by`", ours / polars, detail=detail)
+
+
 def with_many_groups(rows: int, seed: int) -> pl.DataFrame:
     branch = np.random.default_rng([1, seed]).integers(0, 100_000, rows)
     named = pl.format("branch {}", pl.Series(branch))
@@ -54,6 +76,7 @@ def many_groups() -> None:
 
 def main() -> None:
     few_groups()
+    scores()
     many_groups()
 
 

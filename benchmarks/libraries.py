@@ -1,6 +1,10 @@
 """Against other fairness libraries. They get the rows in memory; fairpipe reads its file."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
 from aequitas.bias import Bias
 from aequitas.group import Group
 from fairlearn import metrics
@@ -27,6 +31,22 @@ def against_aequitas() -> None:
     ours, peer = race(lambda: audit(settings), theirs, rounds=3)
     detail = f"{ours:.2f} s against {peer:.1f} s"
     report("10M rows, speed-up over Aequitas", peer / ours, at_least=50, detail=detail)
+    where_the_time_goes(path, ours)
+
+
+def where_the_time_goes(path, whole: float) -> None:
+    footer, threads = pq.read_metadata(path), pl.thread_pool_size()
+
+    def decode(first: int) -> None:
+        file = pq.ParquetFile(path, metadata=footer, read_dictionary=VALUES, pre_buffer=False)
+        for group in range(first, footer.num_row_groups, threads):
+            file.read_row_group(group, use_threads=False)
+
+    few = workload.config(workload.parquet_file("predictions", 20_000))
+    with ThreadPoolExecutor(threads) as pool:
+        floor, fixed = race(lambda: [*pool.map(decode, range(threads))], lambda: audit(few))
+    for part, time in ("decoding alone", floor), ("the same audit of 20,000 rows", fixed):
+        report(f"of that audit's time, {part}", time / whole, detail=f"{time:.2f} s")
 
 
 def against_fairlearn() -> None:

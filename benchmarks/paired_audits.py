@@ -20,7 +20,7 @@ from fairpipe.statel.terms import measure_term
 from fairpipe.statistics import FScore
 
 f2 = FScore(beta=2.0)
-PEOPLE = 50_000
+PEOPLE, SAMPLES_AT_ONCE = 50_000, 100
 # The share of rows on which the champion differs, and the size of its noise there.
 RIVALS = {
     "near everywhere": (1.0, 0.15),
@@ -52,33 +52,39 @@ def population(rng, changed: float, noise: float) -> pl.DataFrame:
     )
 
 
-def wrong_shares(people, samples, terms, settings) -> Iterator[float]:
-    changes = [f"change({term} from champion) < 9" for term in terms]
+def config(terms, settings, prefix: str = "") -> dict:
+    formulas = [f"{prefix}change({term} from champion) < 9" for term in terms]
+    checks = [{"name": formula, "formula": formula} for formula in formulas]
+    return {"name": "study", "profiles": False, "checks": checks, **settings}
 
-    def config(prefix: str, **more) -> dict:
-        checks = [{"name": change, "formula": prefix + change} for change in changes]
-        return {"name": "study", "profiles": False, "checks": checks, **settings, **more}
 
-    plan = make_plan(config("for each sample: ", confidence=1 - ALPHA), data=samples)
-    model = Stages().read(load(plan)).model
+def misses(samples, terms, truths, settings) -> Iterator[int]:
+    """For each term, the samples whose bounds miss the truth."""
+    together = config(terms, settings | {"confidence": 1 - ALPHA}, "for each sample: ")
+    model = Stages().read(load(make_plan(together, data=samples))).model
     scopes = [(Member(("sample",), key),) for key in model.groups((), ("sample",)).keys]
-    for change, truth in zip(changes, fairpipe.check(config(""), people).verdicts, strict=True):
-        measures = (measure_term(model, scope, parse(change).term) for scope in scopes)
+    for check, truth in zip(config(terms, settings)["checks"], truths, strict=True):
+        measures = (measure_term(model, scope, parse(check["formula"]).term) for scope in scopes)
         spans = [estimator(model, each)(ALPHA, 1) for each in measures if each.value is not None]
-        yield sum(not low <= truth.value <= high for low, high in spans) / len(scopes)
+        yield sum(not low <= truth <= high for low, high in spans)
 
 
 def family(*terms: str, steps=CHAMPION, **settings) -> Callable[[Study, object], Results]:
     def results(study: Study, rng) -> Results:
         for rows, is_weighted, rival in study.paired_samples:
             people = population(rng, *RIVALS[rival])
-            drawn = people[rng.integers(0, PEOPLE, study.populations * rows)]
-            samples = drawn.with_columns(sample=pl.int_range(pl.len()) // rows)
             columns = settings["columns"] | ({"weight": "weight"} if is_weighted else {})
             given = settings | {"columns": columns, "transforms": {"champion": steps}}
+            truths = [each.value for each in fairpipe.check(config(terms, given), people).verdicts]
+            wrong = np.zeros(len(terms))
+            for done in range(0, study.populations, SAMPLES_AT_ONCE):
+                count = min(SAMPLES_AT_ONCE, study.populations - done)
+                drawn = people[rng.integers(0, PEOPLE, count * rows)]
+                samples = drawn.with_columns(sample=pl.int_range(pl.len()) // rows)
+                wrong += [*misses(samples, terms, truths, given)]
             setting = f"{rows} rows{', weighted' * is_weighted}, champion {rival}"
-            shares = wrong_shares(people, samples, terms, given)
-            yield from zip((f"{term}, {setting}" for term in terms), shares, strict=True)
+            for term, count in zip(terms, wrong, strict=True):
+                yield f"{term}, {setting}", count / study.populations
 
     return results
 

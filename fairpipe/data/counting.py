@@ -32,7 +32,10 @@ class Batch:
 
 
 class Counter:
-    """Counts the rows, and sums some columns, for each combination of the keys."""
+    """Counts the rows, and sums some columns, for each combination of the keys.
+
+    If the rows have a column ROWS, each counts that many times.
+    """
 
     def __init__(self, keys: Sequence[str], sums: Sequence[str], schema: pl.Schema) -> None:
         self._keys, self._sums, self._schema = list(keys), list(sums), schema
@@ -45,7 +48,8 @@ class Counter:
         known: Sequence[_Axis | None] = self._axes or [None] * len(codes)
         axes = [_Axis.covering(*pair) for pair in zip(codes, known, strict=False)]
         if len(codes) < len(self._keys) or math.prod(a.size for a in axes) > MAX_DENSE_CELLS:
-            self._keep(self._group(batch.frame.with_columns(pl.lit(1, pl.Int64).alias(ROWS))))
+            ones = [] if ROWS in self._schema else [pl.lit(1, pl.Int64).alias(ROWS)]
+            self._keep(self._group(batch.frame.with_columns(ones)))
             return
         if axes != self._axes:
             self._flush()
@@ -54,9 +58,11 @@ class Counter:
             self._totals = {ROWS: np.zeros(cells, np.int64)}
             self._totals.update({name: np.zeros(cells) for name in self._sums})
         index = _pack(codes, axes, batch.frame.height)
-        for name, total in self._totals.items():
-            weights = None if name == ROWS else batch.frame.get_column(name).to_numpy()
-            total += np.bincount(index, weights, minlength=len(total))
+        rows = batch.frame.get_column(ROWS).to_numpy() if ROWS in self._schema else 1
+        np.add.at(self._totals[ROWS], index, rows)
+        for name in self._sums:
+            total = self._totals[name]
+            total += np.bincount(index, batch.frame.get_column(name).to_numpy(), len(total))
 
     @property
     def cells(self) -> int:

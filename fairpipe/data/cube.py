@@ -18,7 +18,7 @@ from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension, Output, Quant
 from fairpipe.data.joint import Carried
 from fairpipe.data.keys import as_key
 from fairpipe.data.vocabulary import Vocabulary, own_categories
-from fairpipe.data.world import World
+from fairpipe.data.world import REPEATS, World
 from fairpipe.errors import InputError
 from fairpipe.wording import some
 
@@ -74,13 +74,15 @@ def read_cubes(
     max_cells: float = math.inf,
     on_batch: Callable[[pl.DataFrame], None] | None = None,
     has_dictionaries: bool = False,
+    has_repeats: bool = False,
 ) -> dict[str, pl.DataFrame]:
     """The cube of each need, by its id, from one read of the world in bounded memory.
 
     Where the source `has_dictionaries`, as Parquet does, Polars codes its text at next to no cost.
+    Where the world `has_repeats`, each row stands for as many as its column REPEATS says.
     """
     needs = list(dict.fromkeys(need | Need(quantities=outputs(world.roles)) for need in needs))
-    query = rows_for(world, needs)
+    query = rows_for(world, needs, has_repeats=has_repeats)
     schema = query.collect_schema()
     texts = [name for name, dtype in schema.items() if dtype == pl.String]
     if has_dictionaries:
@@ -125,7 +127,7 @@ class _Counting:
         return cubes
 
     def _counter(self, need: Need) -> Counter:
-        sums = [name for name in need.measures if name in self._schema]
+        sums = [name for name in need.measures if name in self._schema and name != ROWS]
         return Counter(need.keys, sums, self._schema)
 
     def _is_given_up(self, need: Need, cells: int) -> bool:
@@ -145,7 +147,7 @@ def add_cubes(parts: Sequence[Mapping[str, pl.DataFrame]]) -> dict[str, pl.DataF
     return {name: total(pl.concat(part[name] for part in parts)) for name in parts[0]}
 
 
-def rows_for(world: World, needs: Iterable[Need]) -> pl.LazyFrame:
+def rows_for(world: World, needs: Iterable[Need], *, has_repeats: bool = False) -> pl.LazyFrame:
     """The one query that feeds all the needs: a column a dimension, and one a sum."""
     need = reduce(or_, needs, Need())
     columns = {dimension.name: dimension.of(world) for dimension in need.axes}
@@ -159,6 +161,9 @@ def rows_for(world: World, needs: Iterable[Need]) -> pl.LazyFrame:
             moments = [factor * each for factor in (weight, weight * weight) for each in moments]
         names = (f"{moment}:{quantity.name}" for moment in MOMENTS)
         columns |= dict(zip(names, moments, strict=False))
+    if has_repeats:
+        sums = {name: columns[name] * pl.col(REPEATS) for name in need.measures if name in columns}
+        columns |= {ROWS: pl.col(REPEATS), **sums}
     rows = world.frame.select(**columns)
     return rows.with_columns(
         pl.nth(position).cast(pl.String)

@@ -15,6 +15,9 @@ Task = Literal["binary", "multiclass", "regression"]
 HIDDEN = "__fairpipe_"
 """The prefix of our own columns. Every step carries them along."""
 
+REPEATS = HIDDEN + "repeats"
+"""Among distinct rows, the column that says how many equal ones each stands for."""
+
 
 @dataclass(frozen=True)
 class Roles:

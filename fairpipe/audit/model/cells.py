@@ -140,16 +140,19 @@ class Grid:
 
 def in_reading_order(keys: pl.Series) -> pl.Series:
     """The distinct keys: numbers by value, then names."""
-    names = keys.unique().drop_nulls().sort()
+    names = keys.unique().sort().slice(int(keys.has_nulls()))
     numbers = names.cast(pl.Float64, strict=False)
-    places = np.lexsort((numbers.to_numpy(), numbers.is_null().to_numpy()))
-    return names.gather(places)
+    if numbers.null_count() == len(names):
+        return names
+    return names.gather(np.lexsort((numbers.to_numpy(), numbers.is_null().to_numpy())))
 
 
 def _ranks(keys: pl.Series) -> tuple[Indices, int]:
     """Each key's place among the distinct ones, with missing last, and how many there are."""
     order = in_reading_order(keys)
-    ranks = keys.cast(pl.Enum(order)).to_physical().cast(pl.Int64).fill_null(len(order))
+    ranks = keys.cast(pl.Enum(order)).to_physical().cast(pl.Int64)
+    if keys.has_nulls():
+        ranks = ranks.fill_null(len(order))
     return ranks.to_numpy().astype(np.intp, copy=False), len(order) + 1
 
 

@@ -11,7 +11,7 @@ from fairpipe.audit.reading import inspection
 from fairpipe.audit.reading.cache import PART, Tables, gather
 from fairpipe.audit.reading.worlds import PlannedWorld
 from fairpipe.data.cube import Need, add_cubes, read_cubes
-from fairpipe.data.world import Attacked, Roles, World
+from fairpipe.data.world import Attacked, Roles
 from fairpipe.errors import InputError, naming
 
 SECONDS_BETWEEN_REPORTS = 2.0
@@ -55,7 +55,7 @@ def aggregate(
     is_divided = feed.is_cached or (spread is not None and len(feed.source.parts) > 1)
     if is_divided and planned.is_row_wise:
         return _inspected(planned, _added_up(planned, [*needs], spread or _one_by_one))
-    reading = _count(planned, planned.world, needs)
+    reading = _count(planned, None, needs)
     if is_divided:
         step = next(step.keyword for step in planned.steps if not step.row_wise)
         note = f"all files are read in full, as step {step} cannot be done for each on its own"
@@ -66,7 +66,7 @@ def aggregate(
 def count_part(planned: PlannedWorld, index: int, needs: Iterable[Need]) -> Reading:
     """What one part of the source adds to a row-wise world. The notes are about its file."""
     part = planned.dataset.pieces(planned.scope)[0].source.parts[index]
-    reading = _count(planned, planned.of_parts([index]), needs)
+    reading = _count(planned, [index], needs)
     part.confirm_unchanged()
     return replace(reading, notes=part.table.notes)
 
@@ -79,9 +79,9 @@ def _one_by_one(
 
 def _added_up(planned: PlannedWorld, needs: Sequence[Need], spread: Spread) -> Reading:
     feed, pieces = planned.dataset.pieces(planned.scope)
-    empty = planned.of_parts([])
     if not pieces:
-        return _count(planned, empty, needs)
+        return _count(planned, [], needs)
+    empty = planned.of_parts([])
 
     def work_out(positions: Sequence[int]) -> Iterator[Tables]:
         progress.info("%s: reading %s of %s files", planned.label, len(positions), len(pieces))
@@ -101,7 +101,8 @@ def _added_up(planned: PlannedWorld, needs: Sequence[Need], spread: Spread) -> R
     return Reading(empty.roles, cubes, empty.attacked, empty.notes)
 
 
-def _count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Reading:
+def _count(planned: PlannedWorld, parts: Sequence[int] | None, needs: Iterable[Need]) -> Reading:
+    world = planned.world if parts is None else planned.of_parts(parts)
     limits = planned.plan.config.limits
     report = _reporter(planned.label)
     is_first = True
@@ -115,12 +116,15 @@ def _count(planned: PlannedWorld, world: World, needs: Iterable[Need]) -> Readin
 
     with naming(inspection.place_of(planned)):
         needs = [*needs, inspection.need_for(world.roles)]
+        dataset = planned.dataset
+        distinct = dataset.distinct(planned.scope, parts, report) if planned.is_row_wise else None
         cubes = read_cubes(
-            world,
+            world if distinct is None else planned.made_from(distinct),
             needs,
             max_cells=limits.max_cells,
             on_batch=on_batch,
-            has_dictionaries=planned.dataset.source.parts[0].format in ("parquet", "delta"),
+            has_repeats=distinct is not None,
+            has_dictionaries=dataset.source.parts[0].format in ("parquet", "delta"),
         )
     return Reading(world.roles, cubes, world.attacked, world.notes)
 

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import polars as pl
+
 from fairpipe.audit.planning.plan import Plan
 from fairpipe.audit.reading.feed import Feed, Piece
 from fairpipe.audit.reading.joins import plan_joins, wanted_of
 from fairpipe.data.sources import Part, Source, SourceSpec, open_source, source_from_table
+from fairpipe.data.sources.repeats import distinct_rows
+from fairpipe.data.sources.table import OnRows
 from fairpipe.data.world import World
 from fairpipe.errors import ConfigError, InputError, list_problems
 from fairpipe.statel.scope import Scope, Start
@@ -66,6 +70,23 @@ class Dataset:
         feed, pieces = self.pieces(scope)
         chosen = [piece for piece in pieces if only is None or piece.index in only]
         return World(feed.rows(chosen), self.plan.config.roles)
+
+    def distinct(self, scope: Scope, only: Sequence[int] | None, on_rows: OnRows) -> World | None:
+        """As `world`, with equal rows as one and their number in REPEATS, where that is quicker."""
+        feed, pieces = self.pieces(scope)
+        if feed.clock is not None or feed.joins:
+            return None
+        parts = tuple(feed.source.parts[p.index] for p in pieces if only is None or p.index in only)
+        last_parts, rows = self._last_distinct[0]
+        if parts != last_parts:
+            rows = distinct_rows(parts, on_rows)
+            self._last_distinct[0] = parts, rows
+        return None if rows is None else World(rows.lazy(), self.plan.config.roles)
+
+    @cached_property
+    def _last_distinct(self) -> list[tuple[tuple[Part, ...], pl.DataFrame | None]]:
+        """The worlds of one source follow each other, and so share one read."""
+        return [((), None)]
 
     def reconsidered(self, error: BaseException) -> "Dataset":
         """The dataset with types that fit all rows; raises `error` if they fitted already."""

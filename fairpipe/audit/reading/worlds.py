@@ -105,7 +105,9 @@ class PlannedWorld:
 
     def of_parts(self, indices: Sequence[int]) -> World:
         """The same world, made from these parts of the source alone."""
-        rows = self.dataset.world(self.scope, indices)
+        return self.made_from(self.dataset.world(self.scope, indices))
+
+    def made_from(self, rows: World) -> World:
         for derivation in self.derivations:
             rows = derivation.apply(rows, self.plan)
         return rows

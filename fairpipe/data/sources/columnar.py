@@ -1,18 +1,19 @@
 """Parquet and Arrow files, and the columns that Hive-style folders add to a file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
+from fairpipe.data.sources import repeats
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
-from fairpipe.data.sources.table import FrameTable, Table
-from fairpipe.data.world import named
+from fairpipe.data.sources.table import FrameTable, OnRows, Table
+from fairpipe.data.world import REPEATS, named
 from fairpipe.errors import InputError
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -21,8 +22,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 def open_parquet(file: File) -> Table:
     if file.path is None:
         return _RemoteParquet(file)
-    frame = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-    return FrameTable(file.name, "parquet", frame, file)
+    return _LocalParquet(file, file.path)
 
 
 def open_arrow(file: File, *, is_stream: bool) -> Table:
@@ -32,6 +32,23 @@ def open_arrow(file: File, *, is_stream: bool) -> Table:
     else:
         frame = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
     return FrameTable(file.name, "arrow", frame, file)
+
+
+class _LocalParquet(FrameTable):
+    def __init__(self, file: File, path: Path) -> None:
+        frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        super().__init__(file.name, "parquet", frame, file)
+        self._path = path
+
+    def countable_rows(self, columns: Collection[int]) -> int:
+        if all(repeats.may_repeat(self.dtypes[index]) for index in columns):
+            return int(self._frame.select(pl.len()).collect().item())
+        return 0
+
+    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
+        schema = pl.Schema({self.headers[index]: self.dtypes[index] for index in columns})
+        rows = None if REPEATS in schema else repeats.count_repeats(self._path, schema, on_rows)
+        return None if rows is None else rows.rename({self.headers[i]: str(i) for i in columns})
 
 
 class _RemoteParquet(Table):
@@ -98,13 +115,16 @@ class _Partition(Table):
         self.dtypes = [*table.dtypes, *(pl.String() for _ in values)]
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
-        own = {index: how for index, how in columns.items() if not self._is_key(index)}
-        rows = self._table.read(own or {0: None})
+        rows = self._table.read({index: columns.get(index) for index in self._stored(columns)})
         self.notes = self._table.notes
-        return rows.with_columns(
-            pl.lit(self._values[self.headers[index]], pl.String).alias(str(index))
-            for index in filter(self._is_key, columns)
-        )
+        return rows.with_columns(self._keys(columns))
+
+    def countable_rows(self, columns: Collection[int]) -> int:
+        return self._table.countable_rows(self._stored(columns))
+
+    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
+        rows = self._table.distinct(self._stored(columns), on_rows)
+        return None if rows is None else rows.with_columns(self._keys(columns))
 
     def is_untyped(self, index: int) -> bool:
         return self._is_key(index) or self._table.is_untyped(index)
@@ -123,6 +143,16 @@ class _Partition(Table):
     def examined(self) -> Table:
         table = self._table.examined()
         return self if table is self._table else _Partition(table, self._values)
+
+    def _stored(self, columns: Collection[int]) -> list[int]:
+        """With keys alone, some column must still give the number of rows."""
+        return [index for index in columns if not self._is_key(index)] or [0]
+
+    def _keys(self, columns: Collection[int]) -> list[pl.Expr]:
+        return [
+            pl.lit(self._values[self.headers[index]], pl.String).alias(str(index))
+            for index in filter(self._is_key, columns)
+        ]
 
     def _is_key(self, index: int) -> bool:
         return index >= len(self._table.headers)

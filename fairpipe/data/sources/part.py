@@ -12,7 +12,8 @@ import polars as pl
 from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
-from fairpipe.data.sources.table import Table
+from fairpipe.data.sources.table import OnRows, Table
+from fairpipe.data.world import REPEATS
 from fairpipe.errors import InputError
 
 _CODE = re.compile(r"0\d")
@@ -74,9 +75,23 @@ class Part:
         except InputError:
             self.confirm_unchanged()
             raise
-        stored = rows.collect_schema()
-        values = [self._values(name, c, stored).alias(name) for name, c in self.columns.items()]
-        return rows.select(values)
+        return rows.select(self._typed(rows.collect_schema()))
+
+    @property
+    def countable_rows(self) -> int:
+        return self.table.countable_rows(self._indices)
+
+    def distinct(self, on_rows: OnRows) -> pl.DataFrame | None:
+        """As `scan`, with equal rows as one and their number in REPEATS; None if they are many."""
+        rows = self.table.distinct(self._indices, on_rows)
+        return None if rows is None else rows.select(*self._typed(rows.schema), REPEATS)
+
+    @property
+    def _indices(self) -> list[int]:
+        return sorted({c.index for c in self.columns.values() if c.index is not None}) or [0]
+
+    def _typed(self, stored: pl.Schema) -> list[pl.Expr]:
+        return [self._values(name, c, stored).alias(name) for name, c in self.columns.items()]
 
     def _values(self, name: str, column: Column, stored: pl.Schema) -> pl.Expr:
         if column.index is None:

@@ -1,7 +1,7 @@
 """The rows of one file, query or frame, before their columns are named and typed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
 
 SAMPLE_ROWS = 200
+OnRows = Callable[[int], None]
+"""Told how many more rows have been read."""
 
 
 class Table(ABC):
@@ -29,6 +31,14 @@ class Table(ABC):
     @abstractmethod
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         """These columns, named by position. A reading that is given may be applied already."""
+
+    def countable_rows(self, columns: Collection[int]) -> int:
+        """The number of rows, if `distinct` may work on these columns; otherwise 0."""
+        return 0
+
+    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
+        """As `read`, with equal rows as one and their number in REPEATS; None if they are many."""
+        return None
 
     def is_untyped(self, index: int) -> bool:
         """The column holds cells of text, whose type is for us to work out."""
