@@ -152,12 +152,15 @@ def means(study: Study, rng) -> Results:
 
 def areas(study: Study, rng) -> Results:
     for rows, shift in product([rows for rows in study.rows if rows <= 1000], (0.0, 1.0, 3.0)):
-        scores = torch.from_numpy(rng.standard_normal((2, study.populations, rows)))
-        beaten = torch.searchsorted(scores[0].sort().values, scores[1] + shift)
+        shifts = torch.tensor([shift, shift + 0.5], dtype=torch.float64)
+        scores = torch.from_numpy(rng.standard_normal((2, study.populations, 2, rows)))
+        beaten = torch.searchsorted(scores[0].sort().values, scores[1] + shifts[:, None])
         size = torch.tensor(float(rows), dtype=torch.float64)
-        limits = auc_rates(beaten.double().mean(-1) / rows, size, size).limits(ALPHA / 2)
-        truth = float(torch.special.ndtr(torch.tensor(shift / 2**0.5)))
-        yield f"{rows} of each class, AUC {truth:.2f}", missed(limits, truth)
+        groups = auc_rates(beaten.double().mean(-1) / rows, size, size)
+        truth, higher = torch.special.ndtr(shifts / 2**0.5).tolist()
+        setting = f"{rows} of each class, AUC {truth:.2f}"
+        yield setting, missed(groups.take(torch.tensor([0])).limits(ALPHA / 2), truth)
+        yield f"{setting}, gap", missed(disparity_limits("gap", groups, ALPHA), higher - truth)
 
 
 def resampled(study: Study, rng) -> Results:
@@ -200,7 +203,7 @@ FAMILIES = {
     **paired_audits.FAMILIES,
     "`tv`": variations,
     "a mean": means,
-    "`auc`": areas,
+    "`auc`, or its `gap`": areas,
     "a custom statistic": resampled,
     "`scan`": scans,
 }

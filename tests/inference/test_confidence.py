@@ -157,6 +157,8 @@ def test_very_many_open_tests_all_get_an_estimate():
         'gap(precision by region against "West")',
         "ratio(mean(income) by (sex, region))",
         "gap(auc by sex)",
+        "change(auc(1) from champion)",
+        "gap(auc(1) by sex)",
         'ratio(auc by region against "West")',
         "gap(flip_rate(strict) by sex)",
         "gap(gap(recall by sex) by region)",
@@ -185,6 +187,13 @@ def test_a_term_without_a_sound_interval_says_so(loans, term):
     verdict = judge_loans(loans, f"{term} < 1000")
     assert verdict.status == "inconclusive"
     assert "has no sound interval" in verdict.message
+
+
+def test_a_gap_of_auc_is_narrower_than_the_groups_own_bounds_allow(loans):
+    each = judge_loans(loans, "for each sex: auc < 2").finding.parts
+    lows, highs = zip(*((part.bounds.low, part.bounds.high) for part in each), strict=True)
+    verdict = judge_loans(loans, "gap(auc by sex) < 2")
+    assert 0 < span(verdict)[1] - verdict.value < 0.7 * (max(highs) - min(lows) - verdict.value)
 
 
 def test_a_mean_of_few_rows_is_inconclusive(loans):

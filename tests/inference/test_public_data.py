@@ -173,6 +173,11 @@ def test_adult_gate_needs_the_paired_interval(shared_data):
         assert -low < bounds.high < -low + 0.0012
 
 
+def test_adults_gain_in_auc_is_shown(shared_data):
+    (verdict,) = adult(shared_data, "change(auc from champion) > 0.015").verdicts
+    assert (verdict.status, verdict.value) == ("pass", pytest.approx(0.927448609 - 0.905024244))
+
+
 def test_adult_sampling_weights_use_the_effective_sample_size(shared_data):
     sizes = expected(shared_data, "adult")["kish_effective_n"]
     rates = rates_by_key(adult(shared_data, "true", weight="fnlwgt"))

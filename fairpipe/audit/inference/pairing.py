@@ -12,6 +12,7 @@ from fairpipe.audit.inference.samples import defined_groups, squared
 from fairpipe.audit.inference.standardising import stratified
 from fairpipe.audit.model import distances
 from fairpipe.audit.model.cells import Grid, Indices, View
+from fairpipe.audit.model.scoring import is_auc
 from fairpipe.audit.planning import routes
 from fairpipe.data.dimensions import Score
 from fairpipe.data.world import Roles
@@ -72,7 +73,7 @@ def _untransformed(joint: View, roles: Roles) -> View:
 def _in_all_groups(model: "Model", term: s.Term, views: tuple[View, View]) -> Paired:
     def in_world(view: View) -> influence.Influence:
         assert isinstance(term, s.Probability | s.Mean | s.Statistic)
-        if isinstance(term, s.Statistic) and term.name == "auc":
+        if is_auc(term):
             return influence.of_auc(view)
         return influence.of_ratio(model, model.tally_in(view, term))
 

@@ -19,7 +19,7 @@ from fairpipe.audit.inference.samples import (
 )
 from fairpipe.audit.inference.standardising import strata_of
 from fairpipe.audit.model import distances
-from fairpipe.audit.model.scoring import score_view
+from fairpipe.audit.model.scoring import is_auc, score_view
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure, Number
 from fairpipe.statel.scope import Scope, Transform
@@ -56,7 +56,7 @@ def _span(limits: Limits) -> Span:
 
 
 def _one_sample(model: "Model", scope: Scope, term: s.Term) -> Sample | None:
-    if isinstance(term, s.Statistic) and term.name == "auc":
+    if is_auc(term):
         view = score_view(model, scope)
         return auc_sample(view).take(torch.tensor([model.group_of(scope, view)]))
     if (tally := model.tally(scope, term)) is None:
@@ -71,6 +71,9 @@ def _of_disparity(model: "Model", measure: Measure, term: s.Disparity) -> Estima
     assert breakdown is not None
     if term.control:
         whole: Sample | None = strata_of(model, measure.scope, term).standardised_sample(model)
+    elif is_auc(term.term):
+        places = torch.from_numpy(model.compared(measure.scope, term.by)[1])
+        whole = auc_sample(score_view(model, measure.scope, term.by)).take(places)
     else:
         whole = compared_sample(model, measure)
     if whole is not None:

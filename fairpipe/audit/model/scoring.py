@@ -19,8 +19,12 @@ if TYPE_CHECKING:
     from fairpipe.audit.model.structure import Model
 
 
-def score_view(model: "Model", scope: Scope) -> View:
-    return model.view(scope, routes.SCORES, from_rows=True)
+def is_auc(term: s.Term) -> bool:
+    return isinstance(term, s.Statistic) and term.name == "auc"
+
+
+def score_view(model: "Model", scope: Scope, by: s.Grouping = ()) -> View:
+    return model.view(scope, routes.SCORES, by, from_rows=True)
 
 
 def of_scores(model: "Model", scope: Scope, term: s.Statistic) -> Measure:
