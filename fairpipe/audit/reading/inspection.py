@@ -16,6 +16,8 @@ from fairpipe.data.world import HIDDEN, Roles, World
 from fairpipe.errors import InputError, list_problems
 from fairpipe.wording import counted
 
+_GLANCE = 2000
+
 
 @dataclass(frozen=True)
 class Flaw(Dimension):
@@ -60,9 +62,9 @@ def place_of(planned: PlannedWorld) -> str:
 
 def inspect_sample(batch: pl.DataFrame, roles: Roles, limits: Limits) -> None:
     """Refuse from the first rows what would take long to refuse from all of them."""
-    for name in batch.columns:
-        if name.startswith("key:") and batch.height > limits.max_groups:
-            limit_groups(name.removeprefix("key:"), batch.get_column(name).n_unique(), limits)
+    for column in batch if batch.height > limits.max_groups else ():
+        if column.name.startswith("key:") and column.head(_GLANCE).n_unique() > _GLANCE // 10:
+            limit_groups(column.name.removeprefix("key:"), column.n_unique(), limits)
     for side in (PREDICTED, ACTUAL):
         values = batch.get_column(side.name).head(20 * limits.max_classes).drop_nulls().unique()
         if len(values) > limits.max_classes:
