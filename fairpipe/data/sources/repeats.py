@@ -1,7 +1,7 @@
 """A Parquet file's distinct rows, and how often each occurs, where they are few.
 
 Parquet stores such columns as small codes. Counting the codes of each row group as it is decoded is
-nearly twice as fast as any Polars query, which first turns them into values.
+faster than a Polars query, which first turns them into values.
 """
 
 import math
