@@ -18,6 +18,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "" if match is None else f"; did you mean {match!r}?"
 
 
+def choices(word: str, known: Sequence[str], *, most: int | None = None) -> str:
+    """A suffix for a message about an unknown word: the nearest known one, or else a list."""
+    return did_you_mean(word, known) or f"; choose from: {some(known, most=most or len(known))}"
+
+
 def some(items: Sequence[str], *, most: int = 12) -> str:
     """A list that stays readable however long it is."""
     shown = ", ".join(items[:most])

@@ -14,11 +14,19 @@ import polars as pl
 
 from fairpipe.data import outcomes
 from fairpipe.data.counting import ROWS, Batch, Counter, add_up
-from fairpipe.data.dimensions import ACTUAL, PREDICTED, Dimension, Output, Quantity, outputs
+from fairpipe.data.dimensions import (
+    ACTUAL,
+    PREDICTED,
+    Dimension,
+    GroupKey,
+    Output,
+    Quantity,
+    outputs,
+)
 from fairpipe.data.joint import Carried
 from fairpipe.data.keys import as_key
 from fairpipe.data.vocabulary import Vocabulary, own_categories
-from fairpipe.data.world import REPEATS, World
+from fairpipe.data.world import HIDDEN, REPEATS, Roles, World
 from fairpipe.errors import InputError
 from fairpipe.wording import some
 
@@ -47,6 +55,12 @@ class Need:
     def carried(self) -> set[Carried]:
         return {each for each in (*self.dimensions, *self.quantities) if isinstance(each, Carried)}
 
+    @property
+    def group_columns(self) -> list[str]:
+        """The user's own, without the hidden ones."""
+        columns = (each.column for each in self.axes if isinstance(each, GroupKey))
+        return [column for column in columns if not column.startswith(HIDDEN)]
+
     @cached_property
     def axes(self) -> list[Dimension]:
         return [*sorted(self.dimensions, key=lambda each: each.name), PREDICTED, ACTUAL]
@@ -65,6 +79,11 @@ class Need:
         """Its name in stored runs."""
         asked = (each.name for each in self.quantities if not isinstance(each, Output))
         return repr([*self.keys[:-2], *sorted(asked)])
+
+
+def size_measure(roles: Roles) -> str:
+    """The measure that says how many people a cell is about."""
+    return "w" if roles.weights == "counts" else ROWS
 
 
 def read_cubes(

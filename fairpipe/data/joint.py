@@ -7,7 +7,7 @@ import polars as pl
 from fairpipe.data.dimensions import Dimension, Field, Quantity
 from fairpipe.data.world import HIDDEN, World
 
-BEFORE = "before:"
+BEFORE, PRODUCT = "before:", "product:"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Product(Quantity):
 
     @property
     def name(self) -> str:
-        return f"product:{self.inner.name}"
+        return PRODUCT + self.inner.name
 
     def of(self, world: World) -> pl.Expr:
         return self.inner.of(world) * QuantityBefore(self.inner).of(world)

@@ -57,6 +57,11 @@ def class_key(of_class: s.Literal | None) -> str | None:
     return None if of_class is None else key_of(of_class.value)
 
 
+def classes_named(node: s.Node) -> list[str]:
+    named = (part.of_class for part in s.walk(node) if isinstance(part, s.Outcome | s.Statistic))
+    return [key_of(of_class.value) for of_class in named if of_class is not None]
+
+
 def comparisons(node: s.Node) -> list[tuple[str, s.Operator, s.Literal]]:
     """Every column that is compared with a literal, with the operator and that literal."""
     found: list[tuple[str, s.Operator, s.Literal]] = []

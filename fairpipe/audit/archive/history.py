@@ -8,7 +8,7 @@ import polars as pl
 from fairpipe.audit import catalog
 from fairpipe.audit.archive import RunSummary, Store
 from fairpipe.errors import InputError
-from fairpipe.wording import did_you_mean, some
+from fairpipe.wording import choices, did_you_mean, some
 
 
 def listed_runs(store: Store, name: str, *, everything: bool = False) -> list[RunSummary]:
@@ -67,6 +67,6 @@ def _only(table: pl.DataFrame, column: str, name: str | None) -> pl.DataFrame:
         return table
     known = table[column].unique(maintain_order=True).to_list()
     if name not in known:
-        hint = did_you_mean(name, known) or f"; choose from: {some(known, most=30)}"
+        hint = choices(name, known, most=30)
         raise InputError(f"no run has the {column} {name!r}{hint}")
     return table.filter(pl.col(column) == name)

@@ -9,7 +9,6 @@ from fairpipe.audit.checks.base import Check, chosen_classes
 from fairpipe.audit.config.values import Grouping, Key, Keys, Margin, Share
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
-from fairpipe.wording import did_you_mean
 
 
 class DisparityCheck(Check):
@@ -56,8 +55,3 @@ def statistics_named(
     """Accuracy is of all classes at once, unless one is chosen."""
     classes = [None] if name == "accuracy" else classes
     return presets.statistics_of(name, chosen_classes(of_class, classes))
-
-
-def choices(name: str, known: list[str]) -> str:
-    """A suffix for a message about an unknown name."""
-    return did_you_mean(name, known) or f"; choose from: {', '.join(known)}"

@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 
 from fairpipe.audit import catalog
 from fairpipe.audit.checks.base import Check
-from fairpipe.audit.checks.disparity import choices, statistics_named
+from fairpipe.audit.checks.disparity import statistics_named
 from fairpipe.audit.config.values import Grouping, Key, Keys, Margin, Name
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
+from fairpipe.wording import choices
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Self
 from pydantic import model_validator
 
 from fairpipe.audit import catalog
-from fairpipe.audit.checks.disparity import DisparityCheck, choices
+from fairpipe.audit.checks.disparity import DisparityCheck
 from fairpipe.audit.config.values import Name, Share
 from fairpipe.audit.planning.waiting import needs_labels
 from fairpipe.data.world import Roles
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Period, Scope, Start
+from fairpipe.wording import choices
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Self
 from pydantic import model_validator
 
 from fairpipe.audit.catalog import BUILT_IN
-from fairpipe.audit.checks.disparity import DisparityCheck, choices
+from fairpipe.audit.checks.disparity import DisparityCheck
 from fairpipe.audit.config.values import Grouping, Name
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
+from fairpipe.wording import choices
 
 if TYPE_CHECKING:
     from fairpipe.audit.config.model import Config

@@ -9,9 +9,8 @@ from fairpipe.audit.explaining.misspellings import look_for_misspellings, unmatc
 from fairpipe.audit.model import Model
 from fairpipe.audit.model.tally import without_labels
 from fairpipe.audit.planning.planner import Planner
-from fairpipe.data.cube import Need
+from fairpipe.data.cube import Need, size_measure
 from fairpipe.data.dimensions import PREDICTED, GroupKey
-from fairpipe.data.world import HIDDEN
 from fairpipe.statel.scope import scope_id
 from fairpipe.wording import counted, some
 
@@ -31,17 +30,13 @@ def advise(model: Model, planner: Planner) -> None:
 
 
 def _about_groups(model: Model, needs: Iterable[Need]) -> None:
-    columns = {
-        each.column: need
-        for need in needs
-        for each in need.axes
-        if isinstance(each, GroupKey) and not each.column.startswith(HIDDEN)
-    }
+    columns = {column: need for need in needs for column in need.group_columns}
     for column, need in sorted(columns.items()):
         cube = model.reading(()).cubes[need.id]
         keys = cube[GroupKey(column).name]
         if keys.has_nulls():
-            measure, noun = ("w", "case") if model.roles(()).weights == "counts" else ("n", "row")
+            measure = size_measure(model.roles(()))
+            noun = "row" if measure == "n" else "case"
             rows = counted(float(cube.filter(keys.is_null())[measure].sum()), noun)
             model.warn(
                 f"column {column!r} is missing in {rows}: shown as a group, but not compared"

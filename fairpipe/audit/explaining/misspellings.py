@@ -11,9 +11,9 @@ from fairpipe.audit.model.cells import TRUE
 from fairpipe.audit.planning import routes
 from fairpipe.audit.planning.planner import Planner
 from fairpipe.data.cube import Need
-from fairpipe.data.keys import as_key, key_of
+from fairpipe.data.keys import as_key
 from fairpipe.data.outcomes import POSITIVE, binary_class, names_positive
-from fairpipe.data.rows import comparisons
+from fairpipe.data.rows import classes_named, comparisons
 from fairpipe.data.steps import Step
 from fairpipe.data.steps.recoding import Recode
 from fairpipe.data.steps.selection import Filter
@@ -58,7 +58,7 @@ def _in_classes(model: Model) -> None:
     config = model.config
     for check in config.checks if config.task != "regression" else ():
         formulas = config.named_formulas.reached_from(check.outline(config))
-        for name in (name for formula in formulas for name in _classes_named(formula)):
+        for name in (name for formula in formulas for name in classes_named(formula)):
             if name == ANY_CLASS or model.may_have_class(name):
                 continue
             roles = model.roles(())
@@ -95,7 +95,7 @@ def _in_comparisons(row: s.Row, world: World, written: set[str]) -> Iterator[str
 
 
 def _in_outcomes(row: s.Row, world: World, columns: set[str]) -> Iterator[str]:
-    for name in _classes_named(row) if columns else ():
+    for name in classes_named(row) if columns else ():
         values = pl.concat(_first_values(world, column) for column in columns).drop_nulls().unique()
         if world.roles.task != "binary":
             if name not in values:
@@ -116,12 +116,6 @@ def _in_recoding(step: Recode, world: World) -> Iterator[str]:
         is_word = any(map(str.isalpha, key))
         if is_word and key not in values and nearest(key, unlisted, cutoff=0.8):
             yield f"recode: {unmatched(key, _searched(step.column, values), unlisted)}"
-
-
-def _classes_named(node: s.Node) -> Iterator[str]:
-    for part in s.walk(node):
-        if isinstance(part, s.Outcome | s.Statistic) and part.of_class is not None:
-            yield key_of(part.of_class.value)
 
 
 def _values(model: Model, scope: Scope, column: str) -> pl.Series:

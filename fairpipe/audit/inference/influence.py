@@ -14,6 +14,7 @@ from fairpipe.audit.inference.standardising import Strata
 from fairpipe.audit.model import scoring
 from fairpipe.audit.model.cells import Floats, Indices, View
 from fairpipe.audit.model.tally import Tally
+from fairpipe.data.joint import PRODUCT
 from fairpipe.statistics.paired import Noise, Paired
 from fairpipe.statistics.scores import placements
 from fairpipe.statistics.strata import common_mix, standardising_factors
@@ -76,7 +77,7 @@ def pair(now: Influence, before: Influence) -> Paired:
     stays = now.view.kept & before.view.kept & (now.view.grid.group == before.view.grid.group)
     products = np.zeros(len(stays))
     if now.quantity is not None and before.quantity is not None:
-        products = cells.measure(f"{squared(cells.roles)}x:product:{now.quantity}")
+        products = cells.measure(f"{squared(cells.roles)}x:{PRODUCT}{now.quantity}")
 
     def covariance(one: Influence, other: Influence, products: Floats) -> Floats:
         plain, of_one, of_other = one.moment(""), one.moment("x"), other.moment("x")

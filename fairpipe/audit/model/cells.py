@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairpipe.data.cube import MOMENTS
+from fairpipe.data.cube import MOMENTS, size_measure
 from fairpipe.data.dimensions import ACTUAL, PREDICTED, GroupKey, Truth, is_about_columns
 from fairpipe.data.joint import BEFORE
 from fairpipe.data.rows import connect, outcome_expression
@@ -46,7 +46,7 @@ class Cells(Memo):
     def measure(self, name: str) -> Floats:
         """`n`, `w`, `w2`, a moment such as `wx:error`, or `size`: what `count` sums."""
         if name == "size":
-            name = "w" if self.roles.weights == "counts" else "n"
+            name = size_measure(self.roles)
         return self.remember(name, lambda: self.frame[name].cast(pl.Float64).to_numpy())
 
     def truth(self, row: s.Row) -> NDArray[np.int8]:
@@ -122,6 +122,13 @@ class Grid:
     def key_list(self) -> list[Key]:
         columns = [column.to_list() for column in self.keys]
         return list(zip(*columns, strict=True)) if self.by else [()]
+
+    @cached_property
+    def key_column(self) -> pl.Series:
+        """The keys as tables show them: a list for each group."""
+        if not self.by:
+            return pl.Series("key", [[]], pl.List(pl.String))
+        return self.keys.select(key=pl.concat_list(pl.all())).to_series()
 
     def starting_with(self, prefix: Key) -> range:
         """The groups whose keys start so. They are neighbours, since the keys are sorted."""

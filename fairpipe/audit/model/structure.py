@@ -21,7 +21,7 @@ from fairpipe.data.cube import Need, read_cubes
 from fairpipe.data.dimensions import ACTUAL, PREDICTED
 from fairpipe.data.keys import key_of
 from fairpipe.data.outcomes import binary_class, names_positive
-from fairpipe.data.rows import class_key
+from fairpipe.data.rows import classes_named
 from fairpipe.data.world import Roles, World
 from fairpipe.errors import FairpipeError
 from fairpipe.statel import syntax as s
@@ -131,6 +131,9 @@ class Model(Memo):
         return self.tally_in(self.view(scope, routes.need_of_term(term, self.config), by), term)
 
     def tally_in(self, view: View, term: s.Probability | s.Count | s.Mean | s.Statistic) -> Tally:
+        if isinstance(term, s.Statistic) and term.name in catalog.ALIASES:
+            term = replace(term, name=catalog.main_name(term.name))
+
         def work_out() -> Tally:
             match term:
                 case s.Probability():
@@ -141,8 +144,6 @@ class Model(Memo):
                     return tally.mean(view, column)
             return tally.statistic(view, term, self.plan.catalog)
 
-        if isinstance(term, s.Statistic) and term.name in catalog.ALIASES:
-            term = replace(term, name=catalog.main_name(term.name))
         return view.remember(term, work_out)
 
     @property
@@ -218,9 +219,8 @@ class Model(Memo):
 
     def breakdown(self, scope: Scope, disparity: s.Disparity) -> Breakdown | None:
         term = disparity.term
-        for node in s.walk(term):
-            name = class_key(node.of_class) if isinstance(node, s.Statistic | s.Outcome) else None
-            if name is not None and not self.may_have_class(name, scope):
+        for name in classes_named(term):
+            if not self.may_have_class(name, scope):
                 # Its rate is zero in every group, which would pass for parity.
                 groups = self.groups(scope, disparity.by)
                 reason = f"there is no class {name!r}"

@@ -14,9 +14,8 @@ from fairpipe.audit.nightly.past import Past
 from fairpipe.audit.planning.planner import Planner
 from fairpipe.audit.planning.routes import need_of_groups
 from fairpipe.data.cube import Need
-from fairpipe.data.dimensions import ACTUAL, GroupKey
+from fairpipe.data.dimensions import ACTUAL
 from fairpipe.data.periods import DAY
-from fairpipe.data.world import HIDDEN
 from fairpipe.errors import InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Period, Scope, Start, scope_id
@@ -42,12 +41,11 @@ def trend_start(config: Config) -> Scope | None:
 def earlier_groups(planner: Planner) -> list[tuple[Scope, Need]]:
     """Each column that the window is grouped by, in the window and the one before it."""
     period = planner.config.period()
-    dimensions = (each for need in planner.needs[()] for each in need.dimensions)
-    columns = {each.column for each in dimensions if isinstance(each, GroupKey)}
+    columns = {column for need in planner.needs[()] for column in need.group_columns}
     return [
         (with_run_up(period), need_of_groups((column,)))
         for column in sorted(columns - {planner.config.time})
-        if period.length is not None and not column.startswith(HIDDEN)
+        if period.length is not None
     ]
 
 

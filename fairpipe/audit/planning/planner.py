@@ -136,8 +136,11 @@ class Planner:
                 self.term(inner, scope, paired=paired)
                 self.term(inner, other, paired=paired)
                 if paired and (joint := routes.joint_need(other, inner, self.config)):
-                    # A cube of scores is as large as the rows, so it is read only when needed.
-                    (self._carry if Score() in joint.dimensions else self.require)(other, joint)
+                    if Score() in joint.dimensions:
+                        # A cube of scores is as large as the rows, so it is read only when needed.
+                        self._carry(other, joint)
+                    else:
+                        self.require(other, joint)
             case s.FlipRate(name):
                 self.require(self.enter((*scope, Transform(name))), routes.DECISIONS_BEFORE)
             case _:

@@ -82,6 +82,6 @@ def _counted(model: Model, start: Scope, name: str, by: s.Grouping) -> pl.DataFr
     return table.select(
         pl.lit(f"{name}, {scope_text(start)}" if start else name).alias("world"),
         pl.lit(list(by), pl.List(pl.String)).alias("by"),
-        pl.Series("key", [list(key) for key in view.grid.key_list], pl.List(pl.String)),
+        view.grid.key_column,
         pl.all().round().cast(pl.Int64),
     )

@@ -45,7 +45,7 @@ def _table(model: "Model", hiring: "Hiring", by: s.Grouping) -> pl.DataFrame:
     view = model.view((), Need(), by)
     said = view.cells.truth(s.Outcome("predicted"))
     is_unknown = pl.any_horizontal(pl.all().is_in(hiring.unknown or []).fill_null(True))
-    counts = view.grid.keys.select(key=pl.concat_list(pl.all()), is_unknown=is_unknown)
+    counts = view.grid.keys.select(view.grid.key_column, is_unknown=is_unknown)
     # The law counts people, so sampling weights play no part.
     counts = counts.with_columns(
         rows=view.total("size", said >= 0), selected=view.total("size", said == 1)

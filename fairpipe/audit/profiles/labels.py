@@ -34,12 +34,9 @@ def tables(model: "Model") -> Iterator[pl.DataFrame]:
     for by in dict.fromkeys([(), *model.config.groups]):
         view = model.view(scope, Need(), by)
         is_labelled = view.cells.is_known(ACTUAL.name)
-        keys = pl.Series([[]], dtype=NAMES)
-        if by:
-            keys = view.grid.keys.select(pl.concat_list(pl.all())).to_series()
         for decision, is_so in _decisions(view.cells):
             counts = {
-                "key": keys,
+                "key": view.grid.key_column,
                 "rows": view.total("size", is_so).round().astype(np.int64),
                 "labelled": view.total("size", is_so & is_labelled).round().astype(np.int64),
             }

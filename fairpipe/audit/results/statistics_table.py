@@ -40,12 +40,6 @@ class _Block(NamedTuple):
     view: View
     terms: list[s.Statistic]
 
-    @property
-    def keys(self) -> pl.Series:
-        if not self.by:
-            return pl.Series([[]], dtype=SCHEMA["key"])
-        return self.view.grid.keys.select(pl.concat_list(pl.all())).to_series()
-
 
 def statistics_table(model: Model, worlds: Iterable[Scope]) -> pl.DataFrame:
     return pl.concat([_of_world(model, scope) for scope in worlds], rechunk=False)
@@ -68,7 +62,7 @@ def _of_world(model: Model, scope: Scope) -> pl.DataFrame:
     columns = {
         **pl.DataFrame(names, dict.fromkeys(names, pl.String))[run_of_row].to_dict(),
         "by": groupings.gather(block_of_run[run_of_row]),
-        "key": pl.concat([keys for block in blocks for keys in [block.keys] * len(block.terms)]),
+        "key": pl.concat([block.view.grid.key_column for block, _ in runs]),
         "value": np.concatenate([tally.values for tally in tallies]),
         "numerator": np.concatenate([tally.numerator for tally in tallies]),
         "denominator": np.concatenate([tally.denominator for tally in tallies]),

@@ -15,7 +15,7 @@ from fairpipe.audit.planning import routes
 from fairpipe.audit.reading.aggregation import Reading
 from fairpipe.audit.results.result import Result
 from fairpipe.audit.results.verdict import Verdict
-from fairpipe.data.cube import Need
+from fairpipe.data.cube import Need, size_measure
 from fairpipe.data.dimensions import Truth, truths_in
 from fairpipe.data.joint import BEFORE
 from fairpipe.statel import syntax as s
@@ -136,7 +136,7 @@ class _Screen:
         return None if has_small else cube
 
     def _is_small(self, reading: Reading, columns: list[str]) -> pl.Expr:
-        size = pl.col("w" if reading.roles.weights == "counts" else "n")
+        size = pl.col(size_measure(reading.roles))
         return size.sum().over(columns) < self._least
 
     def _of_large_groups(self, table: pl.DataFrame) -> pl.DataFrame:

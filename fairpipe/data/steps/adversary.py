@@ -17,7 +17,7 @@ from fairpipe.errors import ConfigError, list_problems
 from fairpipe.statistics.attack import Affine, Attacker, Found
 from fairpipe.statistics.ball import Ball
 from fairpipe.statistics.device import choose_device, rows_at_once
-from fairpipe.wording import counted, did_you_mean, some
+from fairpipe.wording import choices, counted
 
 if TYPE_CHECKING:
     from fairpipe.data.steps.attack import Attack
@@ -91,7 +91,7 @@ class Adversary:
             known = [*(_DIRECTIONS if is_regression else self._scorer.class_keys(self._outputs))]
             is_known = target in known
         if not is_known:
-            hint = did_you_mean(target, known) or f"; choose from: {some(known)}"
+            hint = choices(target, known, most=12)
             raise ConfigError(f"unknown target {target!r}{hint}")
 
     def _labels(self) -> list[str]:
