@@ -1,6 +1,7 @@
 """Names in formulas and steps that match nothing. They pick the wrong rows in silence."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import takewhile
 
 import polars as pl
@@ -26,6 +27,7 @@ from fairpipe.wording import nearest
 
 ROWS_SEARCHED = 1_000_000
 NAMES_COMPARED = 2_000
+FirstValues = Callable[[str], pl.Series]
 
 
 def look_for_misspellings(model: Model, planner: Planner) -> None:
@@ -73,30 +75,33 @@ def _in_classes(model: Model) -> None:
 def _in_steps(steps: tuple[Step, ...], world: World) -> Iterator[str]:
     """Only what no earlier step has changed can be looked up in the world that they start from."""
     written: set[str] = set()
+    first = cache(partial(_first_values, world))
     classes = {name for name in (world.roles.label, world.roles.prediction) if name is not None}
     for step in takewhile(lambda step: not step.is_opaque, steps):
         if isinstance(step, Filter):
-            yield from _in_comparisons(step.row, world, written)
-            yield from _in_outcomes(step.row, world, classes)
+            yield from _in_comparisons(step.row, world, first, written)
+            yield from _in_outcomes(step.row, world, first, classes)
         elif isinstance(step, Recode) and step.column not in written:
-            yield from _in_recoding(step, world)
+            yield from _in_recoding(step, first)
         written |= step.writes
         if isinstance(step, Use) or not classes.isdisjoint(written):
             classes = set()
 
 
-def _in_comparisons(row: s.Row, world: World, written: set[str]) -> Iterator[str]:
+def _in_comparisons(
+    row: s.Row, world: World, first: FirstValues, written: set[str]
+) -> Iterator[str]:
     for column, sign, literal in comparisons(row):
         is_name = sign in ("==", "!=") and isinstance(literal.value, str)
         if is_name and column not in written and not world.dtype(column).is_temporal():
-            values = _first_values(world, column)
+            values = first(column)
             if len(values) and literal.value not in values:
                 yield unmatched(str(literal.value), _searched(column, values), values)
 
 
-def _in_outcomes(row: s.Row, world: World, columns: set[str]) -> Iterator[str]:
+def _in_outcomes(row: s.Row, world: World, first: FirstValues, columns: set[str]) -> Iterator[str]:
     for name in classes_named(row) if columns else ():
-        values = pl.concat(_first_values(world, column) for column in columns).drop_nulls().unique()
+        values = pl.concat(map(first, columns)).drop_nulls().unique()
         if world.roles.task != "binary":
             if name not in values:
                 yield unmatched(name, "the classes", values)
@@ -108,13 +113,14 @@ def _in_outcomes(row: s.Row, world: World, columns: set[str]) -> Iterator[str]:
             raise InputError(unmatched(name, "the classes", values))
 
 
-def _in_recoding(step: Recode, world: World) -> Iterator[str]:
+def _in_recoding(step: Recode, first: FirstValues) -> Iterator[str]:
     """To list a value that does not occur is common, so it takes a near one that is not listed."""
-    values = _first_values(world, step.column)
+    if not (words := [key for key in step.values if any(map(str.isalpha, key))]):
+        return
+    values = first(step.column)
     unlisted = _names(values.filter(~values.is_in(list(step.values))))
-    for key in step.values:
-        is_word = any(map(str.isalpha, key))
-        if is_word and key not in values and nearest(key, unlisted, cutoff=0.8):
+    for key in words:
+        if key not in values and nearest(key, unlisted, cutoff=0.8):
             yield f"recode: {unmatched(key, _searched(step.column, values), unlisted)}"
 
 

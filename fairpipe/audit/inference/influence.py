@@ -62,7 +62,7 @@ def of_standardised(model: "Model", strata: Strata) -> Influence:
 
 
 def of_auc(view: View) -> Influence:
-    sample, (counts, columns) = auc_sample(view), scoring.scored(view)
+    sample, counts, columns = auc_sample(view), scoring.counting_cells(view), scoring.scored(view)
     _, label, weight, group = columns
     own_class = 2 * group + label.long()
     apart = placements(*columns, view.grid.size) - sample.value[group]

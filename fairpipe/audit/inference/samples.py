@@ -90,7 +90,7 @@ def auc_sample(view: View) -> Rates:
 
     def work_out() -> Rates:
         cells = view.cells
-        label = np.where(scoring.scored(view)[0], cells.truth(s.Outcome("actual")), UNDECIDED)
+        label = np.where(scoring.counting_cells(view), cells.truth(s.Outcome("actual")), UNDECIDED)
         weights, squares = (
             torch.from_numpy(view.table(name, label, 2)) for name in ("w", squared(cells.roles))
         )

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 def distance(model: "Model", scope: Scope, term: s.Distance) -> Measure:
     view, points = distance_cells(model, scope, term)
     cells, inside = view.cells, model.cells_in(scope, view)
-    is_known = _is_complete(points)
     truths = [cells.truth(side) for side in (term.left, term.right)]
     sides = sides_of(term, cells, points, inside)
     weights, rows = cells.measure("w"), cells.measure("n")
     either = (truths[0] == TRUE) | (truths[1] == TRUE)
-    undecided = (truths[0] == UNDECIDED) | (truths[1] == UNDECIDED) | (either & ~is_known)
+    counts = sides[0] | sides[1]
+    undecided = (truths[0] == UNDECIDED) | (truths[1] == UNDECIDED) | (either & ~counts)
     value, reason = None, ""
     for side, row in zip(sides, (term.left, term.right), strict=True):
         if not weights[side].any():
@@ -38,7 +38,7 @@ def distance(model: "Model", scope: Scope, term: s.Distance) -> Measure:
         value = _total_variation(*distributions(points, weights, sides))
     elif not reason:
         value = wasserstein(*(weighted_points(points, weights, side) for side in sides))
-    counted, left = int(rows[sides[0] | sides[1]].sum()), int(rows[inside & undecided].sum())
+    counted, left = int(rows[counts].sum()), int(rows[inside & undecided].sum())
     return Measure(term, scope, value, rows=counted, undecided=left, reason=reason)
 
 

@@ -45,22 +45,23 @@ def in_groups(view: View, name: str) -> Floats:
 
     def work_out() -> Floats:
         kernel = scores.auc if name == "auc" else scores.calibration_error
-        values = kernel(*scored(view)[1], view.grid.size).numpy()
+        values = kernel(*scored(view), view.grid.size).numpy()
         return np.where(view.total("n", without_labels(view)) > 0, np.nan, values)
 
     return view.remember(name, work_out)
 
 
-def scored(
-    view: View,
-) -> tuple[Mask, tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]]:
-    """The cells that count, and their scores, labels, weights and groups."""
-    cells = view.cells
-    counts = view.kept & _is_known(view) & (cells.measure("w") > 0)
+def counting_cells(view: View) -> Mask:
+    return view.kept & _is_known(view) & (view.cells.measure("w") > 0)
+
+
+def scored(view: View) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The scores, labels, weights and groups of the cells that count."""
+    cells, counts = view.cells, counting_cells(view)
     is_positive = cells.truth(s.Outcome("actual")).astype(np.float64)
     columns = cells.measure(Score().name), is_positive, cells.measure("w"), view.grid.group
     score, label, weight, group = (torch.from_numpy(each[counts]) for each in columns)
-    return counts, (score, label, weight, group)
+    return score, label, weight, group
 
 
 def _is_known(view: View) -> Mask:
