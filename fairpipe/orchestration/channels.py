@@ -19,7 +19,7 @@ from prefect.blocks.notifications import (
 from prefect.types import SecretDict
 from pydantic import SecretStr
 
-from fairpipe.audit.config.operations import Channel
+from fairpipe.audit.config.notifications import Channel
 from fairpipe.errors import ConfigError, FairpipeError, TransientError
 
 # These log the addresses that they call.

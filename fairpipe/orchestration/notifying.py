@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from fairpipe.audit.archive import Store
 from fairpipe.audit.config.document import read_document
-from fairpipe.audit.config.operations import Channel
+from fairpipe.audit.config.notifications import Channel
 from fairpipe.audit.planning.plan import ConfigLike, PathLike, Plan, make_plan
 from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError, PublishError

@@ -14,7 +14,8 @@ from prefect.client.schemas.objects import TaskRun
 from prefect.utilities.annotations import opaque
 
 from fairpipe.audit import stages
-from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS, Channel
+from fairpipe.audit.config.notifications import Channel
+from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
 from fairpipe.audit.planning.plan import ConfigLike, Device, PathLike, Plan, make_plan
 from fairpipe.audit.reading import aggregation, worlds
 from fairpipe.audit.reading.aggregation import Reading, Spread

@@ -11,7 +11,7 @@ from prefect.states import Cancelling
 import fairpipe
 from fairpipe import audit_flow
 from fairpipe.audit import stages
-from fairpipe.audit.config.operations import Channel
+from fairpipe.audit.config.notifications import Channel
 from fairpipe.orchestration.notifying import Audience, News, post
 from tests.support import receivers
 from tests.support.prefect_server import wait_for

@@ -1,25 +1,15 @@
 """When an audit runs, where it is counted, and who hears of it."""
 
-import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, StrictInt, field_validator, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
+from fairpipe.audit.config.notifications import Channel
 from fairpipe.audit.config.values import Zone, listed_section
 from fairpipe.schema import Section, written_as
 
 DEFAULT_RETRY_DELAYS = (1.0, 4.0, 15.0)
-
-
-def _names_a_variable(given: str) -> str:
-    # What was given may be the secret itself, so it is not repeated.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", given):
-        raise ValueError("must name the environment variable that holds the address")
-    return given
-
-
-Variable = Annotated[str, AfterValidator(_names_a_variable)]
 
 
 class Schedule(Section):
@@ -75,39 +65,6 @@ class Trigger(Section):
                 "must be a whole name, since a pattern can match the audit's own events"
             )
         return given
-
-
-class Channel(Section):
-    """One place to send messages to. Addresses are secrets, so a config only points at them."""
-
-    model_config = Section.model_config | {"hide_input_in_errors": True}
-
-    webhook_env: Variable | None = None
-    """The environment variable that holds an http(s) address, to which JSON is posted."""
-    slack_env: Variable | None = None
-    """The environment variable that holds the address of a Slack incoming webhook."""
-    mail_env: Variable | None = None
-    """The environment variable that holds mailtos://user:password@host?from=...&to=..."""
-    block: str | None = None
-    """A notification block saved in Prefect, as type/name."""
-
-    @field_validator("block")
-    @classmethod
-    def _is_a_slug(cls, given: str | None) -> str | None:
-        if given is not None and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", given):
-            raise ValueError("must be a block's type and name, such as slack-webhook/audits")
-        return given
-
-    @model_validator(mode="after")
-    def _names_one_place(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError(f"give one of {', '.join(type(self).model_fields)}")
-        return self
-
-    @property
-    def label(self) -> str:
-        ((key, value),) = self.model_dump(exclude_none=True).items()
-        return f"{key} {value}"
 
 
 class Cluster(Section):
