@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from fairpipe.audit.catalog import Catalog
 from fairpipe.audit.config.document import read_document
 from fairpipe.audit.config.model import Config
+from fairpipe.audit.config.plain import plain
 from fairpipe.audit.config.validation import validate
 from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.sources import SourceSpec
@@ -85,13 +86,13 @@ def make_plan(
         settings = validate(read_document(path), str(path))
         file, folder = path.absolute(), path.absolute().parent
     else:
-        settings, file, folder = validate(config, "the config"), None, Path.cwd()
+        settings, file, folder = validate(plain(config), "the config"), None, Path.cwd()
     if device not in ("auto", "cpu", "cuda"):
         raise ConfigError(f"device must be auto, cpu or cuda, not {device!r}")
     other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
     place = None if output is None else _located(output, Path.cwd())
-    moment = _moment(as_of, settings.zone)
-    return Plan(settings, folder, moment, file, other, device, data, place, incremental, not as_of)
+    moment, is_now = as_of_time(as_of, settings.zone), as_of is None
+    return Plan(settings, folder, moment, file, other, device, data, place, incremental, is_now)
 
 
 def _other_source(config: Config, path: str) -> SourceSpec:
@@ -109,11 +110,12 @@ def _located(place: PathLike, folder: Path) -> str:
     return text if "://" in text else str(folder / Path(text).expanduser())
 
 
-def _moment(as_of: datetime | str | None, zone: tzinfo) -> datetime:
+def as_of_time(as_of: datetime | str | None, zone: tzinfo) -> datetime:
     if as_of is None:
         return datetime.now(UTC)
     try:
-        moment = as_of if isinstance(as_of, datetime) else datetime.fromisoformat(str(as_of))
+        # By way of text, since pendulum's and pandas' subclasses have arithmetic of their own.
+        moment = datetime.fromisoformat(str(as_of))
     except ValueError:
         raise ConfigError(f"the as-of time {as_of!r} is not like 2026-03-31T02:00+01:00") from None
     if not 1000 <= moment.year < 9000:
