@@ -9,7 +9,7 @@ import pytest
 import fairpipe
 from fairpipe.errors import FairpipeError
 from fairpipe.statel.printer import to_text
-from tests.support.random_audits import RandomAudit
+from tests.support.random_audits.audit import RandomAudit
 from tests.support.trees import Trees
 
 ODD_VALUES = [

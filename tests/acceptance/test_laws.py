@@ -7,7 +7,7 @@ import pytest
 from fairpipe.statel import syntax as s
 from fairpipe.statel.parser import parse, parse_row
 from fairpipe.statel.printer import to_text
-from tests.support.random_audits import RandomAudit
+from tests.support.random_audits.audit import RandomAudit
 
 
 @pytest.fixture(params=[102, 105])

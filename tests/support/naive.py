@@ -6,8 +6,8 @@ float64, or None (undefined).
 
 import itertools
 import math
+import operator
 from collections import Counter
-from dataclasses import replace
 from fractions import Fraction
 
 from fairpipe.statel import syntax as s
@@ -38,6 +38,7 @@ ALIASES = {
     "recall": "true_positive_rate",
     "precision": "positive_predictive_value",
 }
+POSITIVE_RATE = s.Statistic("positive_rate")
 
 
 class TooCloseError(Exception):
@@ -113,9 +114,9 @@ def groups(grouping, world):
     expected = world.config.get("expect_groups", {})
     found = {}
     for key in {tuple(row[column] for column in grouping) for row in world.rows}:
-        part = world.keeping(lambda row, key=key: tuple(row[c] for c in grouping) == key)
+        part = world.group(grouping, key)
         if None not in key and part.count() >= world.config.get("min_group_size", 1):
-            found[key] = replace(part, fixed=world.fixed + grouping)
+            found[key] = part
     for place, column in enumerate(grouping):
         for name in [] if column in world.fixed else expected.get(column, []):
             if all(key[place] != name for key in found):
@@ -131,6 +132,8 @@ def _range(term, world):
         return None if known is None else (known, known)
     parts = groups(term.by, world)
     values = {key: value(term.term, part) if part.rows else None for key, part in parts.items()}
+    if term.control:
+        values = _standardised(term, parts)
     defined = {key: number for key, number in values.items() if number is not None}
     against = term.against and tuple(literal.value for literal in term.against)
     if len(defined) < 2 or (against and against not in defined):
@@ -149,6 +152,30 @@ def _range(term, world):
     ratio = float(ratio) if rounded else ratio
     # With a group unknown, even a range of one point is no value: the list marks that.
     return (ratio, ratio) if complete else [Fraction(0), ratio]
+
+
+def _standardised(term, parts):
+    """Each group's mean over the shared strata, which weigh as their pooled denominators do."""
+    share = s.Probability(s.Outcome("predicted")) if term.term == POSITIVE_RATE else term.term
+    cells = {}
+    for key, part in parts.items():
+        part = part if share.condition is None else part.where(share.condition)
+        for row in part.rows:
+            if (is_true := part.holds(share.event, row)) is not None and part.weight(row):
+                stratum = cells.setdefault(tuple(row[column] for column in term.control), {})
+                stratum.setdefault(key, Counter())[is_true] += part.weight(row)
+    shared = [stratum for stratum in cells.values() if len(stratum) > 1]
+    weights = [sum(cell.total() for cell in stratum.values()) for stratum in shared]
+
+    def standardised(key):
+        size = sum(stratum[key].total() for stratum in cells.values() if key in stratum)
+        own = [stratum.get(key) for stratum in shared]
+        if None in own or 2 * sum(cell.total() for cell in own) < size:
+            return None
+        rates = [Fraction(cell[True]) / cell.total() for cell in own]
+        return _quotient(parts[key], sum(map(operator.mul, weights, rates)), sum(weights))
+
+    return {key: _as_float(standardised(key)) for key in parts}
 
 
 def value(term, world):
@@ -203,10 +230,42 @@ def _statistic(name, of_class, world):
     if name in LOSSES:
         known = world.keeping(lambda row: None not in (row["predicted"], world.label(row)))
         return _as_float(_mean(known, lambda r: LOSSES[name](r["predicted"] - world.label(r))))
+    if name in ("auc", "calibration_error"):
+        return _of_scores(name, world)
     if task == "multiclass" and of_class is None:
         return value(s.Probability(s.Outcome("correct")), world)
     rate = _rate(name, of_class, world)
     return _as_float(rate) if world.threshold == "soft" else rate
+
+
+def _of_scores(name, world):
+    weights = Counter()
+    for row in world.rows:
+        if None not in (row[world.score], world.label(row)):
+            weights[row[world.score], world.label(row)] += world.weight(row)
+    if _unseen(world, lambda row: row["predicted"], world.label):
+        return None
+    if name == "auc":
+        pairs = [
+            (w * v, 1 if high > low else Fraction(high == low, 2))
+            for ((high, y), w), ((low, other), v) in itertools.product(weights.items(), repeat=2)
+            if (y, other) == (1, 0)
+        ]
+        won = sum(w * outcome for w, outcome in pairs)
+        return _as_float(_quotient(world, won, sum(w for w, _ in pairs)))
+    errors = Counter()
+    for (score, y), w in weights.items():
+        errors[max(math.ceil(10 * score), 1)] += w * (score - y)
+    return _as_float(_quotient(world, sum(map(abs, errors.values())), weights.total()))
+
+
+def _unseen(world, predicted, actual):
+    """The decisions that occur, but never with a label."""
+    labelled = {True: [], False: []}
+    for row in [] if world.threshold == "soft" else world.rows:
+        if predicted(row) is not None and world.weight(row) > 0:
+            labelled[predicted(row)].append(actual(row) is not None)
+    return {decision for decision, flags in labelled.items() if flags and not any(flags)}
 
 
 def _rate(name, of_class, world):
@@ -220,19 +279,16 @@ def _rate(name, of_class, world):
 
     if name == "positive_rate":
         return _mean(world, predicted)
-    cells, labelled = Counter(), {True: [], False: []}
+    cells = Counter()
     for row in world.rows:
         p, y, w = predicted(row), actual(row), world.weight(row)
-        if p is not None and w > 0 and world.threshold != "soft":
-            labelled[p].append(y is not None)
         if None not in (p, y):
             cells["tp" if y else "fp"] += w * p
             cells["fn" if y else "tn"] += w * (1 - p)
 
     # A decision whose outcomes are never seen leaves only the rates within the other one.
-    unseen = {decision for decision, flags in labelled.items() if flags and not any(flags)}
     within = {"tp fp": {True}, "tn fn": {False}}.get(RATES.get(name, "  ")[1], {True, False})
-    if unseen & within:
+    if _unseen(world, predicted, actual) & within:
         return None
     if name == "base_rate":
         return _mean(world, actual)

@@ -54,6 +54,8 @@ class World:
     threshold: object
     fixed: tuple = ()
     """The columns of the groupings that this world is a group of."""
+    previous: "World | None" = None
+    """The previous run's rows, under the same restrictions and transformations."""
 
     @classmethod
     def of(cls, rows, config):
@@ -83,7 +85,13 @@ class World:
         return replace(self, rows=[row for row in self.rows if keep(row)])
 
     def where(self, condition):
-        return self.keeping(lambda row: self.holds(condition, row))
+        kept = self.keeping(lambda row: self.holds(condition, row))
+        return replace(kept, previous=self.previous and self.previous.where(condition))
+
+    def group(self, grouping, key):
+        kept = self.keeping(lambda row: tuple(row[column] for column in grouping) == key)
+        previous = self.previous and self.previous.group(grouping, key)
+        return replace(kept, fixed=self.fixed + grouping, previous=previous)
 
     def label(self, row):
         return row[self.config["columns"]["label"]]
@@ -130,17 +138,22 @@ class World:
         }[kind]
 
     def after(self, name):
-        world = self
-        for step in [] if name == "self" else self.config["transforms"][name]:
+        if name == "previous":
+            return self.previous or replace(self, rows=[])
+        return self if name == "self" else self.through(self.config["transforms"][name])
+
+    def through(self, steps):
+        world = replace(self, previous=None)
+        for step in steps:
             world = world._stepped(step)
-        return world
+        return replace(world, previous=self.previous and self.previous.through(steps))
 
     def _stepped(self, step):
         match step:
             case {"filter": text}:
                 return self.where(parse_row(text))
             case {"threshold": {"top": places}}:
-                return self.with_column("predicted", lambda row: self._is_in_top(row, places))
+                return self._top(places)
             case {"threshold": threshold}:
                 return replace(self, threshold=threshold).decided()
             case {"use": {"score": score, "threshold": threshold}}:
@@ -153,6 +166,13 @@ class World:
                 return self.with_column("g", lambda row: names.get(row["g"], row["g"]))
             case {"deduplicate": {"by": columns}}:
                 return self._first_of_each(columns)
+            case {"drop_missing": columns}:
+                return self.keeping(lambda row: all(row[name] is not None for name in columns))
+            case {"bin": {"column": column, "edges": edges, "labels": labels, "into": into}}:
+                return self.with_column(into, lambda row: _band(row[column], edges, labels))
+            case {"derive": {"x": text}}:
+                left, right = text.split(" + ")
+                return self.with_column("x", lambda row: _sum(row[left], row[right]))
         raise NotImplementedError(step)
 
     def _first_of_each(self, columns):
@@ -166,8 +186,18 @@ class World:
             seen.add(key)
         return replace(self, rows=kept)
 
-    def _is_in_top(self, row, places):
-        if row[self.score] is None:
-            return None
-        higher = s.Compare(s.Column(self.score), ">", s.Literal(row[self.score]))
-        return int(self.where(higher).count() < places)
+    def _top(self, places):
+        def is_in(score):
+            higher = s.Compare(s.Column(self.score), ">", s.Literal(score))
+            return int(self.where(higher).count() < places)
+
+        decisions = {x: is_in(x) for x in {row[self.score] for row in self.rows} - {None}}
+        return self.with_column("predicted", lambda row: decisions.get(row[self.score]))
+
+
+def _band(value, edges, labels):
+    return None if value is None else labels[sum(value >= edge for edge in edges)]
+
+
+def _sum(*values):
+    return None if None in values else sum(values)

@@ -65,7 +65,10 @@ class RandomAudit(Trees):
         self.task = TASKS[seed % len(TASKS)]
         self.has_classes = self.task in ("binary", "multiclass")
         self.config = self._config()
-        self.rows = self._rows()
+        self.rows = self.draw_rows(self.rng.choice([8, 25, 40, 60]))
+        self.extra_terms = []
+        self.reads_rows = True
+        """Whether to draw terms that counts alone cannot answer."""
         self.world = World.of(self.rows, self.config)
         self.config["definitions"] = {"defined": to_text(self.test())}
 
@@ -100,10 +103,10 @@ class RandomAudit(Trees):
             },
         }
 
-    def _rows(self):
+    def draw_rows(self, count, gaps=(0, 0.1, 0.25)):
         labels = {"multiclass": ["u", "v", "w"], "regression": [-1.0, 0.5, 2.0]}.get(self.task)
         cells = CELLS | {"y": labels or [0, 1], "p": labels or EIGHTHS, "q": labels or EIGHTHS}
-        gaps = {name: self.rng.choice([0, 0.1, 0.25]) for name in cells}
+        gaps = {name: self.rng.choice(gaps) for name in cells}
 
         def cell(name, index):
             values = cells[name]
@@ -118,7 +121,7 @@ class RandomAudit(Trees):
             {name: cell(name, index) for name in cells}
             | {"whole_weight": self.rng.choice([1, 1, 2, 3, 200, 0, None][: 5 if index < 3 else 7])}
             | {"fractional_weight": self.rng.choice(EIGHTHS[index < 3 :]) * 3}
-            for index in range(self.rng.choice([8, 25, 40, 60]))
+            for index in range(count)
         ]
 
     def of_class(self):
@@ -145,6 +148,13 @@ class RandomAudit(Trees):
         name = self.rng.choice([*naive.RATES, *naive.ALIASES, "positive_rate", "base_rate"])
         return s.Statistic(name, None if name == "accuracy" and self.coin() else self.of_class())
 
+    def deciding(self):
+        """The transformations that keep every row."""
+        return [name for name in DECIDING[self.task] if name in self.config["transforms"]]
+
+    def probability(self):
+        return s.Probability(self.row(), self.maybe(self.row))
+
     def distance(self):
         kind = self.rng.choice(["tv", "tv", "winf"])
         variables = [("x",), ("z",), ("z", "h")] + ([("g",), ("g", "flag")] if kind == "tv" else [])
@@ -165,22 +175,25 @@ class RandomAudit(Trees):
                 *[lambda: self.disparity(depth)] * 3,
                 lambda: s.Change(self.term(depth - 1), self.name()),
             )
+        if not self.reads_rows:
+            return self.pick(self.statistic, self.probability, lambda: s.Count(self.row()))
         if self.has_classes and self.rng.random() < 0.05:
-            return s.FlipRate(self.rng.choice([*DECIDING[self.task]]))
+            return s.FlipRate(self.rng.choice(self.deciding()))
         return self.pick(
-            *[self.statistic, lambda: s.Probability(self.row(), self.maybe(self.row))] * 2,
+            *[self.statistic, self.probability] * 2,
             lambda: s.Count(self.row()),
             lambda: s.Mean(self.rng.choice(["x", "z"])),
             self.distance,
+            *self.extra_terms,
         )
 
-    def test(self):
+    def test(self, draw_term=None):
         """Its numbers are often the term's very value, where exact arithmetic decides."""
-        term = self.term()
+        term = (draw_term or self.term)()
         try:
             value = naive.value(term, self.world)
         except naive.TooCloseError:
-            return self.test()
+            return self.test(draw_term)
 
         def number():
             if isinstance(value, Fraction) and self.coin():
