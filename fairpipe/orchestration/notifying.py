@@ -1,85 +1,34 @@
-"""Telling people when an audit's standing changes: once, and however long delivery takes."""
+"""Telling people how an audit stands: once, and however long delivery takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from fairpipe.audit.archive import Store
-from fairpipe.audit.config.document import read_document
-from fairpipe.audit.config.notifications import Channel
-from fairpipe.audit.planning.plan import ConfigLike, PathLike, Plan, make_plan
-from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError, PublishError
 from fairpipe.orchestration import channels
-from fairpipe.orchestration.channels import Message
-from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
-from fairpipe.publishing.formats import visible
+from fairpipe.orchestration.audience import Audience
+from fairpipe.orchestration.news import News, message, skipped_message
+from fairpipe.orchestration.outbox import Outbox
+
+__all__ = ["Audience", "News", "post", "post_skipped"]
 
 FOLDER = ".notified"
-MOST_VIOLATIONS, MOST_UNDELIVERED = 20, 50
-_PASSING = ["Completed"]
-
-
-class _Outbox(BaseModel):
-    standing: list[str] = _PASSING
-    """What the newest message said, delivered or not."""
-    last_candidate: Message | None = None
-    undelivered: list[Message] = []
 
 
 class _Ledger(BaseModel):
     as_of: AwareDatetime | None = None
-    outboxes: dict[str, _Outbox] = {}
+    """Of the newest run that finished."""
+    error_as_of: AwareDatetime | None = None
+    """Of the newest that did not."""
+    outboxes: dict[str, Outbox] = {}
 
-
-@dataclass(frozen=True)
-class Audience:
-    """Who hears of an audit, and where it is recorded what they were told."""
-
-    audit: str
-    output: str
-    channels: Sequence[Channel]
-
-    @classmethod
-    def of(cls, plan: Plan) -> "Audience":
-        return cls(plan.config.name, plan.output(), plan.config.notify)
-
-    @classmethod
-    def salvaged(cls, config: ConfigLike, output: PathLike | None) -> "Audience | None":
-        """From a config that may be wrong elsewhere, which is when they most need to hear."""
-        try:
-            is_file = not isinstance(config, Mapping)
-            document = read_document(Path(str(config)).expanduser()) if is_file else config
-            if not isinstance(document, Mapping):
-                return None
-            kept: dict[str, Any] = {key: document.get(key) for key in ("name", "notify", "output")}
-            if is_file and isinstance(own := kept["output"], str) and "://" not in own:
-                kept["output"] = str(Path(str(config)).expanduser().parent / Path(own).expanduser())
-            stand_in = {
-                "columns": {"prediction": "_"},
-                "checks": [{"name": "_", "formula": "true"}],
-            }
-            return cls.of(make_plan(kept | stand_in, output=output))
-        except FairpipeError:
-            return None
-
-
-@dataclass(frozen=True)
-class News:
-    outcome: Outcome
-    as_of: datetime
-    candidate: str | None = None
-    """Data that an event named. Each is judged by itself, and changes no standing."""
-
-    @property
-    def standing(self) -> list[str]:
-        violations = self.outcome.violations if isinstance(self.outcome, Result) else []
-        return [state_name(self.outcome), *sorted(f"{v.check}: {v.status}" for v in violations)]
+    def is_outdated(self, news: News) -> bool:
+        """A run that could not finish has found nothing, so it outdates no violation."""
+        newer = [self.as_of] if news.violations else [self.as_of, self.error_as_of]
+        return any(each is not None and news.as_of < each for each in newer)
 
 
 def post(audience: Audience, news: News) -> list[FairpipeError]:
@@ -87,6 +36,49 @@ def post(audience: Audience, news: News) -> list[FairpipeError]:
 
     Calling it again with the same news sends only what is still undelivered.
     """
+    queue = _queue_standing if news.candidate is None else _queue_candidate
+    return _send(audience, lambda ledger: queue(ledger, audience, news))
+
+
+def post_skipped(audience: Audience, due_times: Sequence[datetime]) -> list[FairpipeError]:
+    """Like `post`, for scheduled runs that will not be made up for."""
+    notice = skipped_message(audience.audit, due_times)
+
+    def queue(ledger: _Ledger) -> None:
+        for outbox in (ledger.outboxes[each.label] for each in audience.channels):
+            if outbox.last_skipped != notice:
+                outbox.last_skipped = notice
+                outbox.add(notice)
+
+    return _send(audience, queue)
+
+
+def _queue_standing(ledger: _Ledger, audience: Audience, news: News) -> None:
+    if ledger.is_outdated(news):
+        return
+    # A trial run as of next year must not silence every night until then.
+    moment = min(news.as_of, datetime.now(UTC))
+    if news.is_error:
+        ledger.error_as_of = moment
+    else:
+        ledger.as_of = moment
+        # Only now is it certain that the config names all its channels.
+        ledger.outboxes = {each.label: ledger.outboxes[each.label] for each in audience.channels}
+    for channel in audience.channels:
+        outbox = ledger.outboxes[channel.label]
+        if said := outbox.update(news, moment, channel.remind):
+            outbox.add(message(audience.audit, news, *said))
+
+
+def _queue_candidate(ledger: _Ledger, audience: Audience, news: News) -> None:
+    notice = message(audience.audit, news, news.kind)
+    for outbox in (ledger.outboxes[each.label] for each in audience.channels):
+        if news.kind != "passed" and outbox.last_candidate != notice:
+            outbox.add(notice)
+        outbox.last_candidate = notice
+
+
+def _send(audience: Audience, queue: Callable[[_Ledger], None]) -> list[FairpipeError]:
     problems: list[FairpipeError] = []
     path = f"{audience.audit}/ledger.json"
     ledger, store = _Ledger(), None
@@ -99,8 +91,12 @@ def post(audience: Audience, news: News) -> list[FairpipeError]:
         except (OSError, FairpipeError) as error:
             problems.append(_unrecorded(error))
 
+    if not audience.channels:
+        return []
     with ExitStack() as stack:
         try:
+            if audience.output is None:
+                raise FairpipeError("the config's `name` or `output` is wrong")
             opened = Store(f"{audience.output.rstrip('/')}/{FOLDER}")
             stack.enter_context(opened.lock(audience.audit))
             with suppress(ValidationError):
@@ -108,74 +104,15 @@ def post(audience: Audience, news: News) -> list[FairpipeError]:
             store = opened
         except (OSError, FairpipeError) as error:
             problems.append(_unrecorded(error))
-        known = ledger.outboxes
-        ledger.outboxes = {c.label: known.get(c.label, _Outbox()) for c in audience.channels}
-        _queue(ledger, audience.audit, news)
+        ledger.outboxes = {each.label: Outbox() for each in audience.channels} | ledger.outboxes
+        queue(ledger)
         save()
         for channel in audience.channels:
-            undelivered = ledger.outboxes[channel.label].undelivered
             try:
-                channels.confirm_usable(channel)
-                while undelivered:
-                    channels.send(channel, undelivered[0])
-                    del undelivered[0]
-                    save()
+                problems += ledger.outboxes[channel.label].flush(channels.recipients(channel), save)
             except FairpipeError as error:
                 problems.append(error)
     return problems
-
-
-def _queue(ledger: _Ledger, audit: str, news: News) -> None:
-    if news.candidate is None:
-        if ledger.as_of is not None and news.as_of < ledger.as_of:
-            return
-        # A trial run as of next year must not silence every night until then.
-        ledger.as_of = min(news.as_of, datetime.now(UTC))
-    message = _message(audit, news)
-    for outbox in ledger.outboxes.values():
-        if news.candidate is None:
-            is_new, outbox.standing = news.standing != outbox.standing, news.standing
-        else:
-            is_new = news.standing != _PASSING and outbox.last_candidate != message
-            outbox.last_candidate = message
-        if is_new:
-            outbox.undelivered = [*outbox.undelivered, message][-MOST_UNDELIVERED:]
-
-
-def _message(audit: str, news: News) -> Message:
-    outcome = news.outcome
-    if isinstance(outcome, Result):
-        ending = "passes again" if outcome.passed else "did not pass"
-        shown, report = outcome.violations[:MOST_VIOLATIONS], report_address(outcome)
-        lines = [f"{each.check} ({each.status}): {each.message}" for each in shown]
-        if more := len(outcome.violations) - len(shown):
-            lines.append(f"and {more:,} more")
-        status: str = outcome.status
-    else:
-        ending, shown, report, status = "could not finish", [], None, "error"
-        lines = describe(outcome)[:2_000].splitlines()
-    facts = {
-        "Source": news.candidate,
-        "As of": news.as_of.isoformat(timespec="seconds"),
-        "Report": report,
-    }
-    lines += [f"{name}: {value}" for name, value in facts.items() if value]
-    details = {
-        "audit": audit,
-        "state": state_name(outcome),
-        "status": status,
-        "as_of": news.as_of.isoformat(),
-        "source": news.candidate,
-        "report": report,
-        "violations": [
-            {"check": v.check, "status": v.status, "witness": v.witness, "message": v.message}
-            for v in shown
-        ],
-    }
-    subject = f"fairpipe: {audit} {ending}"
-    return Message(
-        subject=subject, text="\n".join(map(visible, [subject, *lines])), details=details
-    )
 
 
 def _unrecorded(error: Exception) -> FairpipeError:

@@ -5,7 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, field_validator, model_validator
 
+from fairpipe.audit.config.timing import Age
 from fairpipe.schema import Section
+
+_PLACES = ("webhook_env", "slack_env", "mail_env", "block")
 
 
 def _names_a_variable(given: str) -> str:
@@ -31,6 +34,8 @@ class Channel(Section):
     """The environment variable that holds mailtos://user:password@host?from=...&to=..."""
     block: str | None = None
     """A notification block saved in Prefect, as type/name."""
+    remind: Age = "7d"
+    """How long after its last message it hears again of a failure that lasts, or false."""
 
     @field_validator("block")
     @classmethod
@@ -41,11 +46,11 @@ class Channel(Section):
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError(f"give one of {', '.join(type(self).model_fields)}")
+        if sum(getattr(self, key) is not None for key in _PLACES) != 1:
+            raise ValueError(f"give one of {', '.join(_PLACES)}")
         return self
 
     @property
     def label(self) -> str:
-        ((key, value),) = self.model_dump(exclude_none=True).items()
+        ((key, value),) = self.model_dump(include=set(_PLACES), exclude_none=True).items()
         return f"{key} {value}"
