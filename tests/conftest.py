@@ -15,3 +15,8 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip(f"the public data sets are not in {SHARED_DATA}")
     return SHARED_DATA
+
+
+def pytest_itemcollected(item):
+    if "prefect_server" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import yaml
 from polars.testing import assert_frame_equal
 
 import fairpipe
-from fairpipe.audit.config.model import Config
-from fairpipe.audit.planning.plan import make_plan
+from tests.support.audits import validate
+from tests.support.commands import command
 from tests.support.prefect_server import prefect_server  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -57,9 +58,12 @@ def test_the_synthetic_loans_are_what_their_generator_makes():
 def test_each_config_in_the_docs_is_valid_and_runs_if_its_data_is_here(project, text):
     path = project / "configs" / "from_the_docs.yaml"
     path.write_text(text)
-    config = make_plan(path).config
-    if config.source and config.source.path == "data/loans.csv" and not config.join:
-        assert len(fairpipe.check(path).verdicts) >= len(config.checks)
+    validate(path)
+    config = yaml.safe_load(text)
+    source = config.get("source")
+    file = source.get("path") if isinstance(source, dict) else source
+    if file == "data/loans.csv" and not config.get("join"):
+        assert len(fairpipe.check(path).verdicts) >= len(config["checks"])
 
 
 @pytest.mark.parametrize(
@@ -81,4 +85,5 @@ def test_links_lead_somewhere(page):
 
 def test_every_config_key_is_documented():
     manual = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in Config.model_fields if f"`{key}`" not in manual] == []
+    keys = command("schema").json()["properties"]
+    assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fairpipe.cli import main
+from tests.support.commands import command
 
 CASES = [
     case
@@ -20,15 +20,14 @@ def rounded(fraction):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["why"])
-def test_a_small_audit_gives_the_known_answer(case, tmp_path, capsys):
+def test_a_small_audit_gives_the_known_answer(case, tmp_path):
     (tmp_path / "data.csv").write_bytes(case["csv"].encode(case.get("encoding", "utf-8")))
     config = tmp_path / "audit.yaml"
     config.write_text(json.dumps(case["config"] | {"name": "case", "source": "data.csv"}))
     expected = case["expect"]
 
-    exit_status = main(["check", str(config), "--json"])
+    exit_status, out, err = command("check", config, "--json")
 
-    out, err = capsys.readouterr()
     assert exit_status == expected["exit"], err
     assert "Traceback" not in err
     said = err.replace(str(tmp_path), "")

@@ -1,11 +1,11 @@
 import json
 
+import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.config.document import read_document
-from fairpipe.audit.planning.plan import make_plan
-from tests.support.audits import settings
+from tests.support.audits import settings, validate
+from tests.support.publishing import manifest_of
 
 YAML = """\
 name: café
@@ -17,9 +17,12 @@ checks:
 """
 
 
+ROWS = pl.DataFrame({"y": [1, 0], "p": [1, 1], "g": ["a", "b"], "7": [1, 2]})
+
+
 def problems(config):
     with pytest.raises(fairpipe.ConfigError) as raised:
-        make_plan(config)
+        validate(config)
     return str(raised.value)
 
 
@@ -28,22 +31,32 @@ def problems(config):
 def test_text_stays_text_however_the_file_is_saved(tmp_path, encoding, newline):
     path = tmp_path / "audit.yaml"
     path.write_text(YAML, encoding=encoding, newline=newline)
-    config = make_plan(path).config
-    assert (config.name, config.positive) == ("café", "yes")
-    assert config.expect_groups == {"country": ("NO", "010", "1:30", "2026-01-01")}
-    assert config.checks[0].max_gap * 100 == 1
+    countries = ["NO", "010", "1:30", "2026-01-01"]
+    rows = pl.DataFrame({"y": ["yes", "nay"] * 4, "p": "yes", "country": sorted(countries * 2)})
+    result = fairpipe.check(path, rows)
+    assert (result.name, result.status) == ("café", "pass")
+    assert result.verdicts[0].formula == "gap(recall by country) <= 0.01"
+    lacking = fairpipe.check(path, rows.with_columns(country=pl.lit("x"))).evidence_frame
+    assert sorted(lacking.filter(kind="lacking")["key"].list.first()) == sorted(countries)
+    with pytest.raises(fairpipe.InputError, match="'yes'"):
+        fairpipe.check(path, rows.with_columns(pl.col("y", "p").replace("yes", "aye")))
 
 
-def test_one_value_stands_for_a_list_of_it():
+def test_one_value_stands_for_a_list_of_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROWS.select("7", "g").write_csv("a.csv")
     short = {"groups": "g", "fail_on": "fail", "join": {"source": "a.csv", "key": 7}}
     long = {"groups": [["g"]], "fail_on": ["fail"], "join": [{"source": "a.csv", "key": ["7"]}]}
-    assert make_plan(settings("true", **short)).config == make_plan(settings("true", **long)).config
+    results = [fairpipe.check(settings("true", **keys), ROWS.drop("g")) for keys in (short, long)]
+    first, second = (manifest_of(fairpipe.publish(result))["config"] for result in results)
+    assert first == second
+    assert results[0].statistics == results[1].statistics
 
 
 def test_json_indented_with_tabs_is_read(tmp_path):
     path = tmp_path / "audit.json"
     path.write_text(json.dumps(settings("accuracy > 0", name="😀"), indent="\t"))
-    assert make_plan(path).config.name == "😀"
+    assert fairpipe.check(path, ROWS).name == "😀"
 
 
 def test_every_problem_is_listed_at_once():
@@ -119,7 +132,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
 def test_a_file_that_cannot_be_a_config_is_refused(tmp_path, text, expected):
     (tmp_path / "audit.yaml").write_text(text)
     with pytest.raises(fairpipe.ConfigError, match=expected):
-        read_document(tmp_path / "audit.yaml")
+        validate(tmp_path / "audit.yaml")
 
 
 def test_paths_are_relative_to_the_config_and_the_default_output_to_the_caller(
@@ -131,6 +144,6 @@ def test_paths_are_relative_to_the_config_and_the_default_output_to_the_caller(
     monkeypatch.chdir(tmp_path)
     path.write_text(json.dumps(settings("accuracy == 1/2", source="rows.csv")))
     assert fairpipe.check("team/audit.json").passed
-    assert make_plan(path).output() == str(tmp_path / "audits")
+    assert fairpipe.publish(fairpipe.check(path)).parents[1] == tmp_path / "audits"
     path.write_text(json.dumps(settings("true", output="out")))
-    assert make_plan(path).output() == str(folder / "out")
+    assert fairpipe.publish(fairpipe.check(path, ROWS)).parents[1] == folder / "out"

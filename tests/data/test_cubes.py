@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from fairpipe.data import cube, vocabulary
-from fairpipe.data.counting import Batch, Counter
-from fairpipe.data.cube import Need, add_cubes, read_cubes
-from fairpipe.data.dimensions import ColumnValue, GroupKey, Truth
-from fairpipe.data.world import Roles, World
+import fairpipe
 from fairpipe.errors import InputError
-from fairpipe.statel.parser import parse_row
+from tests.support import inner
+from tests.support.audits import settings
+from tests.support.prefect_server import prefect_server  # noqa: F401
+from tests.support.publishing import cubes_of
 
 POOLS = [
     (pl.Int64, [0, 1, 2, 7]),
@@ -46,16 +45,14 @@ def tables(draw):
 @given(tables(), st.integers(1, 30))
 def test_packed_counting_equals_polars_group_by_for_any_keys_and_batches(table, batch_rows):
     keys = table.columns[:-1]
-    counter = Counter(keys, ["w"], table.schema)
-    for batch in table.iter_slices(batch_rows):
-        counter.add(Batch(batch))
+    counted = inner.counted_in_batches(table, keys, ["w"], batch_rows)
     expected = table.group_by(keys).agg(n=pl.len().cast(pl.Int64), w=pl.col("w").sum())
-    assert_frame_equal(counter.result(), expected, check_row_order=False, check_exact=True)
+    assert_frame_equal(counted, expected, check_row_order=False, check_exact=True)
 
 
-def random_world(rows, seed=0):
+def random_rows(rows, seed=0):
     random = np.random.default_rng(seed)
-    table = pl.DataFrame(
+    return pl.DataFrame(
         {
             "y": random.integers(0, 2, rows),
             "p": random.integers(0, 2, rows),
@@ -64,40 +61,59 @@ def random_world(rows, seed=0):
             "w": random.integers(0, 5, rows),
         }
     )
-    return World(table.lazy(), Roles(label="y", prediction="p", weight="w"))
 
 
-BY_G = Need(frozenset({GroupKey("g")}), frozenset({ColumnValue("x")}))
+WEIGHTED = {"columns": {"label": "y", "prediction": "p", "weight": "w"}}
+MEAN_BY_G = "gap(mean(x) by g) >= 0"
+MOMENTS = pl.col("^w2?x2?:.*$")
+# Several of the batches that rows are counted in.
+MANY = 1_200_000
 
 
-def test_cubes_of_parts_add_up_to_the_cube_of_the_whole(monkeypatch):
-    monkeypatch.setattr(cube, "BATCH_ROWS", 64)
-    world = random_world(1_000)
-    parts = [world.frame.slice(0, 300), world.frame.slice(300, 0), world.frame.slice(300)]
-    added = add_cubes([read_cubes(world.with_frame(part), [BY_G]) for part in parts])
-    assert_frame_equal(added[BY_G.id], read_cubes(world, [BY_G])[BY_G.id], check_row_order=False)
+def cubes(output, rows, *formulas, **keys):
+    result = fairpipe.check(settings(*formulas, **WEIGHTED, **keys), rows)
+    return cubes_of(fairpipe.publish(result, output))
 
 
-def test_a_cell_holds_the_weighted_moments():
-    world = random_world(500)
-    cell = read_cubes(world, [BY_G])[BY_G.id].filter(
-        pl.col("key:g") == "b", predicted="1", actual="0"
-    )
-    rows = world.frame.filter(g="b", p=1, y=0).collect()
-    w, x = rows["w"], rows["x"]
+def moments_by_g(found):
+    [cube] = [cube for axes, cube in found if "key:g" in axes and cube.select(MOMENTS).width]
+    return cube.sort("key:g", "predicted", "actual")
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_cubes_of_parts_add_up_to_the_cube_of_the_whole(tmp_path):
+    rows = random_rows(MANY)
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate([rows[:300], rows.clear(), rows[300:]]):
+        part.write_parquet(tmp_path / "parts" / f"{number}.parquet")
+    config = settings(MEAN_BY_G, **WEIGHTED, source=str(tmp_path / "parts"))
+    run = fairpipe.audit_flow(config, output=tmp_path / "added").run_dir
+    assert_frame_equal(moments_by_g(cubes_of(run)), moments_by_g(cubes(tmp_path, rows, MEAN_BY_G)))
+
+
+def test_a_cell_holds_the_weighted_moments(tmp_path):
+    rows = random_rows(500)
+    cube = moments_by_g(cubes(tmp_path, rows, MEAN_BY_G))
+    cell = cube.filter(pl.col("key:g") == "b", predicted="1", actual="0")
+    w, x = rows.filter(g="b", p=1, y=0)["w", "x"]
     sums = [len(w), *(each.sum() for each in (w, w * w, w * x, w * x * x, w * w * x, (w * x) ** 2))]
-    assert list(cell.select(BY_G.measures).row(0)) == sums
+    assert list(cell.select("n", "w", "w2", MOMENTS).row(0)) == sums
 
 
-def test_fifty_row_formulas_are_not_crossed_with_each_other():
-    needs = [Need(frozenset({Truth(parse_row(f"x > {bound}"))})) for bound in range(50)]
-    cubes = read_cubes(random_world(5_000), needs)
-    assert [cubes[need.id].height for need in needs] == [8] * 50
+def test_fifty_row_formulas_are_not_crossed_with_each_other(tmp_path):
+    formulas = [f"P(x > {bound}) >= 0" for bound in range(50)]
+    heights = [
+        cube.height
+        for axes, cube in cubes(tmp_path, random_rows(5_000), *formulas)
+        if any(axis.startswith("row:") for axis in axes)
+    ]
+    assert heights == [8] * 50
 
 
 def test_too_many_cells_are_refused_with_the_key_that_raises_the_limit():
+    config = settings("true", **WEIGHTED, groups=["x"], limits={"max_cells": 50})
     with pytest.raises(InputError, match=r"x makes more than 50 cells.*limits.max_cells"):
-        read_cubes(random_world(5_000), [Need(frozenset({GroupKey("x")}))], max_cells=50)
+        fairpipe.check(config, random_rows(5_000))
 
 
 @pytest.mark.parametrize("slots", [2, 1 << 20])
@@ -106,14 +122,13 @@ def test_too_many_cells_are_refused_with_the_key_that_raises_the_limit():
 )
 def test_coded_text_is_the_same_text_however_names_compete_for_the_cache(slots, batches):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vocabulary, "_SLOTS", slots)
-        patch.setattr(vocabulary, "_ROWS_IN_CACHE", 3)
-        coder = vocabulary.Vocabulary()
+        encode = inner.text_coder(patch, slots=slots, rows_in_cache=3)
         for names in batches:
-            assert coder.encode(pl.Series("g", names, pl.String)).to_list() == names
+            assert encode(pl.Series("g", names, pl.String)).to_list() == names
 
 
-def test_both_ways_of_coding_text_give_the_same_cube(monkeypatch):
-    monkeypatch.setattr(cube, "BATCH_ROWS", 64)
-    cubes = [read_cubes(random_world(500), [BY_G], has_dictionaries=flag) for flag in (True, False)]
-    assert_frame_equal(*(each[BY_G.id] for each in cubes), check_row_order=False)
+def test_text_from_a_table_and_from_parquet_dictionaries_gives_the_same_cube(tmp_path):
+    rows = random_rows(MANY)
+    rows.write_parquet(path := tmp_path / "rows.parquet")
+    stored = cubes(tmp_path, None, MEAN_BY_G, source=str(path))
+    assert_frame_equal(moments_by_g(stored), moments_by_g(cubes(tmp_path, rows, MEAN_BY_G)))

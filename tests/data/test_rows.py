@@ -4,17 +4,21 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from fairpipe.data.keys import as_key, key_of
-from fairpipe.data.rows import row_expression
-from fairpipe.data.world import Roles, World
 from fairpipe.errors import InputError
-from fairpipe.statel.parser import parse_row
+from tests.support.audits import audit
 
 
 def truths(formula, values, dtype=None):
-    world = World(pl.DataFrame({"x": pl.Series(values, dtype=dtype)}).lazy(), Roles())
-    truth = row_expression(parse_row(formula), world)
-    return world.frame.select(truth).collect().to_series().to_list()
+    """The row formula on each row; None where neither it nor its negation holds."""
+    table = {"x": pl.Series(values, dtype=dtype), "row": range(len(values)), "p": 1, "y": 1}
+    counts = [
+        f"given row == {row}: count({sign}({formula})) >= 0"
+        for row in range(len(values))
+        for sign in ("", "not ")
+    ]
+    found = [verdict.value for verdict in audit(table, *counts).verdicts]
+    truth = {(1, 0): True, (0, 1): False, (0, 0): None}
+    return [truth[pair] for pair in zip(found[::2], found[1::2], strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +48,6 @@ def test_rows_compare_in_their_own_type(formula, values, dtype, expected):
 @pytest.mark.parametrize(
     ("formula", "values", "remedy"),
     [
-        ("x == 1", ["1"], "in quotes"),
         ('x == "1"', [1], "unquoted"),
         ("x", [1], "compare it with a value"),
         ('x > "March"', [date(2026, 1, 1)], "2026-03-31"),
@@ -55,7 +58,14 @@ def test_unlike_things_are_not_compared(formula, values, remedy):
         truths(formula, values)
 
 
+def test_text_is_not_compared_with_a_number():
+    table, as_text = {"x": [1], "p": 1, "y": 1}, {"derive": {"t": "cast(x as text)"}}
+    with pytest.raises(InputError, match="in quotes"):
+        audit(table, "count(t == 1) >= 0", prepare=[as_text])
+
+
 @pytest.mark.parametrize("value", [5.0, -0.0, 0.1, 1e-7, 1e20, True, 12, "05"])
 def test_a_value_has_the_same_key_in_a_column_and_in_a_config(value):
-    column = pl.DataFrame({"x": [value]})
-    assert column.select(as_key(pl.col("x"), column.dtypes[0])).item() == key_of(value)
+    table, formula = {"x": [value], "p": 1, "y": 1}, "for each x: count(true) == 1"
+    assert audit(table, formula, expect_groups={"x": [value]}).status == "pass"
+    assert audit(table, formula, expect_groups={"x": [value, "other"]}).status == "no_data"

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -6,7 +7,7 @@ import pytest
 import yaml
 
 import fairpipe
-from fairpipe.cli import main
+from tests.support.commands import command
 
 TABLE = pl.DataFrame(
     {
@@ -29,7 +30,9 @@ def drafted(data, *options):
     if isinstance(data, pl.DataFrame):
         data.write_csv("data.csv")
         data = "data.csv"
-    assert main(["init", str(data), "--output", "configs/audit.yaml", *options]) == 0
+    ran = command("init", data, "--output", "configs/audit.yaml", *options)
+    print(ran.err, end="", file=sys.stderr)
+    assert ran.status == 0
     text = Path("configs/audit.yaml").read_text(encoding="utf-8")
     return yaml.safe_load(text), fairpipe.check("configs/audit.yaml")
 
@@ -67,10 +70,11 @@ def test_bank_has_its_outcome_audited_and_says_so(shared_data, capsys):
     assert "no column looks like a model's output" in capsys.readouterr().err
 
 
-def test_a_file_without_a_header_needs_names(shared_data, capsys):
+def test_a_file_without_a_header_needs_names(shared_data):
     path = shared_data / "untidy/adult.test"
-    assert main(["init", str(path)]) == 2
-    assert "its 15 columns are called, with --names" in capsys.readouterr().err
+    ran = command("init", str(path))
+    assert ran.status == 2
+    assert "its 15 columns are called, with --names" in ran.err
     names = json.loads((path.parent / "expected.json").read_text())["adult.test"]["columns"]
     config, result = drafted(path, "--names", ",".join(names))
     assert (config["positive"], config["source"]["missing"]) == (">50K.", ["?"])
@@ -141,21 +145,24 @@ def test_options_replace_guesses_and_are_not_marked_as_such():
         (TABLE.clear(), [], ["no rows"]),
     ],
 )
-def test_what_cannot_be_guessed_is_asked_for_and_nothing_is_written(table, options, words, capsys):
+def test_what_cannot_be_guessed_is_asked_for_and_nothing_is_written(table, options, words):
     table.write_csv("data.csv")
-    assert main(["init", "data.csv", *options]) == 2
-    message = capsys.readouterr().err
+    ran = command("init", "data.csv", *options)
+    assert ran.status == 2
+    message = ran.err
     assert [word for word in words if word not in message] == []
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
 
 
-def test_an_existing_file_is_never_overwritten(capsys):
+def test_an_existing_file_is_never_overwritten():
     TABLE.write_csv("my scores.v2.csv")
-    assert main(["init", "my scores.v2.csv"]) == 0
+    assert command("init", "my scores.v2.csv").status == 0
     assert "# guess" in Path("my-scores.yaml").read_text()
     Path("my-scores.yaml").write_text("edited")
-    assert main(["init", "my scores.v2.csv"]) == 2
-    assert "--output" in capsys.readouterr().err
-    assert main(["init", "my scores.v2.csv", "--output", "-"]) == 0
-    assert yaml.safe_load(capsys.readouterr().out)["source"] == "my scores.v2.csv"
+    ran = command("init", "my scores.v2.csv")
+    assert ran.status == 2
+    assert "--output" in ran.err
+    ran = command("init", "my scores.v2.csv", "--output", "-")
+    assert ran.status == 0
+    assert yaml.safe_load(ran.out)["source"] == "my scores.v2.csv"
     assert Path("my-scores.yaml").read_text() == "edited"

@@ -13,6 +13,7 @@ from scipy import stats
 
 import fairpipe
 from fairpipe.errors import InputError
+from tests.support.audits import innermost, span
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 COUNTED = {"columns": {"prediction": "said", "weight": "n"}, "weights": "counts"}
@@ -33,12 +34,12 @@ def audit(data, check, **settings):
     return fairpipe.check({"name": "t", "checks": [{"name": "c", **check}], **settings}, data)
 
 
+def audit_counts(data, check, **settings):
+    return audit(data, check, **{**COUNTED, "confidence": 0.95, **settings})
+
+
 def judge(data, check, **settings):
-    return audit(data, check, **{**COUNTED, "confidence": 0.95, **settings}).verdicts[0]
-
-
-def span(verdict):
-    return float(verdict.finding.bounds.low), float(verdict.finding.bounds.high)
+    return audit_counts(data, check, **settings).verdicts[0]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def loans():
     return pl.read_csv(CONFIGS / "data" / "loans.csv")
 
 
-def judge_loans(loans, formula, **settings):
+def audit_loans(loans, formula, **settings):
     transforms = {
         "champion": [{"use": {"score": "champion_score"}}],
         "strict": [{"threshold": 0.6}],
@@ -54,7 +55,11 @@ def judge_loans(loans, formula, **settings):
     }
     columns = {"label": "repaid", "score": "score"}
     settings = {"columns": columns, "threshold": 0.5, "transforms": transforms, **settings}
-    return audit(loans, formula, confidence=0.95, **settings).verdicts[0]
+    return audit(loans, formula, confidence=0.95, **settings)
+
+
+def judge_loans(loans, formula, **settings):
+    return audit_loans(loans, formula, **settings).verdicts[0]
 
 
 @pytest.mark.parametrize("threshold", [0.5, "soft"])
@@ -87,14 +92,14 @@ def test_a_custom_statistic_is_resampled(loans, tmp_path, monkeypatch):
     source = "from fairpipe.statistics import FScore\n\nf2 = FScore(beta=2.0)\n"
     (tmp_path / "resampled_f2.py").write_text(source)
     monkeypatch.chdir(tmp_path)
-    verdict = judge_loans(loans, "f2 >= 0.7", statistics={"f2": "resampled_f2:f2"})
+    result = audit_loans(loans, "f2 >= 0.7", statistics={"f2": "resampled_f2:f2"})
 
     def f2(said, true):
         return 5 * (said * true).sum(-1) / (4 * true.sum(-1) + said.sum(-1))
 
     rows = np.random.default_rng(0).integers(0, loans.height, (1000, loans.height))
     draws = f2((loans["score"] >= 0.5).to_numpy()[rows], loans["repaid"].to_numpy()[rows])
-    assert span(verdict) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.003)
+    assert span(result) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.003)
 
 
 def test_an_audit_without_confidence_never_imports_scipy():
@@ -107,9 +112,9 @@ def test_an_audit_without_confidence_never_imports_scipy():
     [(10, 10, "inconclusive"), (17, 17, "pass"), (4, 10, "fail"), (800, 1000, "inconclusive")],
 )
 def test_a_rate_is_judged_by_its_exact_interval(hits, total, status):
-    verdict = judge(table(("a", hits, total)), "positive_rate >= 0.8")
-    assert verdict.status == status
-    assert span(verdict) == pytest.approx(stats.binomtest(hits, total).proportion_ci())
+    result = audit_counts(table(("a", hits, total)), "positive_rate >= 0.8")
+    assert result.status == status
+    assert span(result) == pytest.approx(stats.binomtest(hits, total).proportion_ci())
 
 
 def test_the_tests_of_one_check_share_its_error_rate():
@@ -135,9 +140,7 @@ def test_no_number_of_rows_settles_a_value_on_the_bound():
 
 def test_very_many_open_tests_all_get_an_estimate():
     data = table(*((f"g{index:03}", 85, 100) for index in range(120)))
-    notes = [
-        part.bounds.note for part in judge(data, "for each g: P(predicted) > 0.8").finding.parts
-    ]
+    notes = innermost(audit_counts(data, "for each g: P(predicted) > 0.8"))["reason"]
     searched, guessed = (int(re.sub(r"\D", "", note)) for note in (notes[0], notes[-1]))
     assert searched / 2 < guessed < searched * 2
 
@@ -175,11 +178,11 @@ def test_very_many_open_tests_all_get_an_estimate():
 )
 def test_every_kind_of_term_gets_bounds_around_its_value(loans, term):
     for formula in f"{term} < 1000", f"given age < 65: {term} < 1000":
-        verdict = judge_loans(loans, formula)
-        bounds = list(verdict.finding.walk())[-1].bounds
+        result = audit_loans(loans, formula)
+        (verdict,), (low, high) = result.verdicts, span(result)
         assert verdict.status == "pass"
-        assert bounds.low <= verdict.value <= bounds.high
-        assert 0 < bounds.high - bounds.low < (5 if "income" in term else 0.7)
+        assert low <= verdict.value <= high
+        assert 0 < high - low < (5 if "income" in term else 0.7)
 
 
 @pytest.mark.parametrize("term", ['winf(age, sex == "Male", sex == "Female")', "calibration_error"])
@@ -190,10 +193,10 @@ def test_a_term_without_a_sound_interval_says_so(loans, term):
 
 
 def test_a_gap_of_auc_is_narrower_than_the_groups_own_bounds_allow(loans):
-    each = judge_loans(loans, "for each sex: auc < 2").finding.parts
-    lows, highs = zip(*((part.bounds.low, part.bounds.high) for part in each), strict=True)
-    verdict = judge_loans(loans, "gap(auc by sex) < 2")
-    assert 0 < span(verdict)[1] - verdict.value < 0.7 * (max(highs) - min(lows) - verdict.value)
+    each = innermost(audit_loans(loans, "for each sex: auc < 2"))
+    result = audit_loans(loans, "gap(auc by sex) < 2")
+    gap = result.verdicts[0].value
+    assert 0 < span(result)[1] - gap < 0.7 * (each["high"].max() - each["low"].min() - gap)
 
 
 def test_a_mean_of_few_rows_is_inconclusive(loans):
@@ -203,9 +206,9 @@ def test_a_mean_of_few_rows_is_inconclusive(loans):
 
 
 def test_the_mean_of_a_flag_is_judged_as_the_rate_that_it_is():
-    verdict = judge(table(("a", 1, 100)), "mean(said) <= 0.04")
-    assert verdict.status == "inconclusive"
-    assert span(verdict) == pytest.approx(stats.binomtest(1, 100).proportion_ci())
+    result = audit_counts(table(("a", 1, 100)), "mean(said) <= 0.04")
+    assert result.status == "inconclusive"
+    assert span(result) == pytest.approx(stats.binomtest(1, 100).proportion_ci())
 
 
 def test_counts_are_exact_at_any_confidence(loans):
@@ -216,11 +219,12 @@ def test_counts_are_exact_at_any_confidence(loans):
 
 
 def test_a_change_in_one_group_is_paired_like_that_of_the_group_alone(loans):
-    each = judge_loans(loans, "for each sex: change(recall from strict) > 0").finding.parts[0]
+    each = innermost(audit_loans(loans, "for each sex: change(recall from strict) > 0"))
+    low, high = each["low", "high"].row(0)
     women = loans.filter(sex="Female")
-    alone = judge_loans(women, {"formula": "change(recall from strict) > 0", "confidence": 0.975})
-    assert (each.bounds.low, each.bounds.high) == pytest.approx(span(alone))
-    assert each.bounds.high - each.bounds.low < 0.05
+    alone = audit_loans(women, {"formula": "change(recall from strict) > 0", "confidence": 0.975})
+    assert (low, high) == pytest.approx(span(alone))
+    assert high - low < 0.05
 
 
 def test_an_undefined_group_can_fail_a_gap_but_never_pass_it():
@@ -241,7 +245,7 @@ def test_a_standardised_ratio_of_exactly_four_fifths_passes():
 
 def test_one_stratum_gives_the_pooled_bounds():
     data = table(("a", "x", 30, 100), ("b", "x", 90, 200), names="gs")
-    assert span(judge(data, CONTROLLED)) == pytest.approx(span(judge(data, PARITY)))
+    assert span(audit_counts(data, CONTROLLED)) == pytest.approx(span(audit_counts(data, PARITY)))
 
 
 def test_a_stratum_of_one_group_is_left_out_with_a_warning():

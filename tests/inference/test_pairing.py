@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairpipe
 from benchmarks.paired_audits import CHAMPION, DECISIONS, REGRESSION, population
-from fairpipe.cli import main
+from tests.support import audits
+from tests.support.publishing import verified
 
 ROWS = 12_000
 SOFT = {**DECISIONS, "threshold": "soft"}
@@ -37,9 +38,7 @@ def config(term, settings, steps=CHAMPION, prefix=""):
 
 
 def span(people, *arguments, **options):
-    verdict = fairpipe.check(config(*arguments, **options), people).verdicts[0]
-    bounds = list(verdict.finding.walk())[-1].bounds
-    return float(bounds.low), float(bounds.high)
+    return audits.span(fairpipe.check(config(*arguments, **options), people))
 
 
 def mean(values, weights):
@@ -193,4 +192,4 @@ def test_a_paired_mean_is_replayed_from_the_published_cubes(people, tmp_path):
     settings = config("gap(mean_absolute_error by group)", REGRESSION) | {"output": str(tmp_path)}
     result = fairpipe.check(settings, people)
     fairpipe.publish(result)
-    assert main(["verify", str(result.run_dir)]) == 0
+    assert verified(result.run_dir)["verified"]

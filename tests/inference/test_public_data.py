@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import fairpipe
+from tests.support.audits import innermost, span
 
 
 def expected(shared_data, name):
@@ -29,7 +30,7 @@ def berkeley(shared_data, **check):
     )
 
 
-def compas(shared_data, **check):
+def audit_compas(shared_data, **check):
     config = {
         "name": "compas",
         "source": str(shared_data / "compas" / "compas.csv"),
@@ -37,7 +38,11 @@ def compas(shared_data, **check):
         "threshold": 5,
         "checks": [{"name": "c", **check}],
     }
-    return fairpipe.check(config).verdicts[0]
+    return fairpipe.check(config)
+
+
+def compas(shared_data, **check):
+    return audit_compas(shared_data, **check).verdicts[0]
 
 
 def adult(shared_data, *formulas, weight=None):
@@ -166,11 +171,10 @@ def test_adult_gate_needs_the_paired_interval(shared_data):
         "change(gap(selection_rate by sex) from champion) < 0",
     )
     assert [verdict.status for verdict in result.verdicts] == ["pass", "inconclusive"]
-    for verdict, name in zip(result.verdicts, ("fpr", "selection_rate"), strict=True):
+    for bounds, name in zip(innermost(result).to_dicts(), ("fpr", "selection_rate"), strict=True):
         low, high = wanted[name]["paired_ci95"]
-        bounds = verdict.finding.bounds
-        assert -high - 0.0012 < bounds.low < -high
-        assert -low < bounds.high < -low + 0.0012
+        assert -high - 0.0012 < bounds["low"] < -high
+        assert -low < bounds["high"] < -low + 0.0012
 
 
 def test_adults_gain_in_auc_is_shown(shared_data):
@@ -190,7 +194,8 @@ def test_adult_sampling_weights_use_the_effective_sample_size(shared_data):
 
 def test_compas_auc_bounds_hold_hanley_and_mcneils(shared_data):
     rows = pl.read_csv(shared_data / "compas" / "compas.csv")
-    verdict = compas(shared_data, formula="auc >= 0.68", confidence=0.95)
+    result = audit_compas(shared_data, formula="auc >= 0.68", confidence=0.95)
+    (verdict,) = result.verdicts
     area, m = verdict.value, rows["two_year_recid"].sum()
     n = rows.height - m
     spread = (m - 1) * (area / (2 - area) - area**2) + (n - 1) * (
@@ -198,4 +203,4 @@ def test_compas_auc_bounds_hold_hanley_and_mcneils(shared_data):
     )
     margin = 1.96 * ((area * (1 - area) + spread) / (m * n)) ** 0.5
     assert verdict.status == "pass"
-    assert area - 1.5 * margin < verdict.finding.bounds.low < area - margin
+    assert area - 1.5 * margin < span(result)[0] < area - margin

@@ -1,18 +1,15 @@
 """The `scan` check, through whole audits."""
 
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.inference.conditions import Conditions
-from fairpipe.data.rows import row_expression
-from fairpipe.data.world import Roles, World
 from fairpipe.errors import ConfigError, InputError
-from fairpipe.statel.parser import parse_row
-from fairpipe.statel.printer import to_text
+from tests.support.audits import audit
 
 COLUMNS = list("abcdef")
 PLANTED = (pl.col("a") == "w") & (pl.col("b") == "x") & (pl.col("c") == "y")
@@ -127,7 +124,6 @@ NUMBERS = np.random.default_rng(0).normal(size=200)
         pl.Series(['say "no"', "", None, "é", "é"]),
         pl.Series(["b", "a", None]).cast(pl.Categorical),
         pl.Series([True, False, None]),
-        pl.Series([None, None]),
         pl.Series([0.1, 0.7, 0.7, float("inf")], dtype=pl.Float32),
         pl.Series([0] * 500 + list(range(30))),
         pl.Series([99] * 500 + list(range(30))),
@@ -140,10 +136,36 @@ NUMBERS = np.random.default_rng(0).normal(size=200)
     ids=lambda column: str(column.dtype),
 )
 def test_each_condition_holds_for_the_rows_that_its_formula_keeps(column):
-    frame = column.to_frame("a column")
-    world, conditions = World(frame.lazy(), Roles()), Conditions.of(frame["a column"])
-    assert len(conditions.feature.starts)
-    for condition in range(len(conditions.feature.starts)):
-        text = " and ".join(map(to_text, conditions.formulas(condition)))
-        kept = frame.select(row_expression(parse_row(text), world).fill_null(False)).to_series()
-        assert conditions.feature.holds(condition).tolist() == kept.to_list(), text
+    rows = pl.concat([column] * (2_000 // len(column))).to_frame("a column").with_columns(true=True)
+    named = set()
+    for planted in subgroups_of(rows["a column"]):
+        data = rows.with_columns(said=planted.fill_null(False))
+        found = scan(data, over="a column").tables["subgroups"]
+        terms = [
+            f"given {text}: {term} >= 0"
+            for text in found["formula"]
+            for term in ("count(true)", "positive_rate")
+        ]
+        if terms:
+            pasted = audit(data, *terms, columns={"prediction": "said"}).verdicts
+            expected = [figure for row in found["rows", "value"].rows() for figure in row]
+            assert [verdict.value for verdict in pasted] == pytest.approx(expected), terms
+        named.update(found["formula"])
+    assert named
+
+
+def subgroups_of(column):
+    """Those that a scan should try: a value or none; of many values, eighths and all up to one."""
+    yield column.is_null()
+    rank = column.rank("dense")
+    if rank.max() <= 10:
+        yield from (rank == each for each in range(1, rank.max() + 1))
+        return
+    known = rank.drop_nulls().sort()
+    edges = sorted({min(known[len(known) * n // 8 - 1], rank.max() - 1) for n in range(1, 8)})
+    yield from (rank <= edge for edge in edges)
+    yield from ((rank > low) & (rank <= high) for low, high in pairwise(edges))
+
+
+def test_a_column_without_values_gives_nothing_to_scan():
+    assert scan(population(100, 0.3).with_columns(a=None), over="a").status == "no_data"

@@ -6,13 +6,13 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError, TransientError
 from tests.support.sources import (
     CLEAN,
     FRAME,
     GROUPS,
     ROWS,
+    Wanted,
     after_pickling,
     collect,
     joined_groups,
@@ -103,7 +103,12 @@ def test_hive_folders_become_columns_and_drifting_types_are_united(tmp_path, pat
     late = {"g": pl.Series(["5"], dtype=pl.Categorical), "S": [0.7], "y": [0], "old": [2]}
     parquet(tmp_path / "site=01" / "day=2026-03-24" / "a.parquet", **early)
     parquet(tmp_path / "site=1%2F2" / "day=__HIVE_DEFAULT_PARTITION__" / "a.parquet", **late)
-    wanted = Wanted(frozenset(["y", "g", "site"]), frozenset("s"), frozenset(["day"]), True)
+    wanted = Wanted(
+        names=frozenset(["y", "g", "site"]),
+        numbers=frozenset("s"),
+        times=frozenset(["day"]),
+        everything=True,
+    )
     rows, source = collect(opened(tmp_path / pattern, wanted))
     assert rows.rows() == [(1, 0.7, "5", "01", date(2026, 3, 24)), (0, 0.7, "5", "1/2", None)]
     assert after_pickling(source).equals(rows)

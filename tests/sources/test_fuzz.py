@@ -8,12 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairpipe.data.sources import Wanted
-from fairpipe.data.sources.readings import PADDING
-from fairpipe.data.sources.text import stream
-from fairpipe.data.sources.text.shapes import Quirk, regular_shape
 from fairpipe.errors import InputError
-from tests.support.sources import CLEAN, FRAME, WANTED, read
+from tests.support import inner
+from tests.support.sources import CLEAN, FRAME, WANTED, Wanted, read
 
 CELLS = st.text('ab0,;"\n\r \té', max_size=4)
 
@@ -32,16 +29,15 @@ def as_csv(rows, **dialect):
 )
 def test_the_shape_check_agrees_with_the_csv_module(rows, repeats, length):
     rows = [["x" * length, "y", "z"]] * repeats + rows + [["x", "y", "z"]] * (repeats % 3)
-    shape = regular_shape(as_csv(rows).encode(), ",", 3)
+    shape = inner.shape_of_csv(as_csv(rows).encode(), ",", 3)
     if any(len(row) != 3 or not "".join(row).strip() for row in rows):
         assert shape is None
     elif all(set("".join(row)) & set("ab0;é") for row in rows):
         cells = [cell for row in rows for cell in row]
-        assert shape.rows == len(rows)
-        assert Quirk.PADDING in shape.quirks or all(cell == cell.strip() for cell in cells)
-        assert Quirk.LEADING_ZERO in shape.quirks or not any(
-            cell.startswith("00") for cell in cells
-        )
+        count, quirks = shape
+        assert count == len(rows)
+        assert "PADDING" in quirks or all(cell == cell.strip() for cell in cells)
+        assert "LEADING_ZERO" in quirks or not any(cell.startswith("00") for cell in cells)
 
 
 @settings(max_examples=100)
@@ -59,9 +55,9 @@ def test_whatever_the_csv_module_writes_is_read_back(
     path.write_bytes(
         as_csv([("a", "b"), *rows], delimiter=separator, quoting=quoting).encode(encoding)
     )
-    stripped = [tuple(cell.strip(PADDING) or None for cell in row) for row in rows]
+    stripped = [tuple(cell.strip() or None for cell in row) for row in rows]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "BLOCK_BYTES", block)
+        inner.set_size(patch, "text block", block)
         found = read(path, Wanted(names=frozenset("ab")), text=["a", "b"])
     assert found.rows() == [row for row in stripped if any(row)]
 

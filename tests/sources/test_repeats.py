@@ -10,8 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairpipe
-from fairpipe.data.sources import repeats
-from fairpipe.data.world import REPEATS
+from tests.support import inner
 from tests.support.audits import settings
 
 ROWS = 3000
@@ -30,17 +29,10 @@ KINDS = {
 @pytest.fixture
 def found(monkeypatch):
     """What each attempt gave. Files of any size are tried, in many batches."""
-    results, count = [], repeats.count_repeats
-
-    def watched(*arguments):
-        results.append(count(*arguments))
-        return results[-1]
-
-    monkeypatch.setattr(repeats, "count_repeats", watched)
-    monkeypatch.setattr(repeats, "FEWEST_ROWS_IN_A_FILE", 1)
-    monkeypatch.setattr(repeats, "_FEWEST_ROWS_IN_A_GROUP", 1)
-    monkeypatch.setattr(repeats, "_BATCH_ROWS", 301)
-    return results
+    inner.set_size(monkeypatch, "file to count by codes", 1)
+    inner.set_size(monkeypatch, "row group to count by codes", 1)
+    inner.set_size(monkeypatch, "batch of codes", 301)
+    return inner.counts_by_codes(monkeypatch)
 
 
 def drawn(rng, values, dtype=None):
@@ -52,10 +44,6 @@ def people(seed=0):
     columns = {"y": [0, 1, None], "p": [0, 1], "s": [*range(5)], "w": [1, 2, 5], "h": [*"xy"]}
     columns["g"] = ["a", "b", "c", "?", None]
     return pl.DataFrame({name: drawn(rng, values) for name, values in columns.items()})
-
-
-def count(path):
-    return repeats.count_repeats(path, pl.scan_parquet(path).collect_schema(), lambda _: None)
 
 
 @pytest.mark.parametrize("writer", ["polars", "arrow", "arrow, plain"])
@@ -72,14 +60,16 @@ def test_the_counts_are_those_of_group_by(found, tmp_path, writer, seed):
     else:
         plain = {"use_dictionary": False, "store_schema": False} if "plain" in writer else {}
         pq.write_table(table.to_arrow(), path, row_group_size=450, **plain)
-    expected = pl.read_parquet(path).group_by(pl.all()).agg(pl.len().cast(int).alias(REPEATS))
-    assert_frame_equal(count(path), expected, check_row_order=False)
+    counted = inner.distinct_rows(path)
+    counts = pl.len().cast(int).alias(counted.columns[-1])
+    expected = pl.read_parquet(path).group_by(pl.all()).agg(counts)
+    assert_frame_equal(counted, expected, check_row_order=False)
 
 
 @pytest.mark.parametrize("late", [2**16, -(2**16), 2**40, 5000])
 def test_a_late_number_that_is_no_small_code_is_left_to_the_general_path(found, tmp_path, late):
     pl.DataFrame({"a": [0] * ROWS + [late]}).write_parquet(tmp_path / "a.pq", row_group_size=700)
-    assert count(tmp_path / "a.pq") is None
+    assert inner.distinct_rows(tmp_path / "a.pq") is None
 
 
 AUDITS = {
@@ -113,7 +103,7 @@ def test_the_audit_is_that_of_the_general_path(found, tmp_path, monkeypatch, nam
     keys = {"source": source, "missing": "skip", "groups": ["g", "region"], "confidence": 0.9}
     quick = fairpipe.check(AUDITS[name] | keys)
     assert [each is not None for each in found] == [True, True]
-    monkeypatch.setattr(repeats, "FEWEST_ROWS_IN_A_FILE", 10 * ROWS)
+    inner.set_size(monkeypatch, "file to count by codes", 10 * ROWS)
     general = fairpipe.check(AUDITS[name] | keys)
     assert len(found) == 2
     assert quick.to_json() == general.to_json()
@@ -144,8 +134,7 @@ def test_a_damaged_file_is_left_to_the_general_path_to_report(found, tmp_path):
 def test_counting_does_not_import_pandas(tmp_path):
     pl.concat([people()] * 100).write_parquet(path := tmp_path / "a.parquet")
     code = (
-        "import sys, polars as pl; from fairpipe.data.sources.repeats import count_repeats as f; "
-        "rows = f(sys.argv[1], pl.scan_parquet(sys.argv[1]).collect_schema(), print); "
-        "sys.exit(rows is None or 'pandas' in sys.modules)"
+        "import sys; from tests.support.inner import distinct_rows; "
+        "sys.exit(distinct_rows(sys.argv[1]) is None or 'pandas' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, path], check=True)

@@ -3,15 +3,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from pydantic import ValidationError
 
-from fairpipe.data.sources import SourceSpec, source_from_table
-from fairpipe.errors import InputError
+from fairpipe.errors import ConfigError, InputError
+from tests.support import inner
+from tests.support.audits import settings, validate
 from tests.support.sources import FRAME, ROWS, WANTED, collect
 
 
 def rows_of(table):
-    return collect(source_from_table(table, WANTED))[0]
+    return collect(inner.opened_table(table, WANTED))[0]
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_what_is_not_a_table_is_refused():
 
 
 def test_a_spec_survives_json_and_keeps_its_options_at_another_path():
-    spec = SourceSpec.model_validate({"path": "a.csv", "separator": "tab", "missing": {"x": -1}})
-    assert SourceSpec.model_validate(spec.model_dump(mode="json")) == spec
+    spec = inner.source_spec({"path": "a.csv", "separator": "tab", "missing": {"x": -1}})
+    assert inner.source_spec(spec.model_dump(mode="json")) == spec
     assert spec.at("b.csv") == spec.model_copy(update={"path": "b.csv"})
 
 
@@ -74,6 +74,6 @@ def test_a_spec_survives_json_and_keeps_its_options_at_another_path():
     ],
 )
 def test_a_password_in_the_config_is_refused_without_being_shown(address):
-    with pytest.raises(ValidationError, match="password_env") as caught:
-        SourceSpec.model_validate({"database": address, "query": "SELECT 1"})
+    with pytest.raises(ConfigError, match="password_env") as caught:
+        validate(settings("true", source={"database": address, "query": "SELECT 1"}))
     assert "ter2" not in str(caught.value)

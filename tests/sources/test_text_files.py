@@ -9,9 +9,19 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError
-from tests.support.sources import CLEAN, FRAME, LATE, ROWS, after_pickling, collect, opened, read
+from tests.support import inner
+from tests.support.sources import (
+    CLEAN,
+    FRAME,
+    LATE,
+    ROWS,
+    Wanted,
+    after_pickling,
+    collect,
+    opened,
+    read,
+)
 
 HEADER, BODY = CLEAN.split("\n", 1)
 JSON_LINES = FRAME.write_ndjson()
@@ -126,7 +136,7 @@ def test_a_clean_file_has_no_notes(save):
     ],
 )
 def test_a_bad_row_is_refused_with_its_line(save, monkeypatch, before, fault, cause):
-    monkeypatch.setattr("fairpipe.data.sources.text.stream.BLOCK_BYTES", 1 << 14)
+    inner.set_size(monkeypatch, "text block", 1 << 14)
     path = save("y,s,g\n" + "1,0.5,a\n" * (before + 1) + fault)
     with pytest.raises(InputError, match=f"data.csv, line {before + 3:,}: .*{cause}"):
         read(path)
@@ -175,7 +185,7 @@ def test_a_long_file_loses_only_its_footer(save, options, kept):
 @pytest.mark.parametrize("note", ["plain", '"two\nlines"'])
 @pytest.mark.parametrize("at", [0, 9_999, 10_000, 19_999])
 def test_a_file_checked_in_stretches_is_checked_everywhere(save, monkeypatch, note, at):
-    monkeypatch.setattr("fairpipe.data.sources.text.proof.STRETCH_BYTES", 1000)
+    inner.set_size(monkeypatch, "checked stretch", 1000)
     lines = [f"1,0.5,a,{note}\n"] * 20_000
     assert len(read(save("y,s,g,note\n" + "".join(lines)))) == 20_000
     lines[at] = "1,0.5,a\n"
@@ -184,7 +194,7 @@ def test_a_file_checked_in_stretches_is_checked_everywhere(save, monkeypatch, no
 
 
 def test_a_copy_in_several_pieces_gives_all_rows(save, monkeypatch):
-    monkeypatch.setattr("fairpipe.data.sources.spool.PIECE_BYTES", 1)
+    inner.set_size(monkeypatch, "copied piece", 1)
     rows = read(save((CLEAN + BODY * 99_999).encode("utf-16")))
     assert rows.equals(FRAME.select(pl.all().gather(pl.int_range(400_000) % 4)))
 

@@ -3,9 +3,8 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError
-from tests.support.sources import CLEAN, LATE, opened, read
+from tests.support.sources import CLEAN, LATE, Wanted, opened, read
 
 ANY = Wanted(names=frozenset("x"))
 NUMBERS = Wanted(numbers=frozenset("x"))

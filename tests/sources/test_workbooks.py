@@ -3,9 +3,8 @@ from datetime import date, datetime
 
 import pytest
 
-from fairpipe.data.sources import Wanted
 from fairpipe.errors import InputError
-from tests.support.sources import ROWS, after_pickling, collect, opened, read
+from tests.support.sources import ROWS, Wanted, after_pickling, collect, opened, read
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("python_calamine")

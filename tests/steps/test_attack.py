@@ -69,7 +69,7 @@ def test_the_search_never_beats_the_certificate_and_comes_close(task, target, no
     entry = {"load": importable(hidden), "inputs": NAMES, "output": output}
     exact = attacked(task, linear_entry(task), norm=norm, target=target)
     searched = attacked(task, entry, norm=norm, target=target)
-    assert (exact.attacked.exact, searched.attacked.exact) == (True, False)
+    assert (exact.is_certified, searched.is_certified) == (True, False)
     shortfall = harm(exact, task, target) * 1.0 - harm(searched, task, target)
     assert shortfall.min() >= -1e-6
     assert shortfall.mean() <= 0.001
@@ -187,7 +187,7 @@ def test_a_linear_estimator_is_certified_whichever_class_is_positive(positive, i
         table, "[attack: {model: m, radius: 0.1}]", model=model, label="y", threshold=0.5, **roles
     )
     margin = fitted.decision_function(X) * np.where(labels == "good", 1, -1)
-    assert world.attacked.exact
+    assert world.is_certified
     is_right = np.array(decisions(world)) == (labels == positive)
     assert (is_right == (margin > 0.1 * abs(fitted.coef_).sum())).all()
 
@@ -197,7 +197,9 @@ def test_a_linear_estimator_is_certified_whichever_class_is_positive(positive, i
     [({"threshold": 0.7}, True), ({"threshold": {"top": 9}}, False), ({"filter": "a > 0"}, False)],
 )
 def test_the_certificate_outlives_only_steps_that_keep_it_true(step, holds):
-    assert (attacked("binary", linear_entry("binary"), then=[step]).attacked is not None) == holds
+    assert (
+        attacked("binary", linear_entry("binary"), then=[step]).is_certified is not None
+    ) == holds
 
 
 @pytest.mark.parametrize(

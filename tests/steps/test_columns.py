@@ -4,10 +4,9 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from pydantic import ValidationError
 
-from fairpipe.errors import InputError
-from tests.support.steps import parse, rows, run
+from fairpipe.errors import ConfigError, InputError
+from tests.support.steps import parse, rows, run, validate_steps
 
 NAN = math.nan
 
@@ -170,17 +169,19 @@ SQL_TABLE = {
     ],
 )
 def test_derive(sql, reads, row_wise, expected):
-    [step] = parse([{"derive": {"z": sql}}])
+    steps = [{"derive": {"z": sql}}]
+    [step] = parse(steps)
     assert (step.reads, step.row_wise) == (reads, row_wise)
-    assert rows(run(SQL_TABLE, [step]))["z"] == expected
+    assert rows(run(SQL_TABLE, steps))["z"] == expected
 
 
 @pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt32, pl.UInt64])
 def test_derive_does_not_wrap_narrow_or_unsigned_integers(dtype):
     table = pl.DataFrame({"a": [100], "b": [120]}).cast(dtype)
     world = run(table, "[derive: {z: (a - b) * b, a: a + b}]")
-    assert (rows(world), world.schema["b"]) == ({"a": [220], "b": [120], "z": [-2400]}, dtype)
-    assert world.schema["z"] == pl.Int64
+    schema = world.frame.collect_schema()
+    assert (rows(world), schema["b"]) == ({"a": [220], "b": [120], "z": [-2400]}, dtype)
+    assert schema["z"] == pl.Int64
 
 
 def test_an_aggregate_without_a_window_is_told_the_remedy():
@@ -209,8 +210,8 @@ def test_an_aggregate_without_a_window_is_told_the_remedy():
 )
 def test_derive_takes_only_a_repeatable_expression(sql, tmp_path):
     (file := tmp_path / "other.csv").write_text("a\n1\n")
-    with pytest.raises(ValidationError, match="the SQL of 'z'"):
-        parse([{"derive": {"z": sql.format(file=file)}}])
+    with pytest.raises(ConfigError, match="the SQL of 'z'"):
+        validate_steps([{"derive": {"z": sql.format(file=file)}}])
 
 
 @pytest.mark.parametrize("sql", ["cast(year as int)", "year * day", "upper(a)", "aa"])

@@ -73,7 +73,7 @@ def test_use_leaves_nothing_of_the_former_model():
     roles = {"score": "s", "prediction": "p", "threshold": 5}
     assert decisions(run(table, "[use: {score: old}]", **roles)) == [True, False]
     by_decision = run(table, "[use: {prediction: old_p}]", **roles)
-    assert (decisions(by_decision), by_decision.roles.score) == ([True, False], None)
+    assert (decisions(by_decision), by_decision.has_scores) == ([True, False], False)
 
 
 @pytest.mark.parametrize("before", ["", "threshold: {top: 1}, "])

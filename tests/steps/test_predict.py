@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from pydantic import ValidationError
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -13,7 +12,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.device import choose_device
-from tests.support.steps import decisions, models_of, rows, run, scores
+from tests.support.audits import settings, validate
+from tests.support.steps import decisions, rows, run, scores
 
 X = np.random.default_rng(0).normal(size=(60, 2))
 TABLE = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": ["f", "m"] * 30, "s": 0.0})
@@ -115,7 +115,7 @@ def test_an_estimator_without_probabilities_gives_decisions(importable):
     fitted = RidgeClassifier().fit(X, (X[:, 0] > 0).astype(int))
     model = {"load": importable(fitted), "inputs": ["a", "b"]}
     world = run(TABLE, PREDICT, model=model, **ROLES)
-    assert (decisions(world), world.roles.score) == (list(fitted.predict(X) == 1), None)
+    assert (decisions(world), world.has_scores) == (list(fitted.predict(X) == 1), False)
     renamed = model | {"classes": ["hire", "pass"]}
     world = run(TABLE, PREDICT, model=renamed, positive_label="hire", **ROLES)
     assert decisions(world) == list(fitted.predict(X) == 0)
@@ -155,8 +155,8 @@ def test_estimators_serve_multiclass_and_regression(importable):
     ],
 )
 def test_an_incoherent_model_entry_is_refused(entry, mention):
-    with pytest.raises(ValidationError, match=mention):
-        models_of(m=entry)
+    with pytest.raises(ConfigError, match=mention):
+        validate(settings("true", models={"m": entry}))
 
 
 def test_cuda_is_chosen_only_when_present_and_worth_it(monkeypatch):

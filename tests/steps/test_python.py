@@ -1,14 +1,14 @@
+import json
 import os
 import sys
 from datetime import date
 
 import pytest
 
-from fairpipe.data.imports import load_object
-from fairpipe.data.periods import DAY
-from fairpipe.data.world import HIDDEN
+import fairpipe
 from fairpipe.errors import ConfigError, InputError
-from tests.support.steps import rows, run
+from tests.support.audits import settings
+from tests.support.steps import HIDDEN, rows, run
 
 MODULE = """
 import random
@@ -64,7 +64,7 @@ def test_same_rows_guards_what_each_row_was_and_its_weight(tmp_path):
 
 def test_hidden_columns_keep_their_type_through_pandas(tmp_path):
     (tmp_path / "mine.py").write_text(MODULE)
-    table = {"x": [1], DAY: [date(2026, 1, 2)]}
+    table = {"x": [1], HIDDEN + "day": [date(2026, 1, 2)]}
     world = run(table, "[python: mine:by_pandas]", folder=tmp_path, prediction="x")
     assert world.frame.collect().row(0) == (7, date(2026, 1, 2))
 
@@ -92,24 +92,37 @@ def test_a_fault_in_the_function_names_the_step(after, name, options, mention):
         after(name, **options)
 
 
+def loaded(reference, folder):
+    """The value that a config in this folder gets from the function, as a column."""
+    step = {"python": {"function": reference, "adds": ["x"]}}
+    config = settings("mean(x) > 0", prepare=[step])
+    (folder / "audit.json").write_text(json.dumps(config))
+    return fairpipe.check(folder / "audit.json", {"y": [0, 1], "p": [0, 1]}).verdicts[0].value
+
+
+ADDS_VALUE = "\ndef f(rows): return rows.with_columns(x=VALUE)"
+
+
 def test_each_folder_gets_its_own_modules(tmp_path):
-    for name in "ab":
+    for name in "12":
         (tmp_path / name / "parts").mkdir(parents=True)
-        (tmp_path / name / "same.py").write_text("from parts.inner import VALUE")
-        (tmp_path / name / "parts" / "inner.py").write_text(f"VALUE = {name!r}")
+        (tmp_path / name / "same.py").write_text("from parts.inner import VALUE" + ADDS_VALUE)
+        (tmp_path / name / "parts" / "inner.py").write_text(f"VALUE = {name}")
     path = list(sys.path)
-    assert [load_object("same:VALUE", tmp_path / name) for name in "abab"] == list("abab")
+    assert [loaded("same:f", tmp_path / name) for name in "1212"] == [1, 2, 1, 2]
     assert sys.path == path
     with pytest.raises(ConfigError, match="cannot import 'same'"):
-        load_object("same:VALUE", tmp_path)
+        loaded("same:f", tmp_path)
 
 
 def test_a_module_is_imported_once_until_it_is_edited(tmp_path):
-    (file := tmp_path / "edited.py").write_text("VALUE = [1]")
-    assert load_object("edited:VALUE", tmp_path) is load_object("edited:VALUE", tmp_path)
-    file.write_text("VALUE = [2]")
+    logs_import = "open(__file__ + '.log', 'a').write('imported ')\n"
+    (file := tmp_path / "edited.py").write_text(logs_import + "VALUE = 1" + ADDS_VALUE)
+    assert loaded("edited:f", tmp_path) == loaded("edited:f", tmp_path) == 1
+    assert (tmp_path / "edited.py.log").read_text() == "imported "
+    file.write_text(logs_import + "VALUE = 2" + ADDS_VALUE)
     os.utime(file, (0, file.stat().st_mtime + 5))
-    assert load_object("edited:VALUE", tmp_path) == [2]
+    assert loaded("edited:f", tmp_path) == 2
 
 
 def test_a_module_that_cannot_be_used_is_a_config_error(tmp_path):
@@ -117,4 +130,4 @@ def test_a_module_that_cannot_be_used_is_a_config_error(tmp_path):
     (tmp_path / "os.py").write_text("VALUE = 1")
     for reference, mention in [("faulty:f", "SyntaxError"), ("os:VALUE", "rename"), ("f", "form")]:
         with pytest.raises(ConfigError, match=mention):
-            load_object(reference, tmp_path)
+            loaded(reference, tmp_path)

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from fairpipe.data import batches
 from fairpipe.errors import InputError
+from tests.support import inner
 from tests.support.steps import rows, run, weights
 
 SIZE = 20_000
@@ -111,17 +111,17 @@ def test_reweighing_gives_the_weights_published_by_kamiran_and_calders():
 def test_reweighing_to_shares_keeps_the_total():
     table = {"g": ["a", "a", "b", None], "n": [1, 3, 4, 5]}
     world = run(table, "[reweigh: {g: {a: 0.75, b: 0.25}}]", **COUNTS)
-    assert (weights(world), world.roles.weights) == ([1.5, 4.5, 2, 5], "sampling")
+    assert (weights(world), world.kind_of_weights) == ([1.5, 4.5, 2, 5], "sampling")
     assert weights(run(table, "[reweigh: {g: equal}]")) == [0.75, 0.75, 1.5, 1]
     with pytest.raises(InputError, match="no share is given for 'b'"):
         run(table, "[reweigh: {g: {a: 1, B: 1}}]")
 
 
 def test_rows_beyond_the_memory_limit_are_spilled_and_read_back(monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_ROWS", 3000)
-    monkeypatch.setattr(batches, "BYTES_IN_MEMORY", 100_000)
+    inner.set_size(monkeypatch, "batch of a step", 3000)
+    inner.set_size(monkeypatch, "memory of a step", 100_000)
     sizes = []
-    held = batches.once_in_batches(TABLE.lazy(), lambda batch: sizes.append(len(batch)) or batch)
+    held = inner.once_in_batches(TABLE.lazy(), lambda batch: sizes.append(len(batch)) or batch)
     assert "ipc" in held.explain().lower()
     assert held.collect().equals(TABLE)
     assert held.filter(g="b").collect().equals(TABLE.filter(g="b"))

@@ -1,20 +1,16 @@
+import re
+from contextlib import nullcontext
+
 import jsonschema
 import polars as pl
 import pytest
-import yaml
-from pydantic import ValidationError
 
-from fairpipe.data.steps import (
-    can_change_decisions,
-    can_pair_rows,
-    columns_read,
-    numbers_read,
-    problems_in,
-)
-from fairpipe.data.steps.catalog import STEPS
-from fairpipe.data.world import HIDDEN, Roles
-from fairpipe.errors import InputError
-from tests.support.steps import STEP_LIST, models_of, parse, run, scores, weights
+import fairpipe
+from fairpipe.errors import ConfigError, InputError
+from tests.support.audits import settings, validate
+from tests.support.commands import command
+from tests.support.publishing import manifest_of
+from tests.support.steps import HIDDEN, listed, parse, run, scores, validate_steps, weights
 
 MODEL = {"coefficients": {"x": 1, "g": {"a": 0, "b": 1}}}
 EXAMPLES = [
@@ -63,19 +59,48 @@ TABLE = pl.DataFrame(
     }
 )
 ROLES = {"label": "y", "score": "s", "threshold": 0.5}
+SCORED = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5}
+MODELLED = SCORED | {"models": {"m": MODEL}}
+KEYWORDS = sorted({text.partition(":")[0] for text in EXAMPLES})
 
 
-def test_examples_cover_every_step():
-    assert {parse(f"- {text}")[0].keyword for text in EXAMPLES} == set(STEPS)
+@pytest.fixture(scope="module")
+def schema():
+    return command("schema").json()
 
 
-def test_steps_round_trip_and_fit_the_schema():
-    written = yaml.safe_load("\n".join(f"- {text}" for text in EXAMPLES))
-    dumped = STEP_LIST.dump_python(parse(written), mode="json")
-    assert parse(dumped) == parse(written)
-    jsonschema.validate(written + dumped, STEP_LIST.json_schema())
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate([{"threshold": {"tpo": 3}}], STEP_LIST.json_schema())
+def within(schema, part):
+    """The part, and all that it offers as alternatives or refers to."""
+    yield part
+    others = [*part.get("anyOf", ()), *part.get("oneOf", ())]
+    if "$ref" in part:
+        others.append(schema["$defs"][part["$ref"].rpartition("/")[2]])
+    for other in others:
+        yield from within(schema, other)
+
+
+def keys_of(schema, part):
+    return {k: v for each in within(schema, part) for k, v in each.get("properties", {}).items()}
+
+
+def steps_in(schema):
+    return keys_of(schema, schema["properties"]["prepare"]["items"])
+
+
+def test_examples_cover_every_step(schema):
+    assert sorted(steps_in(schema)) == KEYWORDS
+
+
+def test_steps_round_trip_and_fit_the_schema(schema, tmp_path):
+    written = {f"t{place}": listed(f"- {text}") for place, text in enumerate(EXAMPLES)}
+    config = settings("true", **SCORED, models={"m": {"coefficients": {"unused": 1}}})
+    result = fairpipe.check(config | {"transforms": written}, TABLE.with_columns(unused=0))
+    stored = manifest_of(fairpipe.publish(result, tmp_path))["config"]["transforms"]
+    assert [*map(parse, stored.values())] == [*map(parse, written.values())]
+    validator = jsonschema.Draft202012Validator(schema)
+    for transforms in (written, stored):
+        validator.validate(config | {"transforms": transforms})
+    assert not validator.is_valid(config | {"prepare": [{"threshold": {"tpo": 3}}]})
 
 
 @pytest.mark.parametrize("text", EXAMPLES)
@@ -83,7 +108,7 @@ def test_a_step_is_what_it_declares(text):
     [step] = parse(f"- {text}")
 
     def world_after(table):
-        return run(table, [step], model=MODEL, **ROLES)
+        return run(table, f"- {text}", model=MODEL, **ROLES)
 
     def after(table):
         return world_after(table).frame.collect()
@@ -109,7 +134,7 @@ def test_a_step_is_what_it_declares(text):
         labelled, unlabelled = ((scores(world), weights(world)) for world in worlds)
         assert (labelled != unlabelled) == step.reads_label
     if not step.reads_everything:
-        needed = {"s", "y"} | columns_read([step], models_of(m=MODEL))
+        needed = {"s", "y"} | step.reads | set(MODEL["coefficients"] if step.scores_with else ())
         assert after(TABLE.select(sorted(needed))).height == result.height
 
 
@@ -142,7 +167,7 @@ def test_other_spellings_mean_the_same(short, full):
         ("threshold: true", "number"),
         ("{filter: x > 1, threshold: 3}", "one keyword"),
         ("filter: x >", "column 4"),
-        ("filter", "required"),
+        ("filter", "is needed"),
         ("3", "a step is a keyword"),
         ("sample: {n: 3, rows: 4}", "repeats the option"),
         ("sample: 1.5", "less than or equal to 1"),
@@ -157,19 +182,21 @@ def test_other_spellings_mean_the_same(short, full):
     ],
 )
 def test_mistakes_are_named(text, mention):
-    with pytest.raises(ValidationError, match=mention):
-        parse(f"- {text}")
+    with pytest.raises(ConfigError, match=mention):
+        validate_steps(f"- {text}")
 
 
-@pytest.mark.parametrize("keyword", STEPS)
-def test_no_value_of_the_wrong_shape_crashes(keyword):
+@pytest.mark.parametrize("keyword", KEYWORDS)
+def test_no_value_of_the_wrong_shape_crashes(schema, keyword):
     odd = [None, True, 3, -1.5, "", "x%", [], [[1]], {}, {1: 2}, {"x": None}, {"x": [None]}]
-    fields = [{name: value} for name in STEPS[keyword].model_fields for value in odd]
+    options = keys_of(schema, steps_in(schema)[keyword])
+    assert options or keyword == "above_median"
+    fields = [{name: value} for name in options for value in odd]
     refused = 0
     for value in [*odd, *fields, {"column": 1.5, "value": 1}]:
         try:
-            parse([{keyword: value}])
-        except ValidationError:
+            validate_steps([{keyword: value}], **MODELLED)
+        except ConfigError:
             refused += 1
     assert refused
 
@@ -180,32 +207,43 @@ def test_absent_columns_are_all_named_with_the_step():
 
 
 def test_changing_an_input_needs_a_later_predict():
-    models = models_of(m=MODEL)
-    assert "add 'predict: m'" in problems_in(parse("[predict: m, swap: g]"), models)[0]
-    assert not problems_in(parse("[swap: g, predict: m, noise: {s: 1}]"), models)
-    assert not problems_in(parse("[bin: {column: x, edges: [1], into: band}]"), models)
-    assert "did you mean 'm'" in problems_in(parse("[predict: mm]"), models)[0]
+    with pytest.raises(ConfigError, match="add 'predict: m'"):
+        validate_steps("[predict: m, swap: g]", **MODELLED)
+    validate_steps("[swap: g, predict: m, noise: {s: 1}]", **MODELLED)
+    validate_steps("[bin: {column: x, edges: [1], into: band}]", **MODELLED)
+    with pytest.raises(ConfigError, match="did you mean 'm'"):
+        validate_steps("[predict: mm]", **MODELLED)
 
 
 def test_preparation_may_tidy_inputs_until_it_has_scored():
-    models, tidy = models_of(m=MODEL), parse("[fill_missing: {x: 0}]")
-    assert not problems_in(tidy, models, is_preparation=True)
-    assert problems_in(parse("[predict: m]") + tidy, models, is_preparation=True)
+    tidy = {"fill_missing": {"x": 0}}
+    validate(settings("true", **MODELLED, prepare=[tidy]))
+    with pytest.raises(ConfigError, match="scores would be stale"):
+        validate(settings("true", **MODELLED, prepare=[{"predict": "m"}, tidy]))
 
 
 def test_columns_made_on_the_way_are_not_asked_of_the_source():
-    steps, models = parse("[derive: {x: a + b}, filter: c > x, predict: m]"), models_of(m=MODEL)
-    assert columns_read(steps, models) == {"a", "b", "c", "g"}
-    assert numbers_read(parse("[recode: {x: {low: 1}}, predict: m, bin: {z: [1]}]"), models) == {
-        "z"
-    }
+    steps = listed("[derive: {x: a + b}, filter: c > x, predict: m]")
+    with pytest.raises(InputError) as raised:
+        fairpipe.check(settings("true", **MODELLED, prepare=steps), TABLE["y", "s"])
+    assert set(re.findall(r"column '(\w+)' is absent", str(raised.value))) == {"a", "b", "c", "g"}
+
+
+def test_only_columns_that_no_step_has_recoded_must_hold_numbers(tmp_path):
+    steps = listed("[recode: {x: {low: 1}}, predict: m, bin: {z: [1]}]")
+    config = settings("true", **MODELLED, prepare=steps, source=str(path := tmp_path / "a.csv"))
+    path.write_text("y,s,x,g,z\n1,0.5,low,a,1\n0,0.5,low,b,2\n")
+    assert fairpipe.check(config).rows == 2
+    path.write_text(path.read_text().replace(",2", ",two"))
+    with pytest.raises(InputError, match="line 3: column 'z' must hold numbers"):
+        fairpipe.check(config)
 
 
 def test_only_steps_that_reach_the_decision_can_change_it():
-    roles = Roles(**ROLES)
-    assert can_change_decisions(parse("[noise: {s: 1}]"), roles)
-    assert can_change_decisions(parse("[swap: g, predict: m]"), roles)
-    assert not can_change_decisions(parse("[swap: g, noise: {x: 1}]"), roles)
+    validate_steps("[noise: {s: 1}]", "flip_rate(t) < 1", **SCORED)
+    validate_steps("[swap: g, predict: m]", "flip_rate(t) < 1", **MODELLED)
+    with pytest.raises(ConfigError, match="cannot change a decision"):
+        validate_steps("[swap: g, noise: {x: 1}]", "flip_rate(t) < 1", **SCORED)
 
 
 @pytest.mark.parametrize(
@@ -238,6 +276,9 @@ def test_a_perturbation_that_reaches_no_decision_is_pointed_out(steps, roles, no
     ],
 )
 def test_rows_are_not_paired_across_a_change_of_any_weight(steps, can_pair):
-    step_lists = {"t": parse(steps), "u": parse("[count_table, use: {weight: elsewhere}]")}
-    assert can_pair_rows("t", step_lists, Roles(weight="w")) == can_pair
-    assert not can_pair_rows("previous", step_lists, Roles())
+    transforms = {"t": listed(steps), "u": listed("[count_table, use: {weight: elsewhere}]")}
+    keys = SCORED | {"columns": {"score": "s", "weight": "w"}, "transforms": transforms}
+    with nullcontext() if can_pair else pytest.raises(ConfigError, match="drops or reweighs"):
+        validate(settings("flip_rate(t) < 1", **keys))
+    with pytest.raises(ConfigError, match="the previous run kept no rows"):
+        validate(settings("flip_rate(previous) < 1", **keys))

@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 import fairpipe
-from fairpipe.audit.archive.cubes import arrow_bytes
-from fairpipe.publishing.tables import csv_bytes
+from tests.support.commands import command
 
 PARITY = {"name": "parity", "parity": "positive_rate", "by": "g", "min_ratio": 0.8}
 HOSTILE = [
@@ -60,14 +60,49 @@ def rewrite(run, name, content):
     """Change a file, and everything that a careful forger would: its hash and its CSV copy."""
     changed = {name: content}
     if isinstance(content, pl.DataFrame):
-        changed = {name: arrow_bytes(content)}
+        changed = {name: content.write_ipc(None).getvalue()}
         if (run / (copy := f"csv/{name.removesuffix('.arrow')}.csv")).exists():
-            changed[copy] = csv_bytes(content)
+            changed[copy] = _with_figures_of(content, (run / copy).read_bytes())
     manifest = json.loads((run / "manifest.json").read_bytes())
     for file, new in changed.items():
         (run / file).write_bytes(new)
         manifest["files"][file] = hashlib.sha256(new).hexdigest()
     (run / "manifest.json").write_text(json.dumps(manifest))
+
+
+def _with_figures_of(table, copy):
+    """The CSV copy of a table whose numbers were altered."""
+    cells = pl.read_csv(copy, infer_schema=False)
+    altered = cells.with_columns(table.select(~cs.string() & ~cs.nested()))
+    return altered.write_csv(include_bom=True, quote_style="non_numeric").encode()
+
+
+def manifest_of(run):
+    return json.loads((run / "manifest.json").read_bytes())
+
+
+def table_of(run, name):
+    return pl.read_ipc((run / name).read_bytes())
+
+
+def cubes_of(run):
+    """Each published cube, under the names of its columns before `predicted`."""
+    cubes = [table_of(run, path) for path in sorted(run.glob("cube/*.arrow"))]
+    return [(cube.columns[: cube.columns.index("predicted")], cube) for cube in cubes]
+
+
+def latest(output, name="loans"):
+    return json.loads((output / name / "latest.json").read_bytes())["run_id"]
+
+
+def listed(folder):
+    """The ids of all of an audit's runs, as `fairpipe history` lists them."""
+    ran = command("history", folder, "--all", "--json")
+    return [*dict.fromkeys(row["run_id"] for row in ran.json())]
+
+
+def verified(run):
+    return command("verify", run, "--json").json()
 
 
 def plus_one(table, column, row):

@@ -1,13 +1,14 @@
 """Reading a source the way an audit does."""
 
 import pickle
-from pathlib import Path
 
 import polars as pl
 
 import fairpipe
-from fairpipe.data.sources import SourceSpec, Wanted, open_source
+from tests.support import inner
 
+Wanted = dict
+"""What an audit asks of a source: `names`, `numbers`, `times`, `everything` and so on."""
 CLEAN = "y,s,g\n1,0.9,Métis\n0,0.5,Métis\n1,0.75,b\n0,0.25,b\n"
 ROWS = [(1, 0.9, "Métis"), (0, 0.5, "Métis"), (1, 0.75, "b"), (0, 0.25, "b")]
 FRAME = pl.DataFrame(ROWS, ["y", "s", "g"], orient="row")
@@ -19,7 +20,7 @@ LATE = 20_000
 
 def opened(path, wanted=WANTED, **options):
     given = options if path is None else {"path": path, **options}
-    return open_source(SourceSpec.model_validate(given), wanted, Path())
+    return inner.opened_source(given, wanted)
 
 
 def collect(source):

@@ -4,45 +4,47 @@ from pathlib import Path
 
 import polars as pl
 import yaml
-from pydantic import TypeAdapter
 
-from fairpipe.data import outcomes
-from fairpipe.data.steps import AnyModel, AnyStep, StepContext, apply_steps
-from fairpipe.data.world import HIDDEN, Roles, World
+from tests.support import inner
+from tests.support.audits import settings, validate
 
-STEP_LIST = TypeAdapter(list[AnyStep])
+HIDDEN = "__fairpipe_"
+"""The prefix of fairpipe's own columns, which every step must carry along."""
+
+
+def listed(steps):
+    return yaml.safe_load(steps) if isinstance(steps, str) else steps
 
 
 def parse(steps):
-    return STEP_LIST.validate_python(yaml.safe_load(steps) if isinstance(steps, str) else steps)
+    return inner.parsed_steps(listed(steps))
 
 
-def models_of(**entries):
-    return {name: AnyModel.model_validate(entry) for name, entry in entries.items()}
+def validate_steps(steps, formula="true", **keys):
+    """As the transformation `t` of a config."""
+    validate(settings(formula, transforms={"t": listed(steps)}) | keys)
 
 
 def run(table, steps, *, model=None, folder=Path(), seed=0, device="cpu", **roles):
     """The world after the steps; `model` is known to them as `m`."""
     frame = table if isinstance(table, pl.LazyFrame) else pl.DataFrame(table, strict=False).lazy()
-    context = StepContext(seed, models_of(m=model) if model else {}, folder, device)
-    return apply_steps(World(frame, Roles(**roles)), parse(steps), context)
+    models = {"m": model} if model else {}
+    return inner.Stepped(
+        frame, listed(steps), models=models, folder=folder, seed=seed, device=device, roles=roles
+    )
 
 
 def rows(world):
     return world.frame.select(pl.exclude(f"^{HIDDEN}.*$")).collect().to_dict(as_series=False)
 
 
-def values(world, expression):
-    return world.frame.select(expression).collect().to_series().to_list()
-
-
 def decisions(world):
-    return values(world, outcomes.predicted(world))
+    return world.of_each_row("decision")
 
 
 def scores(world):
-    return values(world, world.column(world.roles.score or world.roles.prediction))
+    return world.of_each_row("score")
 
 
 def weights(world):
-    return values(world, outcomes.weight(world))
+    return world.of_each_row("weight")
