@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fairpipe.cli.options import Commands, add_audit_options, prints_set_aside, show
+from fairpipe.errors import ConfigError
 
 _CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
 
@@ -25,10 +26,18 @@ def _run(options: argparse.Namespace) -> int:
     from fairpipe.audit.planning.plan import make_plan
 
     given = {key: getattr(options, key) for key in ("source", "output", "as_of", "device")}
-    # A bad config is refused before any server starts.
-    plan = make_plan(options.config, **given)
-
     with _prefect_log(is_shown=options.verbose), prints_set_aside():
+        # A bad config is refused before any server starts.
+        try:
+            make_plan(options.config)
+        except ConfigError as error:
+            if options.source is None:
+                from fairpipe.orchestration.flow import tell_without_a_run
+
+                tell_without_a_run(error, options.config, options.output, options.as_of)
+            raise
+        plan = make_plan(options.config, **given)
+
         from fairpipe.orchestration.server import start_embedded
 
         start_embedded()

@@ -28,6 +28,13 @@ def add_parser(commands: Commands) -> None:
         default=1,
         help="how many audits may run at once (default: 1)",
     )
+    parser.add_argument(
+        "--catch-up",
+        metavar="N",
+        type=lambda text: _whole_number(text, 1, 10_000),
+        default=100,
+        help="how many of an audit's missed runs to make up, the newest (default: 100)",
+    )
     parser.set_defaults(command=_serve)
 
 
@@ -38,13 +45,14 @@ def _whole_number(text: str, least: int, most: int) -> int:
 
 
 def _serve(options: argparse.Namespace) -> int:
-    # Until Prefect takes the signal over, it must still stop the local server in good order.
+    # SIGTERM stops the runs and the local server in good order, as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             from fairpipe.orchestration.serving import serve
 
-            serve(options.configs, output=options.output, port=options.port, jobs=options.jobs)
+            given = {key: getattr(options, key) for key in ("output", "port", "jobs", "catch_up")}
+            serve(options.configs, **given)
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0

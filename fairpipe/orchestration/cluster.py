@@ -99,6 +99,8 @@ def _started(cluster: Cluster) -> Iterator[TaskRunner[Any]]:
             "threads_per_worker": 1,
             "env": {"POLARS_MAX_THREADS": str(threads)},
             "host": _LOOPBACK,
+            # A scheduler runs whatever it is sent. This makes TLS keys for this cluster alone.
+            "security": True,
             "dashboard_address": f"{_LOOPBACK}:0",
             "worker_dashboard_address": f"{_LOOPBACK}:0",
             "silence_logs": logging.ERROR,

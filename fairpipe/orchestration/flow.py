@@ -1,7 +1,9 @@
 """The flows: an audit as it is called or scheduled, and an audit as an event starts it."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
+from datetime import datetime
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any, ParamSpec, cast
@@ -12,14 +14,17 @@ from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
+from fairpipe.audit.config.plain import plain
 from fairpipe.audit.planning.plan import Device, Plan
 from fairpipe.audit.results.result import Result
 from fairpipe.errors import FairpipeError
 from fairpipe.orchestration import notifying, tasks
-from fairpipe.orchestration.conducting import conduct, emit, log_error, tell
+from fairpipe.orchestration.audience import Audience
+from fairpipe.orchestration.conducting import conduct, emit, log_error, progress, tell
 from fairpipe.orchestration.confinement import allowed_source, confirm_confined
-from fairpipe.orchestration.notifying import Audience, News
+from fairpipe.orchestration.news import News
 from fairpipe.orchestration.outcomes import Outcome, final_state
+from fairpipe.orchestration.passwords import without_passwords
 from fairpipe.orchestration.server import connected
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.gx.context import own_context
@@ -27,17 +32,49 @@ from fairpipe.publishing.gx.context import own_context
 P = ParamSpec("P")
 
 
-class _ConnectingFlow(Flow[P, Result]):
-    """Starts the embedded server if it needs one."""
+# A flow run's own `parameters` are those on the server, where a dict has been left out.
+_called_with: ContextVar[object] = ContextVar("config", default=None)
+_SETTINGS = (
+    *("name", "version", "description", "flow_run_name", "task_runner", "timeout_seconds"),
+    *("retries", "retry_delay_seconds", "log_prints", "cache_result_in_memory"),
+    *("persist_result", "result_storage", "result_serializer"),
+)
+_HOOKS = ("on_completion", "on_failure", "on_cancellation", "on_crashed", "on_running")
+
+
+class _AuditFlow(Flow[P, Result]):
+    """Starts the embedded server if it needs one, and keeps secrets from any server."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with connected(meanwhile=_import_the_slow_libraries):
-            return super().__call__(*args, **kwargs)
+        token = _called_with.set(args[0] if args else kwargs.get("config"))
+        try:
+            with connected(meanwhile=_import_the_slow_libraries):
+                return super().__call__(*args, **kwargs)
+        finally:
+            _called_with.reset(token)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        stored = {key: _as_stored(value) for key, value in parameters.items()}
+        return super().serialize_parameters(stored)
 
     def with_options(self, **options: Any) -> Flow[P, Result]:
+        # Prefect's copy is a plain Flow.
         changed = super().with_options(**options)
-        changed.__class__ = type(self)
-        return changed
+        return _AuditFlow(
+            self.fn,
+            validate_parameters=changed.should_validate_parameters,
+            **{name: getattr(changed, name) for name in _SETTINGS},
+            **{name: getattr(changed, f"{name}_hooks") for name in _HOOKS},
+        )
+
+
+def _as_stored(value: object) -> object:
+    """A mapping's values may be anything, such as a query or a password."""
+    if isinstance(value, Mapping):
+        return "<dict>"
+    if isinstance(value, str):
+        return without_passwords(value)
+    return plain(value)
 
 
 def _import_the_slow_libraries() -> None:
@@ -48,7 +85,7 @@ def _import_the_slow_libraries() -> None:
 
 
 def _flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, Result]]:
-    return lambda function: _ConnectingFlow(
+    return lambda function: _AuditFlow(
         # A flow that returns a state gives its caller the state's data.
         cast(Callable[P, Result], function),
         name=name,
@@ -63,19 +100,16 @@ def _flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, Result]]:
 
 def _run_name() -> str:
     config = flow_run.parameters["config"]
-    name = config.get("name") if isinstance(config, dict) else PurePath(str(config)).stem
-    source = flow_run.parameters.get("source")
+    name = config.get("name") if isinstance(config, Mapping) else PurePath(str(config)).stem
+    source = _as_stored(flow_run.parameters.get("source"))
     return visible(f"{name} on {PurePath(str(source)).name}" if source else str(name))[:200]
 
 
-def _scheduled_time(run: FlowRun) -> datetime | None:
-    """A deployment's run is judged as of when it was due, however late it starts."""
-    return run.expected_start_time if run.deployment_id else None
-
-
 def _as_of() -> datetime | None:
+    """A deployment's run is judged as of when it was due, however late it starts."""
     context = FlowRunContext.get()
-    return _scheduled_time(context.flow_run) if context and context.flow_run else None
+    run = context.flow_run if context else None
+    return run.expected_start_time if run and run.deployment_id else None
 
 
 def _tell_of_stop(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
@@ -83,14 +117,30 @@ def _tell_of_stop(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) ->
     given = flow_run.parameters
     source, is_gate = given.get("source"), flow.fn is gate_flow.fn
     if given.get("notify", True) and (is_gate or source is None):
-        audience = Audience.salvaged(given["config"], given.get("output"))
+        config: Any = _called_with.get() or given["config"]
+        audience = Audience.salvaged(config, given.get("output"))
         if audience is not None and audience.channels:
             error = FairpipeError(
                 f"the run crashed: {state.message}" if state.is_crashed() else "it was cancelled"
             )
-            moment = _scheduled_time(flow_run) or datetime.now(UTC)
+            moment = audience.moment(given.get("as_of") or flow_run.expected_start_time)
             if problems := notifying.post(audience, News(error, moment, source or None)):
                 raise problems[0]
+
+
+def tell_without_a_run(
+    error: FairpipeError, config: str, output: str | None, as_of: str | None
+) -> None:
+    """For a config that is refused before its flow starts. Only a saved block needs a server."""
+    if (audience := Audience.salvaged(config, output)) is None or not audience.channels:
+        return
+    with ExitStack() as stack:
+        if any(channel.block for channel in audience.channels):
+            # Without a server, the other channels still hear.
+            with suppress(FairpipeError):
+                stack.enter_context(connected())
+        for problem in notifying.post(audience, News(error, audience.moment(as_of))):
+            progress.warning("%s", problem)
 
 
 @_flow("fairpipe-audit")
@@ -111,15 +161,15 @@ def audit_flow(
     """
     plan: Plan | None = None
     outcome: Outcome
+    moment = _as_of() if as_of is None or str(as_of) == "" else as_of
     try:
-        moment = as_of or _as_of()
         plan = tasks.plan(config, source=source, output=output, as_of=moment, device=device)
         outcome = conduct(plan)
     except Exception as error:
         log_error(outcome := error)
     # Whoever tries other data is told by the result, and the audit's standing is not at stake.
     is_trial = plan.is_candidate if plan else source is not None
-    _announce(config, output, plan, outcome, source, notify=notify and not is_trial)
+    _announce(config, output, plan, outcome, source, moment, notify=notify and not is_trial)
     return final_state(outcome, raise_on_fail=raise_on_fail)
 
 
@@ -137,7 +187,7 @@ def gate_flow(config: str, source: str = "", output: str | None = None) -> State
         log_error(outcome := error)
     trigger = plan.config.trigger if plan else None
     is_candidate = bool(source or (trigger and trigger.root))
-    _announce(config, output, plan, outcome, source or None, is_one_off=is_candidate)
+    _announce(config, output, plan, outcome, source or None, _as_of(), is_one_off=is_candidate)
     return final_state(outcome, raise_on_fail=False)
 
 
@@ -147,15 +197,17 @@ def _announce(
     plan: Plan | None,
     outcome: Outcome,
     source: str | Path | None,
+    as_of: datetime | str | None,
     *,
     notify: bool = True,
     is_one_off: bool = False,
 ) -> None:
     audience = Audience.of(plan) if plan else Audience.salvaged(config, output)
-    named = None if source is None else str(source)
-    if audience is not None:
-        emit(audience.audit, outcome, named)
+    if audience is None:
+        return
+    named = None if source is None else without_passwords(str(source))
+    emit(audience.audit, outcome, named)
     if notify:
-        moment = plan.as_of if plan else _as_of() or datetime.now(UTC)
+        moment = plan.as_of if plan else audience.moment(as_of)
         news = News(outcome, moment, (named or "") if is_one_off else None)
         tell(audience, news, plan.config.retry_delays if plan else DEFAULT_RETRY_DELAYS)

@@ -10,11 +10,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from prefect.settings import get_current_settings, temporary_settings
 
 from fairpipe.errors import FairpipeError, TransientError
+from fairpipe.orchestration import passwords
 
 SECONDS_TO_START, SECONDS_TO_STOP = 300, 15
 _EMBEDDED = {
@@ -35,13 +37,16 @@ class LocalServer:
     running if the caller is killed.
     """
 
-    def __init__(self, *, port: int = 0, is_embedded: bool) -> None:
+    def __init__(self, password: str, *, port: int = 0, is_embedded: bool) -> None:
+        self._password = password
         environment = {
             **os.environ,
             **get_current_settings().to_environment_variables(exclude_unset=True),
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "DO_NOT_TRACK": "1",
+            "PREFECT_SERVER_API_AUTH_STRING": password,
+            "PREFECT_API_AUTH_STRING": password,
             **(_EMBEDDED if is_embedded else {}),
         }
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
@@ -78,6 +83,10 @@ class LocalServer:
             )
         return self._address
 
+    def client_settings(self) -> dict[Any, Any]:
+        """Waits until the server answers."""
+        return {"api.url": f"{self.address()}/api", "api.auth_string": self._password}
+
     def stop(self) -> None:
         try:
             self._process.communicate(timeout=SECONDS_TO_STOP)
@@ -107,7 +116,8 @@ def start_embedded() -> LocalServer | None:
         server = _embedded.get(settings.home)
         if server is None or not server.is_running:
             progress.info("Starting Prefect's embedded server")
-            server = _embedded[settings.home] = LocalServer(is_embedded=True)
+            server = LocalServer(passwords.new_password(), is_embedded=True)
+            _embedded[settings.home] = server
             atexit.register(server.stop)
     return server
 
@@ -123,24 +133,42 @@ def connected(meanwhile: Callable[[], object] | None = None) -> Iterator[None]:
     if FlowRunContext.get() or TaskRunContext.get():
         yield
     elif (server := start_embedded()) is None:
-        confirm_reachable()
-        yield
+        with on_the_configured_server():
+            yield
     else:
         if meanwhile is not None:
             meanwhile()
-        with temporary_settings({"api.url": f"{server.address()}/api"}):
+        with temporary_settings(server.client_settings()):
             yield
 
 
-def confirm_reachable() -> None:
+@contextmanager
+def on_the_configured_server() -> Iterator[None]:
+    """Raises unless it answers and lets us in. That of one's own `serve` needs no setting."""
+    api = get_current_settings().api
+    password = None if api.auth_string else passwords.filed_for(api.url or "")
+    with temporary_settings({"api.auth_string": password} if password else {}):
+        _confirm_admitted()
+        yield
+
+
+def _confirm_admitted() -> None:
+    import httpx
     from prefect.client.orchestration import get_client
 
-    with get_client(sync_client=True) as client:
-        error = client.api_healthcheck()
-    if error is not None:
-        # The address may hold a password.
-        host = urlsplit(get_current_settings().api.url or "").netloc.rpartition("@")[2]
+    # The address may hold a password.
+    host = urlsplit(get_current_settings().api.url or "").netloc.rpartition("@")[2]
+    try:
+        with get_client(sync_client=True) as client:
+            # Unlike the health check, this needs the password.
+            client.hello()
+    except httpx.HTTPError as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+            raise FairpipeError(
+                f"the Prefect server at {host} does not let us in; set PREFECT_API_AUTH_STRING to "
+                "its password (`fairpipe serve` names the file), or PREFECT_API_KEY for Cloud"
+            ) from None
         raise TransientError(
             f"the Prefect server at {host} cannot be reached ({type(error).__name__}); "
             "start it, or unset PREFECT_API_URL to use an embedded one"
-        )
+        ) from None

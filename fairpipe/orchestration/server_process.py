@@ -45,7 +45,7 @@ def main(port: int) -> None:
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=3)
     server = uvicorn.Server(config)
     home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     async def serve(announcement: TextIO) -> None:
         # Two servers that start together would both migrate the database.

@@ -1,88 +1,127 @@
 """Running audits on their schedules and triggers, until told to stop."""
 
-import asyncio
 import logging
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlsplit
 
-from prefect import Flow
-from prefect.deployments.runner import RunnerDeployment
-from prefect.events import DeploymentEventTrigger
-from prefect.runner import Runner
-from prefect.schedules import Cron
 from prefect.settings import get_current_settings, temporary_settings
-from prefect.types.entrypoint import EntrypointType
 
 from fairpipe.audit.planning.plan import PathLike, Plan, make_plan
 from fairpipe.errors import ConfigError, FairpipeError, list_problems
-from fairpipe.orchestration import channels
-from fairpipe.orchestration.artifacts import key_for
-from fairpipe.orchestration.flow import audit_flow, gate_flow
-from fairpipe.orchestration.server import LocalServer, confirm_reachable
+from fairpipe.orchestration import channels, passwords, runner_process
+from fairpipe.orchestration.catching_up import Served
+from fairpipe.orchestration.runner_process import Orders
+from fairpipe.orchestration.server import LocalServer, on_the_configured_server
 
+SECONDS_BETWEEN_TRIES, SECONDS_TO_STOP = 5, 60
 progress = logging.getLogger("fairpipe.progress")
-# Whatever the payload holds, this makes text of it, and sets no other parameter.
-_NAMED_SOURCE = {"__prefect_kind": "jinja", "template": "{{ event.payload.source | default('') }}"}
 
 
 def serve(
-    configs: Sequence[PathLike], *, output: str | None = None, port: int = 4200, jobs: int = 1
+    configs: Sequence[PathLike], *, output: str | None, port: int, jobs: int, catch_up: int
 ) -> None:
     """Each run reads its config anew. A change of `schedule` or `trigger` needs a restart."""
     plans = _plans(configs)
     _confirm_channels(plans, blocks=False)
-    with ExitStack() as stack:
-        settings: dict[Any, Any] = {"deployments.clear_schedules_on_empty": True}
-        if get_current_settings().api.url:
-            confirm_reachable()
-        else:
-            progress.info("Starting a local Prefect server")
-            server = LocalServer(port=port, is_embedded=False)
-            stack.callback(server.stop)
-            settings["api.url"] = f"{server.address()}/api"
-            progress.info("Prefect's UI is at %s", server.address())
-            progress.info("To send it events, set PREFECT_API_URL=%s", settings["api.url"])
-        stack.enter_context(temporary_settings(settings))
+    orders = Orders(audits=[_served(plan, output) for plan in plans], jobs=jobs, catch_up=catch_up)
+    password = passwords.new_password()
+    with _server(password, port) as is_up:
         _confirm_channels(plans, blocks=True)
-        # Schedules stay on, so that a night missed during a restart is audited late, not never.
-        runner = Runner(name="fairpipe", limit=jobs, pause_on_shutdown=False)
         for plan in plans:
-            for deployment in _deployments(plan, output):
-                runner.add_deployment(deployment)
             progress.info("%s: %s", plan.config.name, _when(plan))
-        progress.info("Serving; press Ctrl-C to stop")
-        with suppress(KeyboardInterrupt):
-            asyncio.run(runner.start())
+        # Port 0 has become a number, which clients know by now.
+        port = urlsplit(get_current_settings().api.url or "").port or port
+        if _run(orders, is_up) == runner_process.NEVER_SERVED:
+            raise FairpipeError("nothing is served: the audits could not be deployed")
+    while True:
+        progress.warning("Serving was interrupted; it goes on as soon as the server answers")
+        _serve_again(orders, password, port)
 
 
-def _deployments(plan: Plan, output: str | None) -> Iterator[RunnerDeployment]:
-    config = plan.config
-    parameters = {"config": str(plan.path)} | ({"output": plan.output(output)} if output else {})
+def _serve_again(orders: Orders, password: str, port: int) -> None:
+    """Waits for a server for as long as it takes, and serves until the next interruption."""
+    last_problem = None
+    while True:
+        time.sleep(SECONDS_BETWEEN_TRIES)
+        try:
+            with _server(password, port) as is_up:
+                _run(orders, is_up)
+                return
+        except FairpipeError as error:
+            if str(error) != last_problem:
+                progress.warning("%s", last_problem := str(error))
 
-    def deployment(flow: Flow[..., Any], **options: Any) -> RunnerDeployment:
-        return RunnerDeployment.from_flow(
-            flow,
-            name=key_for(config.name),
-            parameters=parameters,
-            tags=["fairpipe"],
-            # A path would be relative to the working directory, which a wheel is not in.
-            entrypoint_type=EntrypointType.MODULE_PATH,
-            **options,
+
+@contextmanager
+def _server(password: str, port: int) -> Iterator[Callable[[], bool]]:
+    """Use the configured server, or start one. Gives whether its process may still be running."""
+    with ExitStack() as stack:
+        if get_current_settings().api.url:
+            stack.enter_context(on_the_configured_server())
+            yield lambda: True
+            return
+        progress.info("Starting a local Prefect server")
+        server = LocalServer(password, port=port, is_embedded=False)
+        stack.callback(server.stop)
+        address = server.address()
+        file = stack.enter_context(passwords.on_file(password, address))
+        stack.enter_context(temporary_settings(server.client_settings()))
+        progress.info("Prefect's UI is at %s and its password is in %s", address, file)
+        progress.info(
+            "For other Prefect clients: export PREFECT_API_URL=%s/api "
+            'PREFECT_API_AUTH_STRING="$(cat %s)"',
+            address,
+            shlex.quote(str(file)),
         )
+        yield lambda: server.is_running
 
-    schedule, trigger = config.schedule, config.trigger
-    crons = [] if schedule is None else [Cron(schedule.cron, timezone=schedule.timezone)]
-    yield deployment(audit_flow, schedules=crons)
-    if trigger is not None:
-        on_event = DeploymentEventTrigger(
-            expect={trigger.event},
-            match={"prefect.resource.id": trigger.resource},
-            parameters={"source": _NAMED_SOURCE},
-        )
-        yield deployment(gate_flow, triggers=[on_event])
+
+def _run(orders: Orders, is_up: Callable[[], bool]) -> int | None:
+    """Until the runner or the server ends. Gives the runner's exit status, if it was first."""
+    settings = get_current_settings().to_environment_variables(exclude_unset=True)
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", runner_process.__name__],
+        stdin=subprocess.PIPE,
+        bufsize=0,
+        env={**os.environ, **settings},
+        start_new_session=True,
+    ) as runner:
+        assert runner.stdin is not None
+        try:
+            with suppress(BrokenPipeError):
+                runner.stdin.write(f"{orders.model_dump_json()}\n".encode())
+            while runner.poll() is None and is_up():
+                time.sleep(0.2)
+            return runner.poll()
+        except KeyboardInterrupt:
+            # The runner cancels its runs, and their channels are told.
+            runner.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                runner.wait(SECONDS_TO_STOP)
+            raise
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(runner.pid, signal.SIGKILL)
+
+
+def _served(plan: Plan, output: str | None) -> Served:
+    place = plan.output(output)
+    return Served(
+        name=plan.config.name,
+        output=place,
+        parameters={"config": str(plan.path)} | ({"output": place} if output else {}),
+        schedule=plan.config.schedule,
+        trigger=plan.config.trigger,
+    )
 
 
 def _plans(configs: Sequence[PathLike]) -> list[Plan]:

@@ -1,45 +1,15 @@
 """When an audit runs, where it is counted, and who hears of it."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
 from fairpipe.audit.config.notifications import Channel
-from fairpipe.audit.config.values import Zone, listed_section
+from fairpipe.audit.config.schedule import Schedule
+from fairpipe.audit.config.values import listed_section
 from fairpipe.schema import Section, written_as
 
 DEFAULT_RETRY_DELAYS = (1.0, 4.0, 15.0)
-
-
-class Schedule(Section):
-    """When `fairpipe serve` runs the audit."""
-
-    cron: str
-    """Minute, hour, day of the month, month and day of the week, such as "0 2 * * *"."""
-    timezone: Zone = "UTC"
-    """An IANA name, such as America/New_York."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_cron_line(cls, given: Any) -> Any:
-        return {"cron": given} if isinstance(given, str) else given
-
-    @field_validator("cron")
-    @classmethod
-    def _comes_due(cls, given: str) -> str:
-        from cronsim import CronSim, CronSimError
-
-        try:
-            if len(given.split()) == 5:
-                next(CronSim(given, datetime.now(UTC)))
-                return given
-            reason = "it needs five fields"
-        except CronSimError as error:
-            reason = str(error).lower()
-        except StopIteration:
-            reason = "it never comes due"
-        raise ValueError(f'{given!r} is not a schedule like "0 2 * * *": {reason}')
 
 
 class Trigger(Section):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from itertools import islice, pairwise
+from itertools import pairwise
 from math import ceil, sqrt
 from statistics import median
 from typing import TYPE_CHECKING
@@ -183,10 +183,7 @@ def _usual(runs: list["RunSummary"], as_of: datetime, config: Config) -> float:
 def _scheduled_pauses(config: Config, as_of: datetime) -> list[timedelta]:
     if config.schedule is None:
         return []
-    from cronsim import CronSim
-
-    ticks = islice(CronSim(config.schedule.cron, as_of.astimezone(config.zone), reverse=True), 20)
-    return _pauses([*ticks])
+    return _pauses(config.schedule.last_due(20, as_of))
 
 
 def _days(length: timedelta) -> float:

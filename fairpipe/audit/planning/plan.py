@@ -15,7 +15,7 @@ from fairpipe.audit.config.plain import plain
 from fairpipe.audit.config.validation import validate
 from fairpipe.audit.planning.usage import Usage
 from fairpipe.data.sources import SourceSpec
-from fairpipe.errors import ConfigError
+from fairpipe.errors import ConfigError, naming
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ConfigLike: TypeAlias = PathLike | Mapping[str, Any]
@@ -87,6 +87,9 @@ def make_plan(
         file, folder = path.absolute(), path.absolute().parent
     else:
         settings, file, folder = validate(plain(config), "the config"), None, Path.cwd()
+    if settings.schedule is not None:
+        with naming(str(file or "the config")):
+            settings.schedule.confirm_unambiguous()
     if device not in ("auto", "cpu", "cuda"):
         raise ConfigError(f"device must be auto, cpu or cuda, not {device!r}")
     other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
