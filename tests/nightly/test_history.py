@@ -1,15 +1,15 @@
 import json
 import shutil
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.archive import Store
-from fairpipe.cli import main
 from fairpipe.errors import ConfigError
+from tests.support.commands import command
 from tests.support.nights import audit, config, days, night, run, statuses
+from tests.support.publishing import listed, manifest_of, verified
 
 STEADY = "change(positive_rate from previous) in [-0.1, 0.1]"
 
@@ -114,7 +114,7 @@ def test_what_the_previous_run_cannot_answer_is_refused(nights, formula):
         nights(0, 50, formula)
 
 
-def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, capsys, caplog):
+def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, caplog):
     monitor = {"monitor": "recall", "by": "g", "max_gap": 0.1}
     gate = {"no_worse": "accuracy", "than": "previous", "margin": 0.1, "window": "9d"}
     settings = config(STEADY, monitor, gate, time="at", window="14d", output=str(tmp_path))
@@ -124,14 +124,20 @@ def test_a_run_verifies_after_the_runs_before_it_are_gone(tmp_path, capsys, capl
     fairpipe.publish(stale)
     assert not [record for record in caplog.records if record.name == "fairpipe"]
     shutil.rmtree(first.run_dir)
-    assert main(["verify", str(stale.run_dir)]) == 0, capsys.readouterr()
+    assert verified(stale.run_dir)["verified"]
+
+
+def kept_runs(output):
+    """The night of each, and whether it is a candidate."""
+    runs = [manifest_of(output / "n" / name) for name in listed(output / "n")]
+    return [(datetime.fromisoformat(each["as_of"]).day - 2, each["is_candidate"]) for each in runs]
 
 
 @pytest.mark.parametrize(("retention", "kept"), [(2, [1, 4, 5]), ("2d", [1, 3, 4, 5])])
 def test_retention_keeps_the_newest_runs_and_the_previous_one(nights, tmp_path, retention, kept):
     for number, selected in enumerate([50, 50, 90, 90, 90, 90]):
         nights(number, selected, retention=retention)
-    assert [each.as_of.day - 2 for each in Store(tmp_path).runs("n")] == kept
+    assert [number for number, _ in kept_runs(tmp_path)] == kept
     assert nights(6, 55, stage=audit).verdicts[0].value == pytest.approx(0.05)
 
 
@@ -139,20 +145,19 @@ def test_candidates_do_not_push_out_the_history(nights, tmp_path):
     nights(0, 50, retention=1)
     for number in (1, 2):
         nights(number, 50, retention=1, source=tmp_path / "candidate.parquet")
-    runs = Store(tmp_path).runs("n")
-    assert [(each.as_of.day - 2, each.is_candidate) for each in runs] == [(0, False), (2, True)]
+    assert kept_runs(tmp_path) == [(0, False), (2, True)]
 
 
-def test_history_follows_runs_checks_and_statistics(nights, tmp_path, capsys):
+def test_history_follows_runs_checks_and_statistics(nights, tmp_path):
     for number, selected in [(0, 50), (1, 10), (1, 54), (2, 80)]:
         nights(number, selected)
     nights(3, 56, source=tmp_path / "candidate.parquet")
     folder = (tmp_path / "n").rename(tmp_path / "last-year")
 
     def history(*arguments, status=0):
-        assert main(["history", str(folder), *arguments]) == status
-        captured = capsys.readouterr()
-        return captured.err if status else captured.out
+        ran = command("history", folder, *arguments)
+        assert ran.status == status
+        return ran.err if status else ran.out
 
     assert [line.split()[4] for line in history().splitlines()[1:]] == ["NO_DATA", "PASS", "FAIL"]
     assert "(candidate)" in history("--all").splitlines()[5]
@@ -165,4 +170,4 @@ def test_history_follows_runs_checks_and_statistics(nights, tmp_path, capsys):
     assert "0.54" in history("--statistic", "positive_rate")
     assert "did you mean 'accuracy'" in history("--statistic", "acuracy", status=2)
     assert "the groups are: g" in history("--statistic", "recall", "--by", "sex", status=2)
-    assert main(["history", "nn", "--output", str(tmp_path)]) == 2
+    assert command("history", "nn", "--output", str(tmp_path)).status == 2

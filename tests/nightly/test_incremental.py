@@ -1,21 +1,25 @@
 import os
-import pickle
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from fairpipe.audit.planning.plan import make_plan
-from fairpipe.audit.reading.aggregation import aggregate, count_part
-from fairpipe.audit.reading.cache import gather
-from fairpipe.audit.stages import Stages
+import fairpipe
+from fairpipe import tasks
 from fairpipe.errors import InputError, TransientError
 from tests.support.nights import audit, config, day, days, decisions, night, warned
+from tests.support.prefect_server import prefect_server  # noqa: F401
+from tests.support.watching import decoding
 
+pytestmark = pytest.mark.usefixtures("prefect_server")
 CHECKS = "gap(recall by g) < 1", "given id > 20010: change(accuracy from flipped) > -1"
 FLIPPED = {"flipped": [{"derive": {"p": "1 - p"}}]}
+
+
+def cached(settings, as_of=None, **options):
+    """The tasks of `fairpipe run` up to the verdicts. Unlike `check`, they use the cache."""
+    cubes = tasks.read(tasks.load(tasks.plan(settings, as_of=as_of, **options)))
+    return tasks.judge(cubes, tasks.compute_statistics(cubes))
 
 
 class Folder:
@@ -34,13 +38,8 @@ class Folder:
 
     def counted(self, as_of=None, **keys):
         read = set()
-
-        def spread(planned, indices, needs):
-            read.update(int(Path(planned.dataset.source.parts[i].name).stem) for i in indices)
-            return [count_part(planned, index, needs) for index in indices]
-
-        stages = Stages(aggregate=partial(aggregate, spread=spread))
-        result = audit(self.settings | keys, as_of, stages, incremental=True)
+        with decoding("p", lambda path: read.add(int(path.stem))):
+            result = cached(self.settings | keys, as_of)
         assert result.to_json() == audit(self.settings | keys, as_of).to_json()
         return sorted(read)
 
@@ -75,7 +74,7 @@ def test_only_new_and_changed_files_are_read(folder):
     ],
 )
 def test_another_plan_does_not_get_the_old_counts(folder, change):
-    audit(folder.settings, incremental=True)
+    cached(folder.settings)
     assert folder.counted(**change) == [0, 1, 2, 3, 4, 5]
 
 
@@ -103,7 +102,7 @@ def test_a_label_that_arrives_costs_only_the_file_that_it_belongs_to(folder, mat
     assert folder.counted(night(6), join=join, time="at") == ([5] if maturity else [])
     pl.concat([labels, labels.tail(1)]).write_csv(path)
     with pytest.raises(InputError, match="repeats 1 key"):
-        audit(folder.settings | {"join": join, "time": "at"}, night(6), incremental=True)
+        cached(folder.settings | {"join": join, "time": "at"}, night(6))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,7 @@ def test_a_label_that_arrives_costs_only_the_file_that_it_belongs_to(folder, mat
     ids=["empty", "cut", "one bit"],
 )
 def test_a_damaged_cache_is_noticed_and_filled_again(folder, damage, caplog):
-    audit(folder.settings, incremental=True)
+    cached(folder.settings)
     for path in folder.cache.iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert folder.counted() == [0, 1, 2, 3, 4, 5]
@@ -128,34 +127,47 @@ def test_a_cache_that_cannot_be_written_does_not_fail_the_audit(folder, caplog):
 
 
 def test_the_cache_lies_beside_the_runs_of_a_file_address(folder):
-    audit(folder.settings, output=(folder.root / "my audits").as_uri(), incremental=True)
+    cached(folder.settings, output=(folder.root / "my audits").as_uri())
     assert (folder.root / "my audits" / ".cache" / "n").is_dir()
 
 
 def test_the_cache_stays_within_its_size(folder):
-    plan = make_plan(folder.settings | {"cache_megabytes": 1})
-    noise = {"cube": pl.DataFrame({"x": np.random.default_rng(0).random(40_000)})}
-    for question in range(8):
-        gather(plan, question, ["file"], lambda _: [noise])
-    sizes = [path.stat().st_size for path in folder.cache.iterdir()]
-    assert len(sizes) == 3
-    assert sum(sizes) <= 2**20
+    noise = np.random.default_rng(0).random((6, 1_500))
+    for number in range(6):
+        folder.write(number, decisions(number, rows=1_500).with_columns(w=noise[number]))
+
+    def fill(question):
+        """Each question has a cell for every row, with sums that do not compress."""
+        keys = {"columns": {"prediction": "p", "weight": "w"}, "cache_megabytes": 1}
+        checks = config("gap(positive_rate by id) <= 1")["checks"]
+        read = folder.counted(checks=checks, prepare=[{"filter": f"id > {question}"}], **keys)
+        return read, sum(path.stat().st_size for path in folder.cache.iterdir())
+
+    _, size = fill(0)
+    room = 2**20 // size
+    assert 2 <= room <= 6
+    sizes = [fill(question)[1] for question in range(1, room + 2)]
+    assert 2**20 - size < sizes[-1] <= max(sizes) <= 2**20
+    assert fill(room + 1)[0] == []
+    assert fill(0)[0] == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_file_replaced_while_it_is_counted_leaves_nothing_stale(folder):
-    def spread(planned, indices, needs):
-        folder.write(3, decisions(3).with_columns(p=1 - pl.col("p")))
-        return [count_part(planned, index, needs) for index in indices]
+    waiting = folder.root / "new.parquet"
+    decisions(3).with_columns(p=1 - pl.col("p")).write_parquet(waiting)
 
-    stages = Stages(aggregate=partial(aggregate, spread=spread))
-    with pytest.raises(TransientError, match=r"03\.parquet changed"):
-        audit(folder.settings, stages=stages, incremental=True)
+    def replace(path):
+        if path.name == "03.parquet" and waiting.exists():
+            waiting.replace(path)
+
+    with decoding("p", replace), pytest.raises(TransientError, match=r"03\.parquet changed"):
+        cached(folder.settings)
     assert 3 in folder.counted()
 
 
 def test_a_step_that_needs_all_rows_falls_back_and_says_so(folder):
     folder.write(6, decisions(5))
-    result = audit(folder.settings | {"prepare": [{"deduplicate": "id"}]}, incremental=True)
+    result = cached(folder.settings | {"prepare": [{"deduplicate": "id"}]})
     assert result.rows == 1_200
     assert warned(result, "read in full, as step deduplicate")
 
@@ -164,28 +176,21 @@ def test_a_flaw_in_a_cached_file_is_still_refused(folder):
     folder.write(2, decisions(2).with_columns(y=pl.when(pl.col("id") > 20_000).then("y")))
     for _ in range(2):
         with pytest.raises(InputError, match="'y' is missing in 1 row"):
-            audit(folder.settings, incremental=True)
+            cached(folder.settings)
 
 
 def test_check_and_candidates_write_nothing(folder):
     audit(folder.settings)
-    audit(folder.settings, source=folder.root / "days", incremental=True)
-    audit(folder.settings | {"cache_megabytes": 0}, incremental=True)
+    cached(folder.settings, source=folder.root / "days")
+    cached(folder.settings | {"cache_megabytes": 0})
     assert not (folder.root / "out").exists()
 
 
 def test_parts_can_be_counted_in_another_process(folder):
-    def sent(value):
-        return pickle.loads(pickle.dumps(value))  # noqa: S301
-
-    def spread(*arguments):
-        planned, indices, needs = sent(arguments)
-        return [sent(count_part(planned, i, needs)) for i in indices]
-
+    pytest.importorskip("prefect_dask")
     days(range(6)).select("id", h="g").write_csv(folder.root / "h.csv")
     join = {"source": str(folder.root / "h.csv"), "key": "id"}
     settings = folder.settings | {"time": "at", "window": "4d", "join": join, "groups": ["h"]}
-    spread_out = audit(
-        settings, day(6).isoformat(), Stages(aggregate=partial(aggregate, spread=spread))
-    )
+    spread_out = fairpipe.audit_flow(settings | {"dask": {"workers": 1}}, as_of=day(6).isoformat())
+    spread_out.run_dir = None
     assert spread_out.to_json() == audit(settings, day(6).isoformat()).to_json()

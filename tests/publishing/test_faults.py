@@ -1,136 +1,96 @@
-"""Kills, full disks and rivals. Forked children are given finished files: Polars cannot fork."""
+"""Kills, full disks and rivals."""
 
-import itertools
+import hashlib
 import json
-import os
+import pickle
 import shutil
-import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import fairpipe
-from fairpipe.audit.archive import Store, open_run
-from fairpipe.publishing import run as publishing
-from tests.support.publishing import audit
+from tests.support import rival_runs
+from tests.support.publishing import audit, latest, listed, manifest_of
+from tests.support.watching import file_events
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /dev/full"),
-    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
-    pytest.mark.filterwarnings("ignore:.*fork:RuntimeWarning"),
-]
-CHANGES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /dev/full")
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    """Some files of four runs, by id, oldest first."""
-    output = tmp_path_factory.mktemp("runs")
-    folders = [
-        fairpipe.publish(audit("accuracy > 0.5", as_of=f"2026-01-0{day}", profiles=False), output)
-        for day in range(1, 5)
-    ]
-    names = ("cube/index.json", "cube/0.arrow", "verdicts.arrow", "summary.json", "manifest.json")
-    return {run.name: {name: (run / name).read_bytes() for name in names} for run in folders}
+def on_day(day, **keys):
+    return audit("accuracy > 0.5", as_of=f"2026-01-0{day}", profiles=False, **keys)
 
 
-def start(work):
-    if (child := os.fork()) == 0:
-        try:
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return child
+def left_by_kills(result, output):
+    """Publish, and copy the output before each use of a file, as SIGKILL there would leave it."""
+    copies = {}
+
+    def copy(*_):
+        files = [path for path in output.rglob("*") if path.name != ".lock"]
+        state = frozenset((path, path.is_file() and path.read_bytes()) for path in files)
+        if state not in copies:
+            copies[state] = shutil.copytree(output, output.with_name(f"killed-{len(copies)}"))
+
+    with file_events(copy):
+        run = fairpipe.publish(result, output)
+    copy()
+    return run.name, [*copies.values()]
 
 
-def wait(child):
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def is_killed(work, step):
-    """Run the work in a process that gets SIGKILL at that use of the file system."""
-
-    def doomed():
-        steps = itertools.count()
-
-        def hook(event, _):
-            if event in CHANGES and next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        sys.addaudithook(hook)
-        work()
-
-    status = wait(start(doomed))
-    assert status in (0, -signal.SIGKILL)
-    return status != 0
-
-
-def whole_runs(output, runs):
+def whole_runs(output):
     """The visible runs and the latest, once each is shown to have all of its bytes."""
     visible = sorted(path for path in (output / "loans").glob("[!.]*") if path.is_dir())
     for run in visible:
-        assert {n: (run / n).read_bytes() for n in open_run(run).stored_names()} == runs[run.name]
+        files = {p.relative_to(run).as_posix(): p for p in run.rglob("*") if p.is_file()}
+        del files["manifest.json"]
+        hashes = {name: hashlib.sha256(p.read_bytes()).hexdigest() for name, p in files.items()}
+        assert hashes == manifest_of(run)["files"]
     names = [run.name for run in visible]
-    assert [run.run_id for run in Store(output).runs("loans")] == names
-    latest = json.loads((output / "loans/latest.json").read_bytes())["run_id"]
-    assert latest in names
-    return tuple(names), latest
+    assert listed(output / "loans") == names
+    assert latest(output) in names
+    return tuple(names), latest(output)
 
 
 def leftovers(output):
     return list(output.rglob(".partial*"))
 
 
-def test_a_kill_at_any_step_leaves_whole_runs_and_a_retry_finishes(tmp_path, runs):
-    old, new, *_ = runs
-    Store(tmp_path / "start").add("loans", old, runs[old])
-    states, had_leftovers = set(), False
-    for step in itertools.count():
-        output = shutil.copytree(tmp_path / "start", tmp_path / str(step))
-        if not is_killed(lambda to=output: Store(to).add("loans", new, runs[new]), step):
-            break
-        states.add(whole_runs(output, runs))
-        had_leftovers |= bool(leftovers(output))
-        Store(output).add("loans", new, runs[new])
-        assert whole_runs(output, runs) == ((old, new), new)
+@pytest.mark.slow
+def test_a_kill_at_any_step_leaves_whole_runs_and_a_retry_finishes(tmp_path):
+    old, result = fairpipe.publish(on_day(1), tmp_path / "out").name, on_day(2)
+    new, outputs = left_by_kills(result, tmp_path / "out")
+    assert any(map(leftovers, outputs))
+    assert {*map(whole_runs, outputs)} == {((old,), old), ((old, new), old), ((old, new), new)}
+    for output in outputs:
+        fairpipe.publish(result, output)
+        assert whole_runs(output) == ((old, new), new)
         assert not leftovers(output)
-    assert had_leftovers
-    assert states == {((old,), old), ((old, new), old), ((old, new), new)}
 
 
-def test_a_kill_while_removing_leaves_the_run_whole_or_absent(tmp_path, runs):
-    old, new, *_ = runs
-    for name in (old, new):
-        Store(tmp_path / "start").add("loans", name, runs[name])
-    states = set()
-    for step in itertools.count():
-        output = shutil.copytree(tmp_path / "start", tmp_path / str(step))
-        if not is_killed(lambda to=output: Store(to).remove("loans", old), step):
-            break
-        states.add(whole_runs(output, runs))
-    assert states == {((old, new), new), ((new,), new)}
+def test_a_kill_while_removing_leaves_the_run_whole_or_absent(tmp_path):
+    old, before = (fairpipe.publish(on_day(day), tmp_path / "out").name for day in (1, 2))
+    new, outputs = left_by_kills(on_day(3, retention=2), tmp_path / "out")
+    states = {whole_runs(output) for output in outputs if latest(output) == new}
+    assert states == {((old, before, new), new), ((before, new), new)}
 
 
-def test_rival_processes_publish_every_run_and_agree_on_the_latest(tmp_path, runs):
-    rivals = [
-        start(lambda name=name: Store(tmp_path).add("loans", name, runs[name]))
-        for name in [*reversed(runs), *runs]
-    ]
-    assert {wait(rival) for rival in rivals} == {0}
-    assert whole_runs(tmp_path, runs) == (tuple(runs), max(runs))
-    assert not leftovers(tmp_path)
+@pytest.mark.slow
+def test_rival_processes_publish_every_run_and_agree_on_the_latest(tmp_path):
+    results = {tmp_path / f"{day}.pickle": on_day(day) for day in range(1, 5)}
+    for path, result in results.items():
+        path.write_bytes(pickle.dumps(result))
+    rivals = [sys.executable, rival_runs.__file__, tmp_path / "out", *reversed(results), *results]
+    assert json.loads(subprocess.check_output(rivals)) == [0] * 8
+    runs = tuple(fairpipe.publish(each, tmp_path / "alone").name for each in results.values())
+    assert whole_runs(tmp_path / "out") == (runs, max(runs))
+    assert not leftovers(tmp_path / "out")
 
 
 @pytest.mark.parametrize("full_at", ["statistics.arrow", "manifest.json", ".partial-"])
-def test_a_full_disk_is_named_harms_nothing_and_allows_a_retry(
-    tmp_path, runs, monkeypatch, full_at
-):
-    old = min(runs)
-    Store(tmp_path).add("loans", old, runs[old])
+def test_a_full_disk_is_named_harms_nothing_and_allows_a_retry(tmp_path, monkeypatch, full_at):
+    old = fairpipe.publish(on_day(1), tmp_path).name
     result, path_open = audit(), Path.open
-    validation = publishing.validate(result)
 
     def open_on_full_disk(path, mode="r", *args, **options):
         if "x" in mode and path.name.startswith(full_at):
@@ -141,9 +101,8 @@ def test_a_full_disk_is_named_harms_nothing_and_allows_a_retry(
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", open_on_full_disk)
         with pytest.raises(fairpipe.PublishError, match="No space left on device"):
-            publishing.write_run(result, validation, tmp_path)
-    assert open_run(tmp_path / "loans").manifest.run_id == old
+            fairpipe.publish(result, tmp_path)
+    assert latest(tmp_path) == old
     assert not leftovers(tmp_path)
-    run = publishing.write_run(result, validation, tmp_path)
-    assert [each.run_id for each in Store(tmp_path).runs("loans")] == [old, run.name]
-    assert open_run(tmp_path / "loans").address == run
+    run = fairpipe.publish(result, tmp_path)
+    assert whole_runs(tmp_path) == ((old, run.name), run.name)

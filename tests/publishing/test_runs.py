@@ -4,7 +4,11 @@ import io
 import json
 import os
 import pickle
+import re
+from dataclasses import replace
+from pathlib import Path
 
+import jinja2
 import pandas as pd
 import polars as pl
 import pyarrow.compute as pc
@@ -13,15 +17,21 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairpipe
-from fairpipe.audit.archive import Store, open_run
-from fairpipe.data.sources.files import File
-from fairpipe.publishing import run as publishing
-from fairpipe.publishing.tables import csv_bytes
-from tests.support.publishing import HOSTILE, PARITY, ROWS, audit, people, settings
-
-
-def latest(output):
-    return json.loads((output / "loans/latest.json").read_bytes())["run_id"]
+from tests.support.commands import command
+from tests.support.publishing import (
+    HOSTILE,
+    PARITY,
+    ROWS,
+    audit,
+    latest,
+    listed,
+    manifest_of,
+    people,
+    settings,
+    table_of,
+    verified,
+)
+from tests.support.watching import file_events
 
 
 def test_a_run_holds_every_promised_file_and_the_hash_of_each(tmp_path):
@@ -59,37 +69,46 @@ def test_latest_is_the_greatest_as_of_time_and_never_a_candidate(tmp_path):
     assert not (output / "loans/latest.json").exists()
     march, february = published("2026-03-01"), published("2026-02-01")
     candidate = published("2026-04-01", source=source)
-    assert latest(output) == march == open_run(output / "loans").manifest.run_id
+    assert latest(output) == march == Path(verified(output / "loans")["run"]).name
     again = published("2026-03-01")
     assert latest(output) == again
-    runs = Store(output).runs("loans")
-    assert [run.run_id for run in runs] == [first, february, march, again, candidate]
-    assert [run.is_candidate for run in runs] == [True, False, False, False, True]
+    runs = listed(output / "loans")
+    assert runs == [first, february, march, again, candidate]
+    assert [manifest_of(output / "loans" / run)["is_candidate"] for run in runs] == [
+        True,
+        False,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_publishing_a_result_again_gives_the_same_run_also_after_pickling(tmp_path):
     result = audit()
     copy = pickle.loads(pickle.dumps(result))  # noqa: S301
     assert fairpipe.publish(result, tmp_path) == fairpipe.publish(copy, tmp_path)
-    assert len(Store(tmp_path).runs("loans")) == 1
+    assert len(listed(tmp_path / "loans")) == 1
 
 
-def test_the_latest_run_cannot_be_removed_and_the_others_go_whole(tmp_path):
-    old, new = (fairpipe.publish(audit(as_of=f"2026-0{n}-01"), tmp_path) for n in (1, 2))
-    store = Store(tmp_path)
-    for refused in (new.name, "..", ""):
-        with pytest.raises(fairpipe.InputError):
-            store.remove("loans", refused)
-    store.remove("loans", old.name)
-    assert [path for path in new.parent.iterdir() if path.is_dir()] == [new]
+def test_retention_removes_old_runs_whole_and_never_the_latest_or_what_is_no_run(tmp_path):
+    def published(month):
+        return fairpipe.publish(audit("true", as_of=f"2026-0{month}-01", retention=1), tmp_path)
+
+    (notes := tmp_path / "loans" / "notes").mkdir(parents=True)
+    _, before, new, backfilled = map(published, (2, 3, 4, 1))
+    folders = {path for path in new.parent.iterdir() if path.is_dir()}
+    assert folders == {notes, before, new, backfilled}
+    assert latest(tmp_path) == new.name
 
 
 def test_a_newer_format_is_refused_by_readers_and_by_writers(tmp_path):
     run = fairpipe.publish(audit(), tmp_path)
     for name in ("manifest.json", "summary.json"):
         (run / name).write_text('{"format_version": 2}')
-    with pytest.raises(fairpipe.InputError, match=r"format version 2.*upgrade fairpipe"):
-        open_run(run).table("verdicts")
+    for reader in ("explain", "verify"):
+        ran = command(reader, run)
+        assert ran.status == 2
+        assert re.search(r"format version 2.*upgrade fairpipe", ran.err)
     with pytest.raises(fairpipe.PublishError, match="upgrade fairpipe"):
         fairpipe.publish(audit(), tmp_path)
 
@@ -106,16 +125,16 @@ def test_a_damaged_run_and_strange_folders_do_not_stop_the_next_run(tmp_path, ca
     assert (tmp_path / "loans/notes").exists()
 
 
-def test_only_changed_inputs_are_hashed_again_and_never_other_bytes(tmp_path, monkeypatch):
+def test_only_changed_inputs_are_hashed_again_and_never_other_bytes(tmp_path):
     (folder := tmp_path / "days").mkdir()
     for day in range(3):
         people({"a": 9, "b": 9}, seed=day).write_parquet(folder / f"{day}.parquet")
-    hashed, sha256 = [], File.sha256
-    monkeypatch.setattr(File, "sha256", lambda file: hashed.append(file.path.name) or sha256(file))
+    hashed = []
 
     def hashes(result):
-        inputs = open_run(fairpipe.publish(result, tmp_path / "out")).manifest.inputs
-        return [each.sha256 for each in inputs]
+        with file_events(lambda _, path: path.parent == folder and hashed.append(path.name)):
+            run = fairpipe.publish(result, tmp_path / "out")
+        return [each["sha256"] for each in manifest_of(run)["inputs"]]
 
     config = settings(source=str(folder))
     hashes(fairpipe.check(config))
@@ -144,13 +163,19 @@ def test_secrets_given_to_own_code_are_in_no_file(tmp_path):
     step = {"python": {"function": f"{__name__}:unchanged", "options": options}}
     run = fairpipe.publish(audit(prepare=[step]), tmp_path)
     assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"SECRET" in p.read_bytes()]
-    assert open_run(run).manifest.config["prepare"][0]["python"]["options"]["n"] == 3
+    assert manifest_of(run)["config"]["prepare"][0]["python"]["options"]["n"] == 3
 
 
 def test_a_failed_report_index_or_clean_up_does_not_lose_the_run(tmp_path, monkeypatch, caplog):
-    for step in ("render_report", "write_index", "prune"):
-        monkeypatch.setattr(publishing, step, lambda *_: 1 / 0)
-    run = fairpipe.publish(audit(PARITY | {"name": HOSTILE[0]}), tmp_path)
+    oldest, _ = (fairpipe.publish(audit("true", as_of=f"2026-0{n}-01"), tmp_path) for n in (1, 2))
+
+    def hold_on(event, path):
+        if (event, path) == ("os.rename", oldest):
+            raise PermissionError("it is in use")
+
+    monkeypatch.setattr(jinja2.Environment, "get_template", lambda *_: 1 / 0)
+    with file_events(hold_on):
+        run = fairpipe.publish(audit(PARITY | {"name": HOSTILE[0]}, retention=1), tmp_path)
     assert run.name == latest(tmp_path)
     assert caplog.text.count("the run is published, but") == 3
     assert "&lt;script&gt;alert(1)" in (run / "report.html").read_text()
@@ -180,8 +205,8 @@ def test_hostile_names_are_kept_in_arrow_and_are_no_formulas_in_csv(tmp_path):
     rows = people(dict.fromkeys(HOSTILE, 20)).rename({"g": "=g"})
     checks = [PARITY | {"name": name, "by": "=g"} for name in [*HOSTILE, "../../up", "A", "a"]]
     run = fairpipe.publish(audit(*checks, rows=rows, groups=["=g"]), tmp_path)
-    assert set(open_run(run).table("statistics")["key"].list.first().drop_nulls()) == set(HOSTILE)
-    files = [table.file for table in open_run(run).manifest.tables]
+    assert set(table_of(run, "statistics.arrow")["key"].list.first().drop_nulls()) == set(HOSTILE)
+    files = [table["file"] for table in manifest_of(run)["tables"]]
     assert len(set(files)) == len(files) >= len(checks)
     for path in run.rglob("*.csv"):
         for separator in ",;":
@@ -190,9 +215,10 @@ def test_hostile_names_are_kept_in_arrow_and_are_no_formulas_in_csv(tmp_path):
             assert not [c for c in cells if c.lstrip().startswith(("=", "@", "+"))], path
 
 
-def test_csv_keeps_negative_numbers_as_numbers():
+def test_csv_keeps_negative_numbers_as_numbers(tmp_path):
     table = pl.DataFrame({"-name": ["-1", "-1+1", " =1", None], "value": [-0.5, 1.0, None, 2.0]})
-    lines = list(csv.reader(io.StringIO(csv_bytes(table).decode("utf-8-sig"))))
+    run = fairpipe.publish(replace(audit(), tables={"signs": table}), tmp_path)
+    lines = list(csv.reader((run / "csv/tables/signs.csv").read_text("utf-8-sig").splitlines()))
     assert lines == [
         ["'-name", "value"],
         ["-1", "-0.5"],

@@ -6,10 +6,7 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.archive import open_run
-from fairpipe.cli import main
-from fairpipe.publishing.explanation import explanation
-from fairpipe.publishing.verification import verify
+from tests.support.commands import command, command_on
 from tests.support.publishing import (
     HOSTILE,
     PARITY,
@@ -19,6 +16,8 @@ from tests.support.publishing import (
     plus_one,
     rewrite,
     settings,
+    table_of,
+    verified,
 )
 
 WORLDS = {"transforms": {"strict": [{"threshold": 0.7}]}, "relations": {"r": ["self", "strict"]}}
@@ -57,13 +56,14 @@ def run(published, tmp_path):
 
 
 def differences(run):
-    return "\n".join(verify(open_run(run)).differences)
+    return "\n".join(verified(run)["differences"])
 
 
-def test_an_untouched_run_verifies_wherever_it_is_moved(run, capsys):
+def test_an_untouched_run_verifies_wherever_it_is_moved(run):
     (run / ".DS_Store").touch()
-    assert main(["verify", str(run), "--json"]) == 0
-    found = json.loads(capsys.readouterr().out)
+    ran = command("verify", str(run), "--json")
+    assert ran.status == 0
+    found = json.loads(ran.out)
     assert sum(text.startswith("check ") for text in found["confirmed"]) == len(CHECKS)
     assert "the statistics" in found["confirmed"]
     assert len(found["not_recomputed"]) == 1
@@ -87,16 +87,17 @@ def test_an_untouched_run_verifies_wherever_it_is_moved(run, capsys):
     ids=["confidence", "weights", "soft", "multiclass", "regression"],
 )
 def test_every_kind_of_audit_is_recomputed(tmp_path, checks, keys):
-    found = verify(open_run(fairpipe.publish(audit(*checks, **keys), tmp_path)))
-    assert found.differences == []
-    assert sum(text.startswith("check ") for text in found.confirmed) == len(checks)
+    found = verified(fairpipe.publish(audit(*checks, **keys), tmp_path))
+    assert found["differences"] == []
+    assert sum(text.startswith("check ") for text in found["confirmed"]) == len(checks)
 
 
-def test_a_changed_or_absent_file_is_named(run, capsys):
+def test_a_changed_or_absent_file_is_named(run):
     (run / "report.html").write_text("all is well")
     (run / "cube/0.arrow").unlink()
-    assert main(["verify", str(run)]) == 1
-    printed = capsys.readouterr().out
+    ran = command("verify", str(run))
+    assert ran.status == 1
+    printed = ran.out
     assert "report.html does not have the hash" in printed
     assert "cube/0.arrow is absent" in printed
 
@@ -125,8 +126,10 @@ def test_one_more_row_in_any_cube_is_noticed_though_the_hashes_match(tmp_path):
     ],
 )
 def test_one_changed_figure_in_a_table_is_noticed_though_the_hashes_match(run, name, column, row):
-    rewrite(run, name, plus_one(open_run(run).table(name), column, row))
-    assert f"{column} is " in differences(run)
+    rewrite(run, name, plus_one(table_of(run, name), column, row))
+    found = differences(run)
+    assert f"{column} is " in found
+    assert "in csv/" not in found
 
 
 @pytest.mark.parametrize(
@@ -160,9 +163,9 @@ def test_a_dropped_verdict_and_a_loosened_config_are_noticed(run):
 def test_checks_that_need_rows_are_named(tmp_path):
     scan = {"name": "scan", "scan": "positive_rate", "over": ["g", "h"], "max_gap": 0.5}
     result = audit("auc > 0.5", 'winf(age, g == "a", g == "b") < 99', scan, PARITY)
-    found = verify(open_run(fairpipe.publish(result, tmp_path)))
-    assert found.differences == []
-    named = [text.split("'")[1] for text in found.not_recomputed if "needs the rows" in text]
+    found = verified(fairpipe.publish(result, tmp_path))
+    assert found["differences"] == []
+    named = [text.split("'")[1] for text in found["not_recomputed"] if "needs the rows" in text]
     assert named == ["check 0", "check 1", "scan"]
 
 
@@ -177,51 +180,53 @@ def test_own_statistics_are_recomputed_without_running_their_code(tmp_path, monk
     (tmp_path / "imported").unlink()
     for name in [name for name in sys.modules if "own_audit_code" in name]:
         del sys.modules[name]
-    found = verify(open_run(run))
-    assert found.differences == []
-    assert "check 'check 0'" in found.confirmed
+    found = verified(run)
+    assert found["differences"] == []
+    assert "check 'check 0'" in found["confirmed"]
     assert not (tmp_path / "imported").exists()
     assert not [name for name in sys.modules if "own_audit_code" in name]
 
 
-def test_what_is_no_run_is_bad_input(run, tmp_path, capsys):
-    assert main(["verify", str(tmp_path / "absent")]) == 2
-    assert "not a published run" in capsys.readouterr().err
+def test_what_is_no_run_is_bad_input(run, tmp_path):
+    ran = command("verify", str(tmp_path / "absent"))
+    assert ran.status == 2
+    assert "not a published run" in ran.err
     manifest = json.loads((run / "manifest.json").read_bytes())
     manifest["files"]["../outside"] = "0"
     (run / "manifest.json").write_text(json.dumps(manifest))
-    assert main(["verify", str(run)]) == 2
-    assert "is damaged" in capsys.readouterr().err
+    ran = command("verify", str(run))
+    assert ran.status == 2
+    assert "is damaged" in ran.err
 
 
-def test_explain_shows_the_same_tree_from_a_config_and_from_its_run(published, tmp_path, capsys):
+def test_explain_shows_the_same_tree_from_a_config_and_from_its_run(published, tmp_path):
     ROWS.write_csv(tmp_path / "rows.csv")
     config = tmp_path / "audit.json"
     config.write_text(json.dumps(settings(*CHECKS, **WORLDS, source="rows.csv")))
     trees = []
     for target in (config, published, published.parent):
-        assert main(["explain", str(target), "check 2"]) == 0
-        trees.append(capsys.readouterr().out)
+        ran = command("explain", str(target), "check 2")
+        assert ran.status == 0
+        trees.append(ran.out)
     assert len(set(trees)) == 1
     chosen = ROWS.filter(pl.col("age") > 30, g="b", y=1)
     assert f"({(chosen['s'] >= 0.7).sum()} / {chosen.height})" in trees[0]
     assert "[after strict]" in trees[0]
     assert "parity" not in trees[0]
-    assert main(["explain", str(published), "parrity"]) == 2
-    assert "did you mean 'parity'" in capsys.readouterr().err
+    ran = command("explain", str(published), "parrity")
+    assert ran.status == 2
+    assert "did you mean 'parity'" in ran.err
 
 
-def test_explain_puts_failures_first_and_prints_no_control_character(tmp_path, capsys):
+def test_explain_puts_failures_first_and_prints_no_control_character(tmp_path):
     rows = people(dict.fromkeys([*map(str, range(30)), *HOSTILE], 3))
     rows.with_columns(s=(pl.col("g") != HOSTILE[-1]) * 1.0).write_parquet(tmp_path / "rows.parquet")
     config = tmp_path / "audit.json"
     config.write_text(json.dumps(settings("for each g: positive_rate > 0", source="rows.parquet")))
-    main(["explain", str(config)])
-    short = capsys.readouterr().out
+    short = command("explain", str(config)).out
     assert "|- FAIL  positive_rate > 0  [g = \\u202eשלום\\x1b[31m\\nx]" in short
     assert "and 25 more" in short
-    main(["explain", str(config), "--all"])
-    whole = capsys.readouterr().out
+    whole = command("explain", str(config), "--all").out
     assert all(name in whole for name in HOSTILE[:-1])
     assert "\x1b" not in whole
 
@@ -234,16 +239,18 @@ def test_a_nightly_run_is_recomputed_without_the_runs_before_it(tmp_path):
         rows = ROWS.with_columns(day=pl.date(2026, 1, first_day + pl.int_range(pl.len()) % 5))
         result = audit(*checks, rows=rows, as_of=f"2026-01-{night:02}", **keys)
         run = shutil.copytree(fairpipe.publish(result), tmp_path / str(night))
-        found = verify(open_run(run))
-        assert found.differences == []
-        assert {"check 'monitor'", "check 'check 1'"} < set(found.confirmed)
+        found = verified(run)
+        assert found["differences"] == []
+        assert {"check 'monitor'", "check 'check 1'"} < set(found["confirmed"])
     assert result.verdicts[1].value is not None
-    assert any(text.startswith("guard 'fresh data'") for text in found.not_recomputed)
+    assert any(text.startswith("guard 'fresh data'") for text in found["not_recomputed"])
 
 
-def test_explain_keeps_the_two_groups_that_make_a_gap():
+def test_explain_keeps_the_two_groups_that_make_a_gap(tmp_path):
     rows = people({f"g{n:02}": 2 for n in range(40)})
     decisions = pl.col("g").replace_strict({"g30": 0, "g31": 1}, default=pl.int_range(80) % 2)
-    result = audit("gap(positive_rate by g) < 1", rows=rows.with_columns(s=decisions))
-    lines = explanation(result.verdicts[0].to_dict(), result.evidence_frame, 3)
-    assert [line.strip(" |`-") for line in lines[-4:-2]] == ["g30: 0 (0 / 2)", "g31: 1 (2 / 2)"]
+    config = settings("gap(positive_rate by g) < 1")
+    lines = command_on(tmp_path, "explain", config, rows.with_columns(s=decisions)).out.splitlines()
+    groups = [line.strip(" |`-") for line in lines if line.strip(" |`-")[:1] == "g" and "/" in line]
+    assert groups[:2] == ["g30: 0 (0 / 2)", "g31: 1 (2 / 2)"]
+    assert len(groups) == 12

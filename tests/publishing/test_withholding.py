@@ -2,10 +2,19 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.archive import open_run
-from fairpipe.publishing import formats
-from fairpipe.publishing.verification import verify
-from tests.support.publishing import PARITY, audit, people, plus_one, rewrite
+from tests.support.commands import command_on
+from tests.support.publishing import (
+    PARITY,
+    audit,
+    cubes_of,
+    manifest_of,
+    people,
+    plus_one,
+    rewrite,
+    settings,
+    table_of,
+    verified,
+)
 
 RARE = "Zyzzyva"
 ROWS = people({"a": 150, "b": 120, "middling": 25, RARE: 7, RARE.lower(): 2})
@@ -42,22 +51,25 @@ def whole():
     return audit(*CHECKS, **KEYS)
 
 
-def test_no_output_names_a_small_group(shared, whole):
-    def texts(result):
-        return [result.to_json(), repr(result), formats.markdown(result), formats.junit(result)]
-
+def test_no_output_names_a_small_group(shared, whole, tmp_path):
+    config = settings(*CHECKS, **KEYS, withhold_under=20)
+    rows = config.pop("rows")
+    texts = [shared.to_json(), repr(shared)]
+    for kind in ("markdown", "junit"):
+        texts.append(command_on(tmp_path, "check", config, rows, "--format", kind).out)
+    assert all("parity" in text for text in texts)
     files = [path for path in shared.run_dir.parents[1].rglob("*") if path.is_file()]
     assert RARE in whole.to_json()
     assert not [path for path in files if RARE.lower().encode() in path.read_bytes().lower()]
-    assert not [text for text in texts(shared) if RARE.lower() in text.lower()]
+    assert not [text for text in texts if RARE.lower() in text.lower()]
     assert any("middling" in warning for warning in shared.warnings)
     assert "fewer than 20 people are withheld" in shared.warnings[0]
 
 
 def test_no_table_or_cube_counts_a_small_group(shared):
-    run = open_run(shared.run_dir)
-    for name in run.manifest.files:
-        table = run.table(name) if name.endswith(".arrow") else pl.DataFrame()
+    run = shared.run_dir
+    for name in manifest_of(run)["files"]:
+        table = table_of(run, name) if name.endswith(".arrow") else pl.DataFrame()
         if "rows" in table.columns:
             assert table.filter(pl.col("rows") < 20).is_empty(), name
         if axes := [column for column in table.columns if "key:" in column or "row:" in column]:
@@ -75,12 +87,12 @@ def test_statuses_and_the_figures_of_large_groups_stay_as_they_are(shared, whole
 
 def test_verify_recomputes_what_is_left_and_names_the_rest(tmp_path):
     run = fairpipe.publish(audit(*CHECKS, **KEYS, withhold_under=20), tmp_path)
-    found = verify(open_run(run))
-    assert found.differences == []
-    assert {"the statistics", "check 'parity'", "check 'crossed'"} < set(found.confirmed)
-    assert "check 'check 4': it rests on counts that are withheld" in found.not_recomputed
-    rewrite(run, "statistics.arrow", plus_one(open_run(run).table("statistics"), "numerator", 20))
-    assert verify(open_run(run)).differences
+    found = verified(run)
+    assert found["differences"] == []
+    assert {"the statistics", "check 'parity'", "check 'crossed'"} < set(found["confirmed"])
+    assert "check 'check 4': it rests on counts that are withheld" in found["not_recomputed"]
+    rewrite(run, "statistics.arrow", plus_one(table_of(run, "statistics.arrow"), "numerator", 20))
+    assert verified(run)["differences"]
 
 
 def test_an_expected_group_that_is_withheld_does_not_show_its_size():
@@ -92,7 +104,7 @@ def test_an_expected_group_that_is_withheld_does_not_show_its_size():
     assert "7 of" not in result.verdicts[0].message + "".join(result.warnings)
 
 
-def test_in_a_table_of_counts_people_are_counted_and_not_rows():
+def test_in_a_table_of_counts_people_are_counted_and_not_rows(tmp_path):
     rows = pl.DataFrame({"g": [*"abc", None], "n": [100, 100, 9, 7], "yes": [50, 40, 9, 1]})
     counts = {"count_table": {"applicants": "n", "selected": "yes"}}
     keys = {"columns": None, "threshold": None, "prepare": [counts]}
@@ -100,7 +112,8 @@ def test_in_a_table_of_counts_people_are_counted_and_not_rows():
     assert [each.key for each in result.statistics] == [[], ["a"], ["b"]]
     assert result.verdicts[0].value == 0.8
     assert any("is missing in fewer than 10 cases" in warning for warning in result.warnings)
-    assert result.model.groups((), ("g",)).keys == [("a",), ("b",)]
+    cubes = [cube for axes, cube in cubes_of(fairpipe.publish(result, tmp_path)) if "key:g" in axes]
+    assert {key for cube in cubes for key in cube["key:g"]} == {"a", "b"}
 
 
 def test_groups_that_are_withheld_cannot_be_compared():
@@ -122,7 +135,7 @@ def test_the_previous_run_gives_the_same_answers_without_its_small_groups(tmp_pa
         fairpipe.publish(audit(check, rows=ROWS, as_of="2026-01-01", **keys))
         result = audit(check, rows=tonight, as_of="2026-01-02", **keys)
         values.append(result.verdicts[0].value)
-        assert not verify(open_run(fairpipe.publish(result))).differences
+        assert not verified(fairpipe.publish(result))["differences"]
     assert values[0] == values[1] != 0
     assert None not in values
 

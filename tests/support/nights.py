@@ -1,13 +1,11 @@
-"""SYNTHETIC daily decisions, and quick ways to audit and publish them."""
+"""SYNTHETIC daily decisions, and short ways to audit and publish them."""
 
 from datetime import date, datetime, timedelta
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.planning.plan import make_plan
-from fairpipe.audit.stages import Stages
+import fairpipe
 
 FIRST = date(2026, 1, 1)
 
@@ -48,18 +46,13 @@ def config(*formulas, **keys):
     return {"name": "n", "columns": columns, "groups": ["g"], "checks": checks} | keys
 
 
-def audit(settings, as_of=None, stages=None, **options):
-    return (stages or Stages()).run(make_plan(settings, as_of=as_of, **options))
+def audit(settings, as_of=None, **options):
+    return fairpipe.check(settings, as_of=as_of, **options)
 
 
 def run(settings, as_of, **options):
-    """Audit and publish, less the slow parts: Great Expectations and the pages."""
-    from fairpipe.publishing.run import Validation, write_run
-
     result = audit(settings, as_of, **options)
-    pages = {"render_report": lambda *_: "", "write_index": lambda *_: None}
-    with patch.multiple("fairpipe.publishing.run", **pages):
-        write_run(result, Validation(result.passed, {}))
+    fairpipe.publish(result)
     return result
 
 
