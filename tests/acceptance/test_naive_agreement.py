@@ -7,30 +7,23 @@ import pytest
 
 import fairpipe
 from fairpipe.statel import syntax as s
-from fairpipe.statel.parser import parse, parse_row
+from fairpipe.statel.parser import parse
 from fairpipe.statel.printer import to_text
 from tests.support import naive
+from tests.support.naive_results import (
+    STATUSES,
+    group_of,
+    same,
+    wrong_hiring,
+    wrong_statistics,
+    wrong_verdicts,
+)
 from tests.support.random_audits import replay
 from tests.support.random_audits.audit import RandomAudit
-from tests.support.random_audits.features import draw
+from tests.support.random_audits.features import FEATURES, draw, features_of
 
 # Raise it for a longer search.
 SEEDS = int(os.environ.get("FAIRPIPE_TEST_SEEDS", "12"))
-STATUSES = {True: "pass", False: "fail", None: "no_data"}
-
-
-def same(found, expected):
-    """A ratio of counts must be the nearest float; what is float64 anyway may be near."""
-    if isinstance(expected, float):
-        return found == pytest.approx(expected, rel=1e-9, abs=1e-12)
-    return found == (None if expected is None else float(expected))
-
-
-def group_of(world, statistic):
-    for column, key in zip(statistic["by"], statistic["key"], strict=True):
-        literal = repr(key) if column == "g" else key
-        world = world.where(parse_row(f"{column} == {literal}" if key else f"{column} is missing"))
-    return world
 
 
 def disagreements(seed, formulas=15):
@@ -64,35 +57,6 @@ def test_reported_statistics_agree_with_the_naive_evaluator(seed):
         assert same(row["value"], naive.value(term, world)), row
 
 
-def wrong_verdicts(result, night):
-    verdicts = {verdict.check: verdict for verdict in result.verdicts}
-    for check in night.config["checks"]:
-        verdict = verdicts[check["name"]]
-        if "monitor" in check:
-            continue
-        formula = parse(verdict.formula)
-        world = night.world_of(formula, check.get("window"))
-        with suppress(naive.TooCloseError):
-            status = STATUSES[naive.status(formula, world) if world.rows else None]
-            value = naive.reported_value(formula, world) if world.rows else None
-            # An interval holds the value, so `confidence` can only leave a verdict open.
-            allowed = {status, "inconclusive", "no_data"} if verdict.confidence else {status}
-            has_value = not any(isinstance(node, s.Reference) for node in s.walk(formula))
-            if verdict.status not in allowed or (has_value and not same(verdict.value, value)):
-                yield check, (verdict.status, verdict.value, verdict.message), (status, value)
-
-
-def wrong_statistics(result, night):
-    worlds = {}
-    for row in result.statistics:
-        if row["world"] == "":
-            term = s.Statistic(row["statistic"], row["class"] and s.Literal(row["class"]))
-            if (place := (night.waits(term), *row["by"], *row["key"])) not in worlds:
-                worlds[place] = group_of(night.world(waits=place[0]), row)
-            if not same(row["value"], expected := naive.value(term, worlds[place])):
-                yield row, expected
-
-
 def disagreements_over_nights(audit):
     case, previous = audit.case(), None
     for as_of, files in zip(audit.nights, case["nights"], strict=True):
@@ -106,12 +70,21 @@ def disagreements_over_nights(audit):
             yield as_of, "rows", result.rows, len(night.world().rows)
         for wrong in (*wrong_verdicts(result, night), *wrong_statistics(result, night)):
             yield as_of, *wrong
+        if "hiring" in audit.features:
+            yield from wrong_hiring(result, night)
         if "previous" in audit.features and as_of != audit.nights[-1]:
             fairpipe.publish(result)
             previous = audit.night(as_of) if result.passed else previous
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+def seeds_with_every_feature():
+    features = {seed: features_of(seed, only_naive=True) for seed in range(200)}
+    known = [name for name, (*_, is_naive) in FEATURES.items() if is_naive]
+    firsts = {next(seed for seed in features if name in features[seed]) for name in known}
+    return sorted({*range(SEEDS), *firsts})
+
+
+@pytest.mark.parametrize("seed", seeds_with_every_feature())
 def test_features_in_combination_agree_with_the_naive_evaluator(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     audit = draw(seed, only_naive=True)

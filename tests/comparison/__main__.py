@@ -7,7 +7,6 @@ import argparse
 import hashlib
 import json
 import os
-import pickle
 import re
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from tests.comparison.differences import WORDING, differences
 from tests.support.random_audits import replay
-from tests.support.random_audits.features import FEATURES, draw
+from tests.support.random_audits.features import FEATURES, draw, features_of
 
 RELEASE = "46fb041"
 TREE = Path(__file__).resolve().parents[2]
@@ -66,11 +65,11 @@ def install_release(target):
 
 def write_case(audit, folder, mode):
     """Its name changes with all that the release's answers depend on, so none is ever stale."""
-    case = audit.case()
+    case = json.dumps(audit.case())
     facts = repr([case, mode, ANSWERS.read_text(), Path(replay.__file__).read_text()])
     place = folder / f"{audit.seed}-{hashlib.sha256(facts.encode()).hexdigest()[:10]}"
     place.mkdir(parents=True, exist_ok=True)
-    (place / "case").write_bytes(pickle.dumps(case))
+    (place / "case").write_text(case)
     return place
 
 
@@ -91,7 +90,7 @@ def answer(tree, side, places, mode):
 
 
 def read(place, side):
-    return pickle.loads((place / side / "answers").read_bytes())
+    return json.loads((place / side / "answers").read_text())
 
 
 def report(audits, chosen):
@@ -102,7 +101,7 @@ def report(audits, chosen):
         for number, pair in enumerate(zip(old["nights"], new["nights"], strict=True), start=1):
             nights, refused = nights + 1, refused + ("error" in pair[0])
             for kind, detail in differences(*pair):
-                is_wanted = not (chosen.no_wording and kind.startswith(WORDING))
+                is_wanted = not (chosen.no_wording and re.search(WORDING, kind))
                 if is_wanted and re.search(chosen.only, kind):
                     kinds[kind].setdefault(audit, []).append(f"night {number}: {detail}")
     for kind, details in sorted(kinds.items()):
@@ -123,11 +122,12 @@ def report(audits, chosen):
 
 
 def compare(chosen, folder):
-    audits = {
-        write_case(audit, folder / "audits", chosen.mode): audit
-        for audit in map(draw, chosen.seeds)
-        if {*chosen.wanted} <= {*audit.features} and not {*chosen.without} & {*audit.features}
-    }
+    def is_wanted(seed):
+        features = {*features_of(seed)}
+        return features.issuperset(chosen.wanted) and features.isdisjoint(chosen.without)
+
+    drawn = map(draw, filter(is_wanted, chosen.seeds))
+    audits = {write_case(audit, folder / "audits", chosen.mode): audit for audit in drawn}
     if not audits:
         sys.exit("none of these seeds gives such an audit")
     if fresh := [place for place in audits if not (place / "release" / "answers").exists()]:

@@ -6,7 +6,6 @@ It runs as a script, with that version alone on its path.
 import io
 import json
 import logging
-import pickle
 import shutil
 import sys
 import time
@@ -32,7 +31,7 @@ class Log(logging.Handler):
         self.lines.append(record.getMessage())
 
 
-def answer(config, night, mode):
+def answer(config, night, mode, output=None):
     log = Log()
     logging.getLogger("fairpipe").addHandler(log)
     try:
@@ -41,7 +40,7 @@ def answer(config, night, mode):
             result = fairpipe.audit_flow(config, as_of=night["as_of"])
             run = result.run_dir
         else:
-            result = replay.check(config, night)
+            result = replay.check(config, night, output)
             run = None if mode == "fast" else fairpipe.publish(result)
         return found(result) | (published(Path(run)) if run else {}) | {"log": log.lines}
     except fairpipe.FairpipeError as error:
@@ -91,36 +90,35 @@ def verified(run):
     return json.loads(out.buffer.getvalue())
 
 
-def answer_case(case, folder, mode):
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    nights = case["nights"][-1:] if mode == "fast" else case["nights"]
-    (folder / "config.json").write_text(json.dumps(case["config"], indent=1))
-    (folder / "as-of").write_text(nights[-1]["as_of"])
-    with chdir(folder):
-        answers = [answer(case["config"], night, mode) for night in nights]
-    for each in answers:
-        for key in each.keys() & {"warnings", "log"}:
-            each[key] = [line.replace(f"{folder}/", "") for line in each[key]]
-        if "error" in each:
-            each["error"] = each["error"].replace(f"{folder}/", "")
-    return answers
+def answer_case(case, mode, theirs):
+    """`theirs` is the release's folder, whose runs this version must verify and continue."""
+    config, nights = case["config"], case["nights"][-1:] if mode == "fast" else case["nights"]
+    Path("config.json").write_text(json.dumps(config, indent=1))
+    Path("as-of").write_text(nights[-1]["as_of"])
+    start = time.process_time()
+    answers = [answer(config, night, mode) for night in nights]
+    seconds = time.process_time() - start
+    if theirs:
+        others = json.loads(Path(theirs, "answers").read_text())["nights"]
+        for ours, other in zip(answers, others, strict=True):
+            if "run" in other:
+                ours["verify theirs"] = verified(Path(theirs, other["run"]))
+        if len(nights) > 1:
+            answers[-1]["continued"] = answer(config, nights[-1], "fast", f"{theirs}/audits")
+    return {"nights": answers, "seconds": seconds}
 
 
 def main(tree, jobs):
     assert Path(fairpipe.__file__).is_relative_to(tree), f"{fairpipe.__file__} is not in {tree}"
     for job in json.loads(Path(jobs).read_text()):
-        folder, start = Path(job["folder"]), time.process_time()
-        answers = answer_case(pickle.loads(Path(job["case"]).read_bytes()), folder, job["mode"])
-        seconds = time.process_time() - start
-        if job["theirs"]:
-            theirs = pickle.loads(Path(job["theirs"], "answers").read_bytes())["nights"]
-            for ours, other in zip(answers, theirs, strict=True):
-                if "run" in other:
-                    ours["verify theirs"] = verified(Path(job["theirs"], other["run"]))
-        # The file is there only once it is whole, since a later comparison may reuse it.
-        (folder / "draft").write_bytes(pickle.dumps({"nights": answers, "seconds": seconds}))
-        (folder / "draft").replace(folder / "answers")
+        shutil.rmtree(folder := Path(job["folder"]), ignore_errors=True)
+        folder.mkdir()
+        with chdir(folder):
+            case = json.loads(Path(job["case"]).read_text())
+            text = json.dumps(answer_case(case, job["mode"], job["theirs"]), default=str)
+            # The file is there only once it is whole, since a later comparison may reuse it.
+            Path("draft").write_text(text.replace(f"{folder}/", ""))
+            Path("draft").replace("answers")
 
 
 if __name__ == "__main__":

@@ -10,14 +10,31 @@ KEYS = {
     "statistics": ["world", "by", "key", "statistic", "class"],
     "evidence": ["check", "path", "kind", "world", "by", "key"],
 }
-WORDING = ("verdicts: message", "verdicts: witness", "evidence: reason", "warning", "error text")
+WORDING = "verdicts: (message|witness)|evidence: reason|warning (gone|added)|error text"
 
 
 def differences(old, new):
+    found = [*_stored(old, new), *_results(old, new)]
+    if "continued" in new:
+        further = [each for each in _results(old, new["continued"]) if each not in found]
+        found += [(f"on the release's runs, {kind}", detail) for kind, detail in further]
+    return found
+
+
+def _stored(old, new):
     for kind, key in [("its own", "verify"), ("the release's", "verify theirs")]:
         if refused := new.get(key, {}).get("differences"):
             also = ", as the release does" if old.get("verify", {}).get("differences") else ""
             yield f"verify refuses {kind} run{also}", refused[0]
+    if "run" in old and "run" in new:
+        for change, name in _changes(old["files"], new["files"]):
+            yield f"published file {change}", name
+        for key in ("verify", "verify theirs"):
+            for name in sorted(_recomputed(old["verify"]) - _recomputed(new[key])):
+                yield f"{key} no longer confirms {outline(name)}", name
+
+
+def _results(old, new):
     if "error" in old or "error" in new:
         yield from _errors(old.get("error"), new.get("error"))
         return
@@ -27,11 +44,6 @@ def differences(old, new):
     for name in ("warnings", "log"):
         for change, line in _changes(old[name], new[name]):
             yield f"warning {change}: {outline(line)}", line
-    for change, name in _changes(old.get("files", []), new.get("files", [])):
-        yield f"published file {change}", name
-    for key in {"verify", "verify theirs"} & new.keys():
-        for name in sorted(_recomputed(old["verify"]) - _recomputed(new[key])):
-            yield f"{key} no longer confirms {outline(name)}", name
     for name in sorted(old["frames"].keys() | new["frames"].keys()):
         kind, _, check = name.partition(" of ")
         for what, detail in _tables(old["frames"].get(name), new["frames"].get(name), name):

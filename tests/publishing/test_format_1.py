@@ -1,30 +1,37 @@
 """A run that the first version wrote stays readable."""
 
+import json
 import shutil
 from pathlib import Path
 
+import polars as pl
+
 import fairpipe
-from fairpipe.audit.archive import Store, open_run
-from fairpipe.publishing.verification import verify
 from tests.publishing.format_1.make import CONFIG
+from tests.support.commands import command
 from tests.support.publishing import people
 
 RUN = Path(__file__).with_name("format_1") / "run"
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+def manifest(run):
+    return json.loads((run / "manifest.json").read_bytes())
+
+
 def test_a_later_version_verifies_it(monkeypatch):
     monkeypatch.setattr(fairpipe, "__version__", "later")
-    found = verify(open_run(RUN))
-    assert found.differences == []
+    found = command("verify", RUN, "--json").json()
+    assert found["differences"] == []
     checks = {f"check {name!r}" for name in ("parity", "by-age", "no-worse")}
-    assert {*checks, "the statistics"} < set(found.confirmed)
+    assert {*checks, "the statistics"} < set(found["confirmed"])
 
 
 def test_it_serves_as_the_previous_run(tmp_path):
-    manifest = open_run(RUN).manifest
-    shutil.copytree(RUN, tmp_path / "loans" / manifest.run_id)
-    assert Store(tmp_path).runs("loans") == [manifest.summary]
+    run_id = manifest(RUN)["run_id"]
+    shutil.copytree(RUN, tmp_path / "loans" / run_id)
+    listed = command("history", tmp_path / "loans", "--check", "parity", "--json").json()
+    assert [row["run_id"] for row in listed] == [run_id]
     then, now = (people({"a": 300, "b": 200}, seed=day) for day in (2, 3))
     result = fairpipe.check(CONFIG | {"output": str(tmp_path)}, now)
     right = [((rows["s"] >= 0.5) == rows["y"]).sum() for rows in (then, now)]
@@ -34,7 +41,7 @@ def test_it_serves_as_the_previous_run(tmp_path):
 def test_new_runs_keep_its_columns_and_the_docs_name_them_all(tmp_path):
     docs = "".join((DOCS / page).read_text() for page in ("outputs.md", "great-expectations.md"))
     result = fairpipe.check(CONFIG | {"output": str(tmp_path)}, people({"a": 30, "b": 20}))
-    old, new = open_run(RUN), open_run(fairpipe.publish(result))
+    new = fairpipe.publish(result)
     for name in (
         "statistics",
         "verdicts",
@@ -42,7 +49,7 @@ def test_new_runs_keep_its_columns_and_the_docs_name_them_all(tmp_path):
         "expectations",
         "tables/parity--significance",
     ):
-        schema = new.table(name).schema
-        assert old.table(name).schema.items() <= schema.items()
+        schema = pl.read_ipc_schema(new / f"{name}.arrow")
+        assert pl.read_ipc_schema(RUN / f"{name}.arrow").items() <= schema.items()
         assert [column for column in schema if f"`{column}`" not in docs] == []
-    assert [key for key in new.manifest.model_dump() if f"`{key}`" not in docs] == []
+    assert [key for key in manifest(new) if f"`{key}`" not in docs] == []

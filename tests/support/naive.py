@@ -233,7 +233,7 @@ def _statistic(name, of_class, world):
     if name in ("auc", "calibration_error"):
         return _of_scores(name, world)
     if task == "multiclass" and of_class is None:
-        return value(s.Probability(s.Outcome("correct")), world)
+        return None if _unseen(world) else value(s.Probability(s.Outcome("correct")), world)
     rate = _rate(name, of_class, world)
     return _as_float(rate) if world.threshold == "soft" else rate
 
@@ -243,7 +243,7 @@ def _of_scores(name, world):
     for row in world.rows:
         if None not in (row[world.score], world.label(row)):
             weights[row[world.score], world.label(row)] += world.weight(row)
-    if _unseen(world, lambda row: row["predicted"], world.label):
+    if _unseen(world):
         return None
     if name == "auc":
         pairs = [
@@ -259,13 +259,11 @@ def _of_scores(name, world):
     return _as_float(_quotient(world, sum(map(abs, errors.values())), weights.total()))
 
 
-def _unseen(world, predicted, actual):
+def _unseen(world):
     """The decisions that occur, but never with a label."""
-    labelled = {True: [], False: []}
-    for row in [] if world.threshold == "soft" else world.rows:
-        if predicted(row) is not None and world.weight(row) > 0:
-            labelled[predicted(row)].append(actual(row) is not None)
-    return {decision for decision, flags in labelled.items() if flags and not any(flags)}
+    rows = [] if world.threshold == "soft" else [row for row in world.rows if world.weight(row)]
+    seen = {row["predicted"] for row in rows if world.label(row) is not None}
+    return {row["predicted"] for row in rows} - seen - {None}
 
 
 def _rate(name, of_class, world):
@@ -288,7 +286,8 @@ def _rate(name, of_class, world):
 
     # A decision whose outcomes are never seen leaves only the rates within the other one.
     within = {"tp fp": {True}, "tn fn": {False}}.get(RATES.get(name, "  ")[1], {True, False})
-    if _unseen(world, predicted, actual) & within:
+    positive = 1 if of_class is None else of_class.value
+    if {decision == positive for decision in _unseen(world)} & within:
         return None
     if name == "base_rate":
         return _mean(world, actual)

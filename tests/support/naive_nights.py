@@ -105,7 +105,15 @@ class Night:
                     columns.add(label)
                 case s.Statistic(name) if name not in LABEL_FREE:
                     columns.add(label)
+                case s.After(transform=name) | s.Change(world=name) | s.FlipRate(name):
+                    columns |= self._columns_in_steps(name)
+                case s.Knowledge(relation=name):
+                    worlds = self.config["relations"][name]["worlds"]
+                    columns = columns.union(*map(self._columns_in_steps, worlds))
         return columns
+
+    def _columns_in_steps(self, name):
+        return _words(str(self.config.get("transforms", {}).get(name)))
 
 
 def _words(text):

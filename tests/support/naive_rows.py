@@ -177,13 +177,13 @@ class World:
 
     def _first_of_each(self, columns):
         is_counted, kept, seen = self.config.get("weights") == "counts", [], set()
-        for row in self.keeping(lambda row: not is_counted or self.weight(row)).rows:
+        for row in self.keeping(lambda row: not is_counted or row["whole_weight"] != 0).rows:
             key = tuple(row[column] for column in columns)
-            if None in key:
+            if None in key or (is_counted and row["whole_weight"] is None):
                 kept.append(row)
             elif key not in seen:
                 kept.append(row | {"whole_weight": 1} if is_counted else row)
-            seen.add(key)
+                seen.add(key)
         return replace(self, rows=kept)
 
     def _top(self, places):

@@ -1,6 +1,7 @@
 """A random audit with files, nights and checks, for the features to fill in."""
 
 import io
+from base64 import b64encode
 from datetime import UTC, datetime
 
 import polars as pl
@@ -24,6 +25,8 @@ class CombinedAudit(RandomAudit):
         """Gives a row's file. Without it the rows are a table in memory."""
         self.is_there = lambda row, as_of: True
         """Whether the source holds a row on that night."""
+        self.spelt = {}
+        """Expressions that write a column of the source in another way, with the same meaning."""
         self.copies = 1
         self.row_group_size = None
 
@@ -42,7 +45,7 @@ class CombinedAudit(RandomAudit):
         return Night(self.config, self.rows_on(as_of), self.tables, as_of, previous)
 
     def case(self):
-        """Plain data, from which `replay.py` runs the audit under any version."""
+        """JSON, from which `replay.py` runs the audit under any version."""
         nights = [
             {"as_of": as_of.isoformat(), "files": self._files(as_of)} for as_of in self.nights
         ]
@@ -51,7 +54,7 @@ class CombinedAudit(RandomAudit):
     def _files(self, as_of):
         rows = self.rows_on(as_of)
         names = [self.file_of(row) if self.file_of else IN_MEMORY for row in rows]
-        parts = self._typed(rows).with_columns(file=pl.Series(names))
+        parts = self._typed(rows).with_columns(file=pl.Series(names), **self.spelt)
         parts = parts.partition_by("file", as_dict=True, include_key=False)
         frames = {name: pl.concat([part] * self.copies) for (name,), part in parts.items()}
         frames |= {name: self._typed(entries) for name, entries in self.tables.items()}
@@ -71,4 +74,4 @@ class CombinedAudit(RandomAudit):
             frame.write_parquet(stream, row_group_size=self.row_group_size)
         else:
             frame.write_ipc(stream)
-        return stream.getvalue()
+        return b64encode(stream.getvalue()).decode()

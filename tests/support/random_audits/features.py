@@ -6,6 +6,7 @@ naive evaluator what the manual says of it, or mark it `naive=False`.
 """
 
 import random
+import re
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ import polars as pl
 
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
-from tests.support.random_audits.audit import EIGHTHS, GROUPINGS
+from tests.support.random_audits.audit import EIGHTHS, GROUPINGS, TASKS
 from tests.support.random_audits.combined import CombinedAudit
 
 FEATURES = {}
@@ -40,15 +41,22 @@ def feature(chance, *, needs=(), unless=(), naive=True):
     return register
 
 
+def features_of(seed, *, only_naive=False):
+    task, chosen = TASKS[seed % len(TASKS)], []
+    for name, (_, chance, needs, unless, is_naive) in FEATURES.items():
+        has = {*chosen, task, *(["classes"] if task in ("binary", "multiclass") else [])}
+        fits = needs <= has and not unless & has and (is_naive or not only_naive)
+        if fits and random.Random(f"{seed} has {name}").random() < chance:
+            chosen.append(name)
+    return chosen
+
+
 def draw(seed, *, only_naive=False):
     audit = CombinedAudit(seed)
-    for name, (add, chance, needs, unless, is_naive) in FEATURES.items():
+    for name in features_of(seed, only_naive=only_naive):
         audit.rng = random.Random(f"{seed} {name}")
-        has = {*audit.features, audit.task, *(["classes"] if audit.has_classes else [])}
-        fits = needs <= has and not unless & has and (is_naive or not only_naive)
-        if fits and audit.rng.random() < chance:
-            audit.features.append(name)
-            add(audit)
+        audit.features.append(name)
+        FEATURES[name][0](audit)
     return audit
 
 
@@ -213,6 +221,11 @@ def joined_groups(audit):
     _add_join(audit, {"key": "person", "table_key": table_key, "columns": columns}, people)
 
 
+@feature(0.2, needs=["joined_groups", "times"], unless=["complete_roles"])
+def late_groups(audit):
+    audit.config["join"][0]["maturity"] = "3d"
+
+
 @feature(0.5)
 def joined_labels(audit):
     key, lost = _keys(audit), 0 if "complete_roles" in audit.features else 0.05
@@ -271,6 +284,12 @@ def row_groups(audit):
     audit.row_group_size = audit.rng.choice([7, 50])
 
 
+@feature(0.25, needs=["joined_labels"])
+def keys_as_text(audit):
+    """The source spells as text what the table holds as numbers."""
+    audit.spelt["loan"] = pl.col("loan").cast(pl.String)
+
+
 # Steps.
 
 
@@ -307,8 +326,9 @@ def score_metrics(audit):
 
 @feature(1)
 def formulas(audit):
+    is_late = any("maturity" in join for join in audit.config.get("join", []))
     # Bounds are drawn from the values in this world.
-    audit.world = audit.night(audit.nights[-1]).world(waits="maturity" in audit.features)
+    audit.world = audit.night(audit.nights[-1]).world(waits=is_late)
     audit.config["definitions"] = {"defined": to_text(audit.test())}
     for _ in range(audit.rng.randint(1, 4)):
         audit.add_check(audit.formula(audit.rng.choice([0, 1, 2, 3])))
@@ -421,6 +441,14 @@ def confidence(audit):
     """The audit's, or one check's."""
     where = audit.rng.choice([audit.config, audit.config, audit.config["checks"][-1]])
     where["confidence"] = audit.rng.choice([0.8, 0.95])
+
+
+@feature(0.3, needs=["decisions"], unless=["joined_labels"])
+def named_classes(audit):
+    checks = str([audit.config["checks"], audit.config["definitions"]])
+    if not re.search(r"\([01]\)", checks):
+        audit.config["positive"] = "good"
+        audit.spelt |= {name: pl.col(name).replace_strict({0: "bad", 1: "good"}) for name in "ypq"}
 
 
 # What is published.
