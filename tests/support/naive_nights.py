@@ -87,6 +87,9 @@ class Night:
 
     def _late_columns(self):
         late = {column for join in self._late_joins() for column in join["columns"]}
+        if late:
+            # The label waits for any table with a maturity, whichever brings it.
+            late.add(self.config["columns"]["label"])
         for step in self.config.get("prepare", []):
             match step:
                 case {"bin": {"column": column, "into": into}} if column in late:
