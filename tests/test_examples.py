@@ -23,6 +23,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def needs_a_server(page):
+    return any("prefect" in code or "audit_flow" in code for code in blocks(page, "python"))
+
+
 def is_a_config(text):
     return all(re.search(rf"^{key}:", text, re.MULTILINE) for key in ("name", "checks"))
 
@@ -67,13 +71,17 @@ def test_each_config_in_the_docs_is_valid_and_runs_if_its_data_is_here(project, 
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * needs_a_server(page))
+        for page in PAGES
+        if blocks(page, "python")
+    ],
 )
 def test_the_python_in_each_page_runs(project, page, request):
-    code = "\n".join(blocks(page, "python"))
-    if "prefect" in code or "audit_flow" in code:
+    if needs_a_server(page):
         request.getfixturevalue("prefect_server")
-    (project / "page.py").write_text(code)
+    (project / "page.py").write_text("\n".join(blocks(page, "python")))
     runpy.run_path(str(project / "page.py"), run_name="__main__")
 
 

@@ -41,6 +41,7 @@ def test_help_imports_no_heavy_library():
     assert not modules & HEAVY
 
 
+@pytest.mark.slow
 def test_check_imports_neither_prefect_nor_great_expectations():
     assert modules_after("check", DEMO) & HEAVY == {"torch", "polars", "numpy", "pydantic"}
 

@@ -9,6 +9,7 @@ SLOW = {"`scan`", "a custom statistic"}
 
 
 @pytest.mark.parametrize("term", FAMILIES)
+@pytest.mark.slow
 def test_verdicts_on_the_bound_are_wrong_at_most_as_often_as_promised(term):
     study = Study(100, rows=SMALL.rows, rates=SMALL.rates) if term in SLOW else SMALL
     if term in paired_audits.FAMILIES:

@@ -102,6 +102,7 @@ def test_a_custom_statistic_is_resampled(loans, tmp_path, monkeypatch):
     assert span(result) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.003)
 
 
+@pytest.mark.slow
 def test_an_audit_without_confidence_never_imports_scipy():
     code = "import sys, fairpipe; fairpipe.check(sys.argv[1]); sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, CONFIGS / "control.yaml"], check=True)

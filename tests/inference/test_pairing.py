@@ -98,6 +98,7 @@ CASES = [
 
 @pytest.mark.parametrize("weights", [None, "sampling", "counts"])
 @pytest.mark.parametrize(("term", "settings", "statistic"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.slow
 def test_the_bounds_are_those_of_a_paired_bootstrap(people, term, settings, statistic, weights):
     people = people.filter(pl.col("group") != 1)
     rows = {column.name: column.to_numpy() for column in people}

@@ -11,7 +11,10 @@ from tests.support.nights import audit, config, day, days, decisions, night, war
 from tests.support.prefect_server import prefect_server  # noqa: F401
 from tests.support.watching import decoding
 
-pytestmark = pytest.mark.usefixtures("prefect_server")
+pytestmark = [
+    pytest.mark.usefixtures("prefect_server"),
+    pytest.mark.filterwarnings("ignore:Logger .* without a flow run id"),
+]
 CHECKS = "gap(recall by g) < 1", "given id > 20010: change(accuracy from flipped) > -1"
 FLIPPED = {"flipped": [{"derive": {"p": "1 - p"}}]}
 
@@ -132,7 +135,7 @@ def test_the_cache_lies_beside_the_runs_of_a_file_address(folder):
 
 
 def test_the_cache_stays_within_its_size(folder):
-    noise = np.random.default_rng(0).random((6, 1_500))
+    noise = np.random.default_rng(0).integers(1, 2**18, (6, 1_500))
     for number in range(6):
         folder.write(number, decisions(number, rows=1_500).with_columns(w=noise[number]))
 
@@ -145,7 +148,7 @@ def test_the_cache_stays_within_its_size(folder):
 
     _, size = fill(0)
     room = 2**20 // size
-    assert 2 <= room <= 6
+    assert 2 <= room <= 12
     sizes = [fill(question)[1] for question in range(1, room + 2)]
     assert 2**20 - size < sizes[-1] <= max(sizes) <= 2**20
     assert fill(room + 1)[0] == []

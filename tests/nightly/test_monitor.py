@@ -46,6 +46,7 @@ def test_on_the_bound_the_exact_mean_of_the_evidence_is_at_most_the_capital(rate
 
 
 @pytest.mark.parametrize("rates", [(0.55, 0.45), (0.15, 0.05), (0.5, 0.4, 0.4)])
+@pytest.mark.slow
 def test_fair_years_on_the_bound_rarely_raise_an_alarm(rates):
     nights = nights_until_alarm(rates, bound=0.1, rows=100, years=200)
     assert np.isfinite(nights).mean() <= 0.05

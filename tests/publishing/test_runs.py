@@ -83,6 +83,13 @@ def test_latest_is_the_greatest_as_of_time_and_never_a_candidate(tmp_path):
     ]
 
 
+@pytest.mark.xfail(strict=True, reason="the result forgets that it was given a table")
+def test_a_table_in_place_of_the_configs_source_is_a_candidate(tmp_path):
+    run = fairpipe.publish(audit(source="rows.csv"), tmp_path)
+    assert manifest_of(run)["is_candidate"]
+    assert not (tmp_path / "loans/latest.json").exists()
+
+
 def test_publishing_a_result_again_gives_the_same_run_also_after_pickling(tmp_path):
     result = audit()
     copy = pickle.loads(pickle.dumps(result))  # noqa: S301

@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 import fairpipe
-from fairpipe.audit.archive import Store
-from fairpipe.publishing.index import write_index
-from tests.support.pages import HOSTILE, audit, manifest_of, report_of, scored
+from tests.support.pages import HOSTILE, audit, report_of, scored
 
+pytestmark = pytest.mark.slow
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
@@ -97,10 +96,7 @@ def test_print_shows_what_is_folded_on_screen(visit, tmp_path):
 
 
 def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path, hostile):
-    store, manifest = Store(tmp_path), manifest_of(hostile)
-    files = {"report.html": report_of(hostile).encode(), "manifest.json": manifest.to_bytes()}
-    store.add(hostile.name, manifest.run_id, files)
-    write_index(store)
+    fairpipe.publish(hostile, tmp_path)
     page = visit(tmp_path / "index.html")
     for link, heading in [
         ("UTC", f"✗ {hostile.name} did not pass"),

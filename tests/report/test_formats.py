@@ -1,10 +1,10 @@
 from xml.etree import ElementTree
 
+import pytest
 from markdown_it import MarkdownIt
 
-import fairpipe
-from fairpipe.publishing import formats
-from tests.support.pages import HOSTILE, Page, audit, scored
+from tests.support.commands import command_on
+from tests.support.pages import HOSTILE, Page, audit, hostile_audit, scored
 
 CHECKS = [
     {"name": "met", "formula": "accuracy >= 0.1"},
@@ -14,26 +14,31 @@ CHECKS = [
 ]
 
 
-def rendered(result):
-    return Page(MarkdownIt("commonmark").enable("table").render(formats.markdown(result)))
+@pytest.fixture
+def printed(tmp_path):
+    return lambda kind, *given: command_on(tmp_path, "check", *given, "--format", kind).out
 
 
-def test_junit_fails_exactly_the_checks_that_fail_the_audit():
-    result = fairpipe.check(audit(*CHECKS), scored(["a", "b"], 100))
-    [suite] = ElementTree.fromstring(formats.junit(result).encode())
+def rendered(markdown):
+    return Page(MarkdownIt("commonmark").enable("table").render(markdown))
+
+
+def test_junit_fails_exactly_the_checks_that_fail_the_audit(printed):
+    xml = printed("junit", audit(*CHECKS), scored(["a", "b"], 100))
+    [suite] = ElementTree.fromstring(xml.encode())
     outcomes = {case.get("name"): case[0].tag for case in suite.iter("testcase")}
     expected = {"met": "system-out", "soft": "skipped", "empty": "failure", "hard\\x01": "failure"}
     assert outcomes == expected
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["4", "2", "1"]
 
 
-def test_junit_keeps_hostile_names(hostile):
-    root = ElementTree.fromstring(formats.junit(hostile).encode("ascii"))
+def test_junit_keeps_hostile_names(printed):
+    root = ElementTree.fromstring(printed("junit", *hostile_audit()).encode("ascii"))
     assert [case.get("name") for case in root.iter("testcase")] == HOSTILE
 
 
-def test_markdown_lists_violations_first_and_then_the_warnings():
-    text = rendered(fairpipe.check(audit(*CHECKS), scored(["a", "b"], 100))).text
+def test_markdown_lists_violations_first_and_then_the_warnings(printed):
+    text = rendered(printed("markdown", audit(*CHECKS), scored(["a", "b"], 100))).text
     order = [
         "did not pass",
         "∅ no data empty",
@@ -44,10 +49,11 @@ def test_markdown_lists_violations_first_and_then_the_warnings():
     assert sorted(order, key=text.index) == order
 
 
-def test_markdown_keeps_hostile_names_as_text_in_their_cells(hostile):
-    page = rendered(hostile)
+def test_markdown_keeps_hostile_names_as_text_in_their_cells(printed, hostile):
+    page = rendered(printed("markdown", *hostile_audit()))
     tags = [tag for tag, _ in page.tags]
     assert not set(tags) & {"script", "img", "i", "b", "em", "a"}
     assert tags.count("td") == 3 * len(HOSTILE)
     for verdict in hostile.verdicts:
-        assert f"{verdict.check} {formats.visible(verdict.message)}" in page.text
+        spelt_out = verdict.message.replace("\n", r"\n").replace("\u202e", r"\u202e")
+        assert f"{verdict.check} {spelt_out}" in page.text

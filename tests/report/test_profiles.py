@@ -4,13 +4,22 @@ import pytest
 from sklearn.calibration import calibration_curve
 
 import fairpipe
-from fairpipe.audit.profiles import bins
-from fairpipe.data.cube import Need, add_cubes, read_cubes
-from fairpipe.data.world import Roles, World
 from tests.support.pages import audit, scored
+from tests.support.prefect_server import prefect_server  # noqa: F401
+from tests.support.publishing import cubes_of
 
 ROWS = scored(["a", "b", "c"], 900).with_columns(w=pl.col("old") + 0.5)
 CHECK = {"parity": "equalized_odds", "by": "g", "max_gap": 0.1}
+
+
+def bins_of(run):
+    """The cubes that count scores in bins."""
+    return [(axes, cube) for axes, cube in cubes_of(run) if "bin:score" in axes]
+
+
+def bins_by_g(run):
+    [cube] = [cube for axes, cube in bins_of(run) if "key:g" in axes]
+    return cube.sort(pl.all())
 
 
 def naive(rows, statistic, threshold):
@@ -53,10 +62,11 @@ def test_curves_equal_the_rows_recounted_at_each_threshold(score, threshold):
             assert value == pytest.approx(min(a / b if a != b else 1 for a, b in pairs))
 
 
-def test_missing_scores_are_in_no_bin_and_infinite_ones_beyond_the_last():
-    scores = pl.LazyFrame({"score": [np.nan, None, -np.inf, 0.0, 0.58, 1.0, np.inf]})
-    world = World(scores, Roles(score="score", threshold=0.5))
-    found = scores.select(bins.ScoreBin().of(world)).collect().to_series()
+def test_missing_scores_are_in_no_bin_and_infinite_ones_beyond_the_last(tmp_path):
+    scores = [np.nan, None, -np.inf, 0.0, 0.58, 1.0, np.inf]
+    rows = pl.DataFrame({"score": scores, "g": list("abcdefg"), "y": True})
+    result = fairpipe.check(audit(CHECK, groups=["g"], missing="skip"), rows)
+    found = bins_by_g(fairpipe.publish(result, tmp_path)).sort("key:g")["bin:score"]
     assert found.to_list() == [None, None, 0, 1, 30, 51, 52]
 
 
@@ -80,32 +90,37 @@ def test_files_with_different_ranges_of_scores_add_up(tmp_path):
         .tables["thresholds"]
         .equals(whole["thresholds"])
     )
-    need, roles = bins.need(("g",)), Roles(label="y", score="score", threshold=0.5)
-    parts = [read_cubes(World(part.lazy(), roles), [need]) for part in ordered.iter_slices(300)]
-    added, direct = (
-        add_cubes(parts)[need.id],
-        read_cubes(World(ROWS.lazy(), roles), [need])[need.id],
-    )
-    assert added.sort(need.keys).equals(direct.sort(need.keys))
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_bins_that_were_counted_file_by_file_are_those_of_the_whole(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate(ROWS.sort("score").iter_slices(300)):
+        part.write_parquet(tmp_path / "parts" / f"{number}.parquet")
+    config = audit(CHECK, groups=["g"], output=str(tmp_path / "out"))
+    added = fairpipe.audit_flow(config | {"source": str(tmp_path / "parts")})
+    direct = fairpipe.publish(fairpipe.check(config, ROWS))
+    assert bins_by_g(added.run_dir).equals(bins_by_g(direct))
 
 
 @pytest.mark.parametrize("early_rows", [0, 40_000], ids=["at once", "late"])
-def test_many_groups_cost_the_profile_and_never_the_audit(early_rows):
+def test_many_groups_cost_the_profile_and_never_the_audit(early_rows, tmp_path):
     rows = scored([str(n) for n in range(1000)], 50_000)
     rows = pl.concat([scored(["0"], early_rows), rows])
     result = fairpipe.check(audit(CHECK, groups=["g"], limits={"max_cells": 5000}), rows)
     assert result.verdicts[0].status == "fail"
     assert result.tables == {}
-    assert result.model.reading(()).cubes[bins.need(("g",)).id].is_empty()
+    assert bins_by_g(fairpipe.publish(result, tmp_path)).is_empty()
 
 
 @pytest.mark.parametrize(
     "keys", [{"profiles": False}, {"columns": {"label": "y", "prediction": "p"}, "threshold": None}]
 )
-def test_no_bins_are_counted_without_scores_or_when_switched_off(keys):
+def test_no_bins_are_counted_without_scores_or_when_switched_off(keys, tmp_path):
     result = fairpipe.check(audit(CHECK, **keys), ROWS.with_columns(p=pl.col("score") > 0.5))
-    assert Need().id in result.model.reading(()).cubes
-    assert not [name for name in result.model.reading(()).cubes if bins.ScoreBin().name in name]
+    run = fairpipe.publish(result, tmp_path)
+    assert [] in [axes for axes, _ in cubes_of(run)]
+    assert not bins_of(run)
 
 
 def test_share_labelled_is_by_group_and_decision_and_selective_labels_get_no_curve():

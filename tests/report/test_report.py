@@ -3,19 +3,14 @@
 import os
 import re
 from dataclasses import replace
-from datetime import date, timedelta
-from fractions import Fraction
+from datetime import date
 
 import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.audit.results.verdict import Verdict
-from fairpipe.publishing.report import words
-from fairpipe.publishing.report.exhibits import exhibits
-from fairpipe.statel.syntax import Bound
-from tests.support.pages import HOSTILE, Page, audit, manifest_of, report_of, scored
-from tests.support.random_audits import RandomAudit
+from tests.support.pages import HOSTILE, Page, audit, report_of, scored
+from tests.support.random_audits.audit import RandomAudit
 
 
 def counted_rows(**groups):
@@ -123,9 +118,11 @@ def test_a_group_without_a_value_is_named_and_never_drawn_as_zero():
 def test_band_is_drawn_where_the_bound_lies_and_its_edge_is_inside(bound, band):
     rows = counted_rows(a=(60, 40, 0, 0), b=(48, 52, 0, 0), c=(30, 70, 0, 0))
     result = fairpipe.check(audit({"parity": "positive_rate", "by": "g", **bound}), rows)
-    [panel] = exhibits(result.verdicts[0].finding, result.model)
-    assert [row[-1].text for row in panel.table.rows] == ["✓ pass", "✓ pass", "✗ fail"]
-    tags = Page(panel.chart).tags
+    [card] = re.findall("(?s)<article.*?</article>", report_of(result))
+    chart = re.search('(?s)<svg[^>]*role="img".*?</svg>', card)[0]
+    table = re.search("(?s)<table.*?</table>", card)[0]
+    assert re.findall("✓ pass|✗ fail", Page(table).text) == ["✓ pass", "✓ pass", "✗ fail"]
+    tags = Page(chart).tags
     at_60, at_48 = (float(found["cx"]) for _, found in tags if found.get("class") == "point")
     edges = [float(found["x1"]) for _, found in tags if found.get("class") == "edge"][:2]
     values = [0.48 + (x - at_48) / (at_60 - at_48) * 0.12 for x in edges]
@@ -154,10 +151,18 @@ def test_subscripts_are_lowered_and_names_are_not():
 
 
 def test_rounding_never_moves_a_value_across_its_bound():
-    at_least = Bound(">=", Fraction(4, 5))
-    assert words.amount(0.79996, "plain", at_least) == "0.79996"
-    assert words.amount(Fraction(99_999, 100_000), "percent") == "99.999%"
-    assert words.amount(Fraction(9, 16), "percent") == "56.3%"
+    counts = {"a": (79_996, 100_000), "b": (1, 1), "c": (99_999, 100_000), "d": (9, 16)}
+    rows = [(g, s, n) for g, (k, all_) in counts.items() for s, n in ((1.0, k), (0.0, all_ - k))]
+    config = audit(
+        {"formula": 'given g in ("a", "b"): ratio(positive_rate by g) >= 0.8'},
+        *({"formula": f'given g == "{g}": positive_rate >= 1'} for g in "cd"),
+        columns={"score": "score", "weight": "n"},
+        weights="counts",
+    )
+    text = text_of(config, pl.DataFrame(rows, ["g", "score", "n"], orient="row"))
+    assert "the value is 0.79996" in text
+    assert "99.999% (99,999 of 100,000)" in text
+    assert "56.3% (9 of 16)" in text
 
 
 def test_weighted_sums_are_not_passed_off_as_counts():
@@ -167,18 +172,18 @@ def test_weighted_sums_are_not_passed_off_as_counts():
     assert "65.0% (260 of 400)" in text_of({**config, "weights": "counts"}, rows)
 
 
-def test_trend_tells_a_new_failure_from_an_old_one():
-    result = fairpipe.check(audit({"formula": "accuracy >= 0.9"}), ROWS, as_of="2026-03-10")
-    now = manifest_of(result)
+def test_trend_tells_a_new_failure_from_an_old_one(tmp_path):
+    tables = {"fail": ROWS, "pass": ROWS.with_columns(y="score")}
 
-    def run(days_ago, status):
-        verdicts = (now.verdicts[0].model_copy(update={"status": status}),)
-        return now.model_copy(
-            update={"as_of": now.as_of - timedelta(days_ago), "verdicts": verdicts}
-        )
+    def after(*statuses):
+        for day, status in enumerate(statuses, start=8):
+            config = audit({"formula": "accuracy >= 0.9"}, output=str(tmp_path / statuses[0]))
+            run = fairpipe.publish(
+                fairpipe.check(config, tables[status], as_of=f"2026-03-{day:02}")
+            )
+        return Page((run / "report.html").read_text(encoding="utf-8")).text
 
-    new = Page(report_of(result, [run(2, "fail"), run(1, "pass")])).text
-    old = Page(report_of(result, [run(2, "pass"), run(1, "fail")])).text
+    new, old = after("fail", "pass", "fail"), after("pass", "fail", "fail")
     assert "it was ✓ pass in the run before" in new
     assert "Unchanged for 2 runs, since 2026-03-09" in old
     assert "The last 3 runs" in old
@@ -189,7 +194,14 @@ def test_unknown_tables_and_verdicts_without_a_finding_are_shown():
     odd = pl.DataFrame({"some_day": [date(2026, 1, 2)] * 99, "key": [["<u>", None]] * 99})
     days = {"day": [date(2026, 1, 1), date(2026, 1, 2)], "rows": 9, "evidence": [0, 1e300]}
     tables = {"odd_table": odd, "monitor": pl.DataFrame({**days, "alarm_at": 20.0}, strict=False)}
-    verdict = Verdict("guard", "fail", None, "rows > 0", "a <b>message", tables=tables)
+    verdict = fairpipe.Verdict(
+        check="guard",
+        status="fail",
+        value=None,
+        formula="rows > 0",
+        message="a <b>message",
+        tables=tables,
+    )
     text = Page(report_of(replace(result, verdicts=[verdict], tables={"extra": odd}))).text
     assert "✗ Fail guard a <b>message" in text
     assert text.count("Some day Key 2026-01-02 <u> · (missing)") == 2
@@ -218,6 +230,7 @@ def test_withheld_groups_appear_nowhere():
     assert "tiny" not in text_of({**config, "withhold_under": 10}, rows)
 
 
+@pytest.mark.slow
 def test_page_is_no_larger_for_100_000_groups_than_for_500():
     config = audit(
         {"parity": "four_fifths", "by": "g"},
@@ -243,6 +256,7 @@ def test_extreme_values_are_drawn_or_listed(values):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FAIRPIPE_TEST_SEEDS", "3"))))
+@pytest.mark.slow
 def test_any_formula_gets_its_card(seed):
     random = RandomAudit(seed)
     extras = [{}, {"confidence": 0.9}, {"withhold_under": 3, "min_group_size": 3}][seed % 3]

@@ -96,6 +96,7 @@ def mutations(seed, count):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_mangled_file_raises_only_our_own_errors(save, seed):
     for data, wanted in mutations(seed, 80):
         with suppress(InputError):

@@ -131,6 +131,7 @@ def test_a_damaged_file_is_left_to_the_general_path_to_report(found, tmp_path):
     assert found == [None]
 
 
+@pytest.mark.slow
 def test_counting_does_not_import_pandas(tmp_path):
     pl.concat([people()] * 100).write_parquet(path := tmp_path / "a.parquet")
     code = (

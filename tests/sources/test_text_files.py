@@ -177,6 +177,7 @@ def test_a_file_that_cannot_be_read_is_refused(save, content, message):
 
 
 @pytest.mark.parametrize(("options", "kept"), [({}, 0), ({"footer": 0}, 1), ({"footer": 2}, -1)])
+@pytest.mark.slow
 def test_a_long_file_loses_only_its_footer(save, options, kept):
     rows = read(save("g,y,s\n" + "a,1,0.5\n" * 393_215 + "Total,7,1\n"), **options)
     assert len(rows) == 393_215 + kept

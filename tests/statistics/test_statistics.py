@@ -150,6 +150,7 @@ def test_the_bases_are_abstract(base):
         base()
 
 
+@pytest.mark.slow
 def test_the_package_works_with_torch_alone():
     program = """
 import sys

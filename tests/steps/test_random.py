@@ -32,6 +32,7 @@ def test_draws_depend_on_the_seed_and_not_on_reads_or_chunks(step, roles):
     assert not first.equals(run(TABLE, f"- {step}", seed=1, **roles).frame.collect())
 
 
+@pytest.mark.slow
 def test_draws_are_the_same_in_a_process_with_other_threads():
     steps = "[noise: {x: 1}, balance: g, sample: 5]"
     script = (

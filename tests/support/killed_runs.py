@@ -5,37 +5,35 @@ import os
 import pkgutil
 import signal
 import sys
-from unittest import mock
 
-STAGES = (
-    "fairpipe.audit.stages.load",
-    "fairpipe.audit.reading.worlds.transform",
-    "fairpipe.audit.reading.aggregation.aggregate",
-    "fairpipe.audit.stages.compute_statistics",
-    "fairpipe.audit.stages.judge",
-    # One of the run's files is on disk, and the rest are not.
-    "fairpipe.audit.archive.folder._write",
-)
+TASKS = "load", "transform", "read", "compute_statistics", "judge"
+STAGES = *TASKS, "writing"
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_while_writing(event, arguments):
+    """Some of the run's files are on disk, and the rest are not."""
+    if event == "open" and str(arguments[0]).endswith("evidence.arrow"):
+        die()
 
 
 def run_until(stage, config):
-    from fairpipe import audit_flow
+    from fairpipe import audit_flow, tasks
 
-    work = pkgutil.resolve_name(stage)
-
-    def then_die(*arguments):
-        work(*arguments)
-        if stage != STAGES[-1] or str(arguments[0]).endswith("verdicts.arrow"):
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    with mock.patch(stage, then_die):
-        audit_flow(config)
+    if stage in TASKS:
+        getattr(tasks, stage).on_completion(die)
+    else:
+        sys.addaudithook(die_while_writing)
+    audit_flow(config)
 
 
 def main(config):
     # Forking after the imports pays for them once.
     libraries = "torch", "great_expectations", "prefect.flow_engine", "prefect.task_engine"
-    for module in ("fairpipe.orchestration.flow", "fairpipe.publishing.run", *libraries):
+    for module in ("fairpipe:audit_flow", "fairpipe:publish", *libraries):
         pkgutil.resolve_name(module)
     codes = {}
     for stage in STAGES:

@@ -1,13 +1,12 @@
-"""Reports without a published run, and audits for them to show."""
+"""Reports, and audits for them to show."""
 
+import tempfile
 from html.parser import HTMLParser
 
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.archive import Store
-from fairpipe.publishing.provenance import describe
-from fairpipe.publishing.report import render_report
+import fairpipe
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -21,12 +20,11 @@ HOSTILE = [
 ]
 
 
-def manifest_of(result):
-    return describe(result, "20260101T000000Z-0", [], Store("unused"), [])
-
-
-def report_of(result, earlier=()):
-    return render_report(result, manifest_of(result), earlier)
+def report_of(result):
+    with tempfile.TemporaryDirectory() as output:
+        html = (fairpipe.publish(result, output) / "report.html").read_text(encoding="utf-8")
+    assert "The full report could not be drawn" not in html
+    return html
 
 
 class Page(HTMLParser):
