@@ -91,8 +91,18 @@ def _tables(old, new, name):
     for key in [key for key in before if key in after]:
         for column in shared:
             if not _same(x := before[key][column], y := after[key][column]):
-                change = f" {x} -> {y}" if column in ("status", "severity") else ""
-                yield column + change, f"{_place(key)}: {_contrast(x, y)}"
+                yield _kind_of(column, x, y), f"{_place(key)}: {column} {_contrast(x, y)}"
+
+
+def _kind_of(column, x, y):
+    """Figures that change together are one kind."""
+    if column in ("status", "severity"):
+        return f"{column} {x} -> {y}"
+    if re.search(r"(^|_)(low|high|p|p_corrected)$", column):
+        return "interval or p-value"
+    if isinstance(x, float) or isinstance(y, float):
+        return "value"
+    return "count" if type(x) is int or type(y) is int else column
 
 
 def _by_key(rows, keys):
