@@ -124,6 +124,9 @@ class Stages:
 
 def reconsidered(source: PlannedWorld, error: BaseException) -> PlannedWorld:
     """Types come from a sample, so a read that fails may only have met a later surprise."""
+    # Half a row of a file that is being written looks like bad input.
+    for each in source.dataset.sources:
+        each.confirm_unchanged()
     if isinstance(error, InputError) and not _may_be_about_types(error):
         raise error
     try:

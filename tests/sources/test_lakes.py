@@ -1,41 +1,79 @@
 import gzip
 import hashlib
 import io
-import pickle
+import json
+import sys
 
 import pytest
 
-from fairpipe.data.sources import Wanted
-from fairpipe.errors import InputError, TransientError
+import fairpipe
+from fairpipe import InputError, TransientError
 from tests.support import services
-from tests.support.sources import (
-    CLEAN,
-    FRAME,
-    GROUPS,
-    ROWS,
-    after_pickling,
-    collect,
-    joined_groups,
-    opened,
-    read,
-)
+from tests.support.publishing import manifest_of
+from tests.support.sources import CLEAN, FRAME, GROUPS, joined_groups
+
+CONFIG = {
+    "name": "lake",
+    "columns": {"label": "y", "score": "s"},
+    "threshold": 0.6,
+    "groups": ["g"],
+    "checks": [{"name": "mean", "formula": "mean(s) > 0"}],
+}
+WHOLE = (GROUPS, pytest.approx(0.6))
+
+
+def audit(path, groups=("g",), **options):
+    return fairpipe.check(CONFIG | {"source": {"path": path, **options}, "groups": list(groups)})
+
+
+def found(result):
+    """The rows of each group, and the mean score."""
+    groups = {row["key"][0]: row["rows"] for row in result.statistics if row["key"]}
+    return groups, result.verdicts[0].value
 
 
 def test_a_delta_table_gives_one_version_without_its_removed_files(tmp_path):
     pytest.importorskip("deltalake")
-    FRAME.head(1).write_delta(tmp_path, delta_write_options={"partition_by": ["g"]})
-    first = opened(tmp_path)
-    FRAME.write_delta(tmp_path, mode="overwrite")
-    latest = opened(tmp_path)
-    assert (
-        sorted(collect(latest)[0].rows()) == sorted(after_pickling(latest).rows()) == sorted(ROWS)
+    FRAME.head(2).write_delta(table := tmp_path / "t", delta_write_options={"partition_by": ["g"]})
+    first = audit(table)
+    FRAME.write_delta(table, mode="overwrite")
+    latest, again = audit(table), audit(table, version=0)
+    assert found(latest) == WHOLE
+    assert found(first) == found(again) == ({"Métis": 2}, pytest.approx(0.7))
+    (old,), (same,), (new,) = (
+        manifest_of(fairpipe.publish(each, tmp_path / "out"))["inputs"]
+        for each in (first, again, latest)
     )
-    assert collect(first)[0].rows() == read(tmp_path, version=0).rows() == ROWS[:1]
-    assert first.parts[0].fingerprint != latest.parts[0].fingerprint
-    assert first.parts[0].modified == opened(tmp_path, version=0).parts[0].modified
-    assert first.parts[0].modified < latest.parts[0].modified
+    assert old["fingerprint"] != new["fingerprint"]
+    assert old["modified"] == same["modified"] != new["modified"]
     with pytest.raises(InputError, match="cannot be read"):
-        opened(tmp_path, version=7)
+        audit(table, version=7)
+
+
+@pytest.mark.parametrize("feature", [None, "columnMapping", "typeWidening", "ofTheFuture"])
+def test_a_delta_feature_that_cannot_be_read_is_named(tmp_path, feature):
+    pytest.importorskip("deltalake")
+    FRAME.write_delta(tmp_path)
+    protocol = {"minReaderVersion": 2, "minWriterVersion": 5}
+    if feature:
+        protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+        protocol |= {"readerFeatures": [feature], "writerFeatures": [feature]}
+    (tmp_path / f"_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}))
+    message = f"^the Delta table .*{feature or 'column mapping'}.*; copy the rows .*feature$"
+    with pytest.raises(InputError, match=message):
+        audit(tmp_path)
+
+
+@pytest.mark.parametrize("damage", ["log", "rows"])
+def test_a_damaged_delta_table_is_bad_input(tmp_path, damage):
+    pytest.importorskip("deltalake")
+    FRAME.write_delta(tmp_path)
+    if damage == "log":
+        (tmp_path / f"_delta_log/{1:020}.json").write_text('{"add":')
+    else:
+        next(tmp_path.rglob("*.parquet")).unlink()
+    with pytest.raises(InputError, match="cannot be read"):
+        audit(tmp_path)
 
 
 @pytest.mark.parametrize("pattern", ["", "table/**/*.parquet"])
@@ -44,7 +82,7 @@ def test_a_delta_table_is_never_read_as_loose_files(tmp_path, pattern):
     for mode in ("error", "overwrite"):
         FRAME.write_delta(tmp_path / "table", mode=mode)
     with pytest.raises(InputError, match="part of a Delta table"):
-        opened(tmp_path / pattern)
+        audit(tmp_path / pattern)
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +107,7 @@ def written(write):
     return buffer.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -80,69 +119,82 @@ def written(write):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_file_in_a_bucket_gives_its_rows_and_carries_no_key(server, upload, name, content):
-    rows, source = collect(opened(upload(name, content), endpoint=server[0], region="us-east-1"))
-    assert rows.rows() == after_pickling(source).rows() == ROWS
-    assert source.parts[0].sha256() == hashlib.sha256(content).hexdigest()
-    assert services.PASSWORD.encode() not in pickle.dumps(source.parts)
+def test_a_file_in_a_bucket_gives_its_rows_and_no_file_holds_the_key(
+    server, upload, name, content, tmp_path
+):
+    result = audit(upload(name, content), endpoint=server[0], region="us-east-1")
+    assert found(result) == WHOLE
+    run = fairpipe.publish(result, tmp_path)
+    assert manifest_of(run)["inputs"][0]["sha256"] == hashlib.sha256(content).hexdigest()
+    assert not any(services.PASSWORD.encode() in file.read_bytes() for file in run.rglob("*.*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["hive", "hive/", "hive/*/*.parquet", "hive/**/a.*"])
 def test_folders_in_a_bucket_are_partitions(upload, pattern):
     upload("hive/_SUCCESS", b"")
     for site in ("01", "02"):
-        upload(f"hive/site={site}/a.parquet", written(FRAME.head(1).write_parquet))
-    rows = read(f"s3://audits/{pattern}", Wanted(names=frozenset(["site", "y"])))
-    assert rows.rows() == [(1, "01"), (1, "02")]
+        upload(f"hive/site={site}/a.parquet", written(FRAME.head(2).write_parquet))
+    assert found(audit(f"s3://audits/{pattern}", ["site"]))[0] == {"01": 2, "02": 2}
 
 
-def test_an_object_replaced_at_once_is_seen(upload):
-    source = opened(upload("replaced.csv", CLEAN.encode()))
-    source.confirm_unchanged()
-    upload("replaced.csv", CLEAN.replace("0.9", "0.1").encode())
+@pytest.mark.slow
+def test_an_object_replaced_during_the_audit_is_seen(upload, monkeypatch):
+    def replace(rows):
+        upload("replaced.csv", CLEAN.replace("0.9", "0.1").encode())
+        return rows
+
+    monkeypatch.setattr(sys.modules[__name__], "replace", replace, raising=False)
+    source = upload("replaced.csv", CLEAN.encode())
     with pytest.raises(TransientError, match="changed"):
-        source.confirm_unchanged()
+        fairpipe.check(CONFIG | {"source": source, "prepare": [{"python": f"{__name__}:replace"}]})
 
 
+@pytest.mark.slow
 def test_a_delta_table_in_a_bucket_gives_its_rows_and_can_be_joined(upload, tmp_path):
     pytest.importorskip("deltalake")
     FRAME.write_delta(tmp_path)
     for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
         upload(f"delta/{path.relative_to(tmp_path)}", path.read_bytes())
-    assert read("s3://audits/delta").rows() == ROWS
+    assert found(audit("s3://audits/delta")) == WHOLE
     assert joined_groups("s3://audits/delta") == joined_groups(tmp_path) == GROUPS
 
 
+@pytest.mark.slow
 def test_a_delta_table_in_a_bucket_is_never_read_as_loose_files(upload):
     upload("lake/table/_delta_log/00000000000000000000.json", b"{}")
     for key in ("lake/table/day=1/a.parquet", "lake/beside.parquet"):
         upload(key, written(FRAME.write_parquet))
     for pattern in ("", "table/day=1", "table/day=1/*.parquet", "table/*/*.parquet", "*/day=1"):
         with pytest.raises(InputError, match="part of a Delta table"):
-            opened(f"s3://audits/lake/{pattern}")
-    assert read("s3://audits/lake/*.parquet").rows() == ROWS
+            audit(f"s3://audits/lake/{pattern}")
+    assert found(audit("s3://audits/lake/*.parquet")) == WHOLE
 
 
+@pytest.mark.slow
 def test_a_file_in_a_bucket_can_be_joined(upload):
     assert joined_groups(upload("people.parquet", written(FRAME.write_parquet))) == GROUPS
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("server")
 @pytest.mark.parametrize("address", ["s3://audits/absent.csv", "s3://absent/a.csv", "s3://"])
 def test_an_absent_object_is_bad_input(address):
     with pytest.raises(InputError):
-        opened(address)
+        audit(address)
 
 
+@pytest.mark.slow
 def test_a_wrong_key_is_bad_input_and_is_not_shown(upload, monkeypatch):
     address = upload("a.csv", CLEAN.encode())
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
     with pytest.raises(InputError, match="AWS_SECRET_ACCESS_KEY") as caught:
-        opened(address)
+        audit(address)
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("server")
 def test_a_bucket_that_is_down_is_a_passing_fault():
     with services.refusing_port() as port, pytest.raises(TransientError):
-        opened("s3://audits/a.csv", endpoint=f"http://127.0.0.1:{port}")
+        audit("s3://audits/a.csv", endpoint=f"http://127.0.0.1:{port}")

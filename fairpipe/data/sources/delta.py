@@ -1,7 +1,8 @@
 """Delta Lake tables."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,14 +28,15 @@ class DeltaTable(Table):
         latest = self._load(None)
         table = latest if version is None else self._load(version)
         self._version = table.version()
-        # The history of a table loaded at an earlier version numbers its commits wrongly.
-        commits = latest.history(latest.version() - self._version + 1)
+        with self._reaching():
+            # The history of a table loaded at an earlier version numbers its commits wrongly.
+            commits = latest.history(latest.version() - self._version + 1)
+            schema = self._scan(table).collect_schema()
         written = next((c.get("timestamp") for c in commits if c["version"] == self._version), None)
         self.origin = Origin(
             stamp=f"{table.metadata().id}-{self._version}-{written}",
             modified=datetime.fromtimestamp(written / 1000, UTC) if written else None,
         )
-        schema = self._scan(table).collect_schema()
         self.headers, self.dtypes = schema.names(), schema.dtypes()
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
@@ -44,12 +46,20 @@ class DeltaTable(Table):
         return pl.scan_delta(table, storage_options=self._options or None, credential_provider=None)
 
     def _load(self, version: int | None) -> Any:
-        deltalake = driver("deltalake", "delta", f"the Delta table {self.name}")
-        try:
+        with self._reaching() as deltalake:
             return deltalake.DeltaTable(
                 self._uri, version=version, storage_options=self._options or None
             )
-        except (deltalake.exceptions.DeltaError, OSError) as error:
-            cause = without_keys(" ".join(re.sub(r"\x1b\[\d+m|↳", "", str(error)).split()))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[Any]:
+        deltalake = driver("deltalake", "delta", f"the Delta table {self.name}")
+        try:
+            yield deltalake
+        except (deltalake.exceptions.DeltaError, OSError, UnicodeError) as error:
+            text = re.sub(r"\x1b\[\d+m|↳|\n\nThis error occurred(.|\n)*", "", str(error))
+            cause = without_keys(" ".join(text.split()))
             kind = TransientError if _PASSING.search(cause) else InputError
+            if isinstance(error, deltalake.exceptions.DeltaProtocolError) or "Feature" in cause:
+                cause += "; copy the rows to Parquet files, or to a table without that feature"
             raise kind(f"the Delta table {self.name} cannot be read: {cause}") from None

@@ -20,6 +20,9 @@ _CLUTTER = re.compile(
     r"|lost\+found|_(success|temporary|(common_|spark_)?metadata|(started|committed)_.*)",
     re.IGNORECASE,
 )
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
+"""As `legible` writes it."""
+_END_BYTES = 1 << 14
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Origin:
 class File(Origin, ABC):
     name: str
     path: Path | None = None
+    """Where Polars can read it, if anywhere."""
 
     @abstractmethod
     def open(self) -> IO[bytes]: ...
@@ -57,33 +61,35 @@ class File(Origin, ABC):
 
     def confirm_unchanged(self) -> None:
         if self.current_stamp() != self.stamp:
-            raise TransientError(f"{self.name} changed while it was read; run the audit again")
+            raise changed(self.name)
 
 
 class LocalFile(File):
-    path: Path
-
     def __init__(self, path: Path) -> None:
-        self.name, self.path = str(path), path.absolute()
+        self.name, self._location = legible(path), path.absolute()
+        # Polars takes only names in UTF-8, so any other file is read as a stream.
+        self.path = self._location if legible(self._location) == str(self._location) else None
         try:
             status = path.stat()
+            if not S_ISREG(status.st_mode):
+                raise InputError(
+                    f"{self.name} is not a regular file; save the data to a file first"
+                )
+            self.stamp = _stamp(path)
         except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}") from None
-        if not S_ISREG(status.st_mode):
-            raise InputError(f"{path} is not a regular file; save the data to a file first")
-        self.stamp = _stamp(status)
+            raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
         self.modified = datetime.fromtimestamp(status.st_mtime, UTC)
 
     def open(self) -> IO[bytes]:
         try:
-            return self.path.open("rb")
+            return self._location.open("rb")
         except OSError as error:
             self.confirm_unchanged()
             raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
 
     def current_stamp(self) -> str | None:
         try:
-            return _stamp(self.path.stat())
+            return _stamp(self._location)
         except OSError:
             return None
 
@@ -98,18 +104,34 @@ class Listing:
 
 
 def list_local(given: str, folder: Path) -> Listing:
+    if not os.path.lexists(folder / given):
+        given = _ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), given)
     path = folder / os.path.expanduser(given)  # noqa: PTH111 (pathlib raises on a name like ~$a)
     if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a name that is too long)
         if (path / "_delta_log").is_dir():
             return Listing(str(path), [], is_delta=True)
         return _listing(path, path, _walk(path))
     if os.path.lexists(path):
-        return Listing(str(path), [(LocalFile(path), PurePath(path.name))])
+        return Listing(legible(path), [(LocalFile(path), PurePath(legible(path.name)))])
     if not is_pattern(given):
         raise InputError(f"{path} does not exist{_similar_name(path)}")
     pattern = PurePath(os.path.expanduser(given))  # noqa: PTH111
     root = folder / fixed_start(pattern)
     return _listing(path, root, _glob(root, pattern.relative_to(fixed_start(pattern))))
+
+
+def legible(path: str | PurePath) -> str:
+    """The path as text that can be printed and stored: bytes that are not UTF-8 are escaped."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def scheme_in(path: PurePath) -> str | None:
+    """The scheme of an address that was taken for a path, and would make a folder such as `s3:`."""
+    return next((part[:-1] for part in path.parts if re.fullmatch(r"[A-Za-z][\w+]+:", part)), None)
+
+
+def changed(name: str) -> TransientError:
+    return TransientError(f"{name} changed while it was read; run the audit again")
 
 
 def is_pattern(text: str) -> bool:
@@ -149,7 +171,17 @@ def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
         seen.add(os.path.realpath(link))
     if not paths:
         raise InputError(f"there are no data files at {given}")
-    return Listing(str(given), [(LocalFile(path), path.relative_to(root)) for path in paths])
+    files = [(_listed(path), PurePath(legible(path.relative_to(root)))) for path in paths]
+    return Listing(legible(given), files)
+
+
+def _listed(path: Path) -> File:
+    try:
+        return LocalFile(path)
+    except InputError:
+        if os.path.lexists(path):
+            raise
+        raise changed(legible(path)) from None
 
 
 def _glob(root: Path, pattern: PurePath) -> Iterator[Path]:
@@ -186,6 +218,13 @@ def _similar_name(path: Path) -> str:
         return ""
 
 
-def _stamp(status: os.stat_result) -> str:
-    # No program can restore ctime, so it shows a rewrite that keeps the size and mtime.
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+def _stamp(path: Path) -> str:
+    """The same on every mount of the file, which its inode is not."""
+    # No program can restore ctime, so it shows a rewrite that keeps the size and mtime. The ends
+    # tell apart files of one tick of the clock, and hold any format's footer or checksum.
+    with path.open("rb") as stream:
+        status = os.fstat(stream.fileno())
+        ends = hashlib.sha256(stream.read(_END_BYTES))
+        stream.seek(max(status.st_size - _END_BYTES, stream.tell()))
+        ends.update(stream.read(_END_BYTES))
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{ends.hexdigest()[:16]}"

@@ -8,7 +8,7 @@ from typing import Any
 from fairpipe.data.sources.buckets import Server, list_bucket
 from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
 from fairpipe.data.sources.delta import DeltaTable
-from fairpipe.data.sources.files import File, list_local
+from fairpipe.data.sources.files import File, Listing, list_local
 from fairpipe.data.sources.memory import NAME, open_table
 from fairpipe.data.sources.postgres import PostgresTable
 from fairpipe.data.sources.source import Source
@@ -59,16 +59,13 @@ def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
             return Source(name, [DeltaTable(name, uri, spec.version, options)], spec, wanted)
     if spec.version is not None or spec.format == "delta":
         raise InputError(f"{name} is not a Delta table: it has no _delta_log folder")
-    tables, notes = [], []
-    for file, below in listing.files:
-        table = _open_unchanged(file, spec, wanted)
-        if table is None:
-            notes.append(f"{file.name} is empty")
-        else:
-            tables.append(with_partitions(table, below))
-    if not tables:
-        raise InputError(f"{name} has no rows: it is empty")
-    return Source(name, tables, spec, wanted, notes=notes)
+    try:
+        return _open_files(listing, spec, wanted)
+    except InputError:
+        # A file that is still being written looks damaged.
+        for file, _ in listing.files:
+            file.confirm_unchanged()
+        raise
 
 
 def source_from_table(table: Any, wanted: Wanted, spec: SourceSpec | None = None) -> Source:
@@ -97,14 +94,18 @@ def _open_database(spec: SourceSpec, folder: Path) -> Table:
     )
 
 
-def _open_unchanged(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
-    try:
+def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
+    tables, notes = [], []
+    for file, below in listing.files:
         with blaming(file.name):
-            return _open_file(file, spec, wanted)
-    except InputError:
-        # A file that is still being written looks damaged.
-        file.confirm_unchanged()
-        raise
+            table = _open_file(file, spec, wanted)
+        if table is None:
+            notes.append(f"{file.name} is empty")
+        else:
+            tables.append(with_partitions(table, below))
+    if not tables:
+        raise InputError(f"{listing.description} has no rows: it is empty")
+    return Source(listing.description, tables, spec, wanted, notes=notes)
 
 
 def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:

@@ -24,7 +24,13 @@ _TYPES: dict[str, pl.DataType] = {
     "timestamp": pl.Datetime("us"),
     "timestamptz": pl.Datetime("us", "UTC"),
 }
-_LASTING = re.compile(r"password|authentication|does not exist|pg_hba|permission|invalid", re.I)
+_PASSING_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
+"""SQLSTATEs of a lost connection, a conflict, a shortage, a lock, a shutdown, or a failing disk."""
+_BUSY = re.compile(
+    r"too many|connection slots|no more connections|starting up|shutting down|recovery"
+    r"|closed the connection"
+)
+_BAD_SETTING = re.compile(r"certificate|does not support SSL|invalid \w+ (value|number)")
 _LOCAL_CLOCK = "%Y-%m-%d %H:%M:%S%.f"
 
 
@@ -85,16 +91,35 @@ class PostgresTable(CopiedTable):
                 f"{self.name} needs a password, but the environment variable "
                 "that `password_env` names is not set"
             )
+        address = None
         try:
             options = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(self._address)
-            options |= {"password": password, "client_encoding": "utf8"}
-            with psycopg.connect(**options) as connection:
+            address = psycopg.conninfo.make_conninfo(**options | {"client_encoding": "utf8"})
+            with psycopg.connect(address, password=password) as connection:
+                address = None
                 connection.read_only = True
                 yield connection
         except psycopg.Error as error:
-            cause = error.diag.message_primary or str(error).strip().partition("\n")[0]
+            cause = error.diag.message_primary or " ".join(str(error).split())
             cause = cause.replace(password, "***") if password else cause
-            if isinstance(error, psycopg.OperationalError) and not _LASTING.search(cause):
+            if _may_pass(psycopg, error, address):
                 raise TransientError(f"{self.name} failed: {cause}") from None
             hint = "; `password_env` names the password's variable" if "password" in cause else ""
             raise InputError(f"{self.name} failed: {cause}{hint}") from None
+
+
+def _may_pass(psycopg: Any, error: Any, refusing: str | None) -> bool:
+    """`refusing` is the address, if no connection to it was made."""
+    if error.sqlstate is not None:
+        return _PASSING_STATE.fullmatch(error.sqlstate) is not None
+    if not isinstance(error, psycopg.OperationalError):
+        return False
+    if refusing is None or _BUSY.search(str(error)):
+        return True
+    # libpq gives a refusal no SQLSTATE, and its words are in the server's language. A server that
+    # is up has refused this user, password or database, and will again.
+    is_down = psycopg.pq.PGconn.ping(refusing.encode()) in (
+        psycopg.pq.Ping.REJECT,
+        psycopg.pq.Ping.NO_RESPONSE,
+    )
+    return is_down and not _BAD_SETTING.search(str(error))

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from fairpipe.data.sources.files import legible
 from fairpipe.data.spelling import listed
 from fairpipe.schema import Section
 
@@ -94,7 +95,7 @@ class SourceSpec(Section):
                 "must not hold a password; put it in an environment variable "
                 "(for a database, name that in `password_env`)"
             )
-        return given
+        return legible(given) if isinstance(given, str) else given
 
     @field_validator("endpoint")
     @classmethod

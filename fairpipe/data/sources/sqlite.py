@@ -25,7 +25,8 @@ class SqliteTable(CopiedTable):
     format = "sqlite"
 
     def __init__(self, path: Path, query: str) -> None:
-        self.name, self._path, self._query = f"the query on {path}", LocalFile(path).path, query
+        self.name = f"the query on {LocalFile(path).name}"
+        self._path, self._query = path.absolute(), query
         with self._cursor() as cursor:
             self.headers = [column[0] for column in cursor.description]
             self._sample = cursor.fetchmany(SAMPLE_ROWS)

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.data.sources.extent import refuse_far_cells, xlsx_extent
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.headers import TOTALS_NOTE, Layout, Row, find_layout, footer_rows
@@ -80,7 +81,8 @@ def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
     calamine = driver("python_calamine", "excel", file.name)
     try:
         with file.open() as stream:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+            content = stream.read()
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [
             sheet.name
             for sheet in book.sheets_metadata
@@ -92,7 +94,14 @@ def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
                 hint = did_you_mean(chosen, names) or f"; it has: {some(names)}"
                 raise InputError(f"{file.name} has no sheet {chosen!r}{hint}")
             names = matches
-        sheets = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+        sheets = {}
+        for name in names:
+            place = f"the sheet {name!r} of {file.name}"
+            refuse_far_cells(place, len(content), *xlsx_extent(content, name))
+            sheet = book.get_sheet_by_name(name)
+            # Other formats tell their extent only once calamine has loaded them.
+            refuse_far_cells(place, len(content), *(last + 1 for last in sheet.end or (0, 0)))
+            sheets[name] = _rows(sheet)
     except calamine.PasswordError:
         raise InputError(f"{file.name} has a password; save a copy without it") from None
     except calamine.CalamineError as error:

@@ -19,6 +19,9 @@ Record = tuple[int, list[str]]
 
 _LONGEST_CELL = 1 << 24
 _LONGEST_FOOTER = 1 << 16
+_SPARE_BLANK_LINES = 2_000_000
+"""A spreadsheet's export may end with a million."""
+_BLANK_LINES_A_ROW = 10
 
 
 class QuoteError(Exception):
@@ -88,14 +91,25 @@ class Body:
     def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
         """All rows but the blank ones; raises at the first that has the wrong number of cells."""
         blocks, line = Peeking(whole_quotes(self._blocks())), self.skip + 1
+        rows = blank = 0
         for block in blocks:
+            if blank > _SPARE_BLANK_LINES + _BLANK_LINES_A_ROW * rows:
+                raise InputError(
+                    f"{self.text.file.name} has {blank:,} blank lines before line {line:,}, and "
+                    f"the limit is {_SPARE_BLANK_LINES:,} and {_BLANK_LINES_A_ROW} more for each "
+                    "row; remove them"
+                )
             is_plain = self._is_utf8(block) and not (blocks.is_spent and self.has_footer(block))
             if is_plain and (found := self._regular(block, line)):
                 piece, line = found
+                rows += piece.shape.rows
+                blank += line - piece.line - piece.shape.lines
                 yield piece
                 continue
-            records, line = self._parse(block, blocks, line)
-            records = [record for record in records if not is_blank(record[1])]
+            parsed, line = self._parse(block, blocks, line)
+            records = [record for record in parsed if not is_blank(record[1])]
+            rows += len(records)
+            blank += len(parsed) - len(records)
             if blocks.is_spent and records:
                 footer = footer_rows(self.footer, records[-1][1])
                 self.skips_totals = footer > 0 and self.footer is None
