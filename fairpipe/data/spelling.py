@@ -1,6 +1,6 @@
 """Types for config values that people write in more than one way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any
 
@@ -17,17 +17,6 @@ def listed(value: Any) -> Any:
     """One name or value stands for a list of it."""
     is_one = isinstance(value, str) or not (value is None or isinstance(value, Iterable))
     return [value] if is_one else value
-
-
-def renamed(options: Any, synonyms: Mapping[str, str]) -> Any:
-    """The options under their main names. One given twice keeps its synonym, and is refused."""
-    if not isinstance(options, dict):
-        return options
-    result: dict[Any, Any] = {}
-    for name, value in options.items():
-        main = synonyms.get(name, name)
-        result[name if main in options or main in result else main] = value
-    return result
 
 
 def _as_key(value: Any) -> Any:

@@ -5,19 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from fairpipe.data.imports import Reference
-from fairpipe.data.spelling import Key, Keys, SomeNames, renamed
+from fairpipe.data.spelling import Key, Keys, SomeNames
 from fairpipe.schema import Section
 
 Output = Literal["logits", "probabilities", "scores", "decisions"]
 Coefficients = Annotated[dict[str, float | dict[Key, float]], Field(min_length=1)]
 
-_SYNONYMS = {
-    "weights": "coefficients",
-    "bias": "intercept",
-    "python": "load",
-    "features": "inputs",
-    "columns": "inputs",
-}
 _ONLY_WITH = {
     "intercept": "coefficients",
     "link": "coefficients",
@@ -59,8 +52,8 @@ class AnyModel(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _under_main_names(cls, options: Any) -> Any:
-        return renamed({"load": options} if isinstance(options, str) else options, _SYNONYMS)
+    def _from_a_reference(cls, options: Any) -> Any:
+        return {"load": options} if isinstance(options, str) else options
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:

@@ -1,13 +1,13 @@
 """The worst world within a ball around this one."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
 from fairpipe.data.spelling import Key, Names
 from fairpipe.data.steps.base import StepContext
 from fairpipe.data.steps.predict import rescored, scorer_of
-from fairpipe.data.steps.region import REGION_SYNONYMS, RegionStep
+from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.world import Attacked, World
 
 
@@ -15,7 +15,6 @@ class Attack(RegionStep):
     """Move each row within a ball to mislead a model, and score it again."""
 
     keyword = "attack"
-    synonyms: ClassVar = REGION_SYNONYMS | {"mutable": "columns", "iterations": "steps"}
 
     model: str
     """A name from `models`."""

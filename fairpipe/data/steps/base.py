@@ -26,8 +26,6 @@ class Step(Section):
     keyword: ClassVar[str]
     short_forms: ClassVar[tuple[dict[str, Any], ...]] = ()
     """The JSON Schema of each spelling that `spelt_out` accepts besides the options in full."""
-    synonyms: ClassVar[dict[str, str]] = {}
-    """Other names that its options go by."""
 
     @classmethod
     def spelt_out(cls, value: Any) -> Any:
@@ -37,8 +35,7 @@ class Step(Section):
     @classmethod
     def names_options(cls, value: Any) -> bool:
         """Whether the value is a mapping of options, and not one of columns."""
-        options = cls.model_fields.keys() | cls.synonyms.keys()
-        return isinstance(value, dict) and not options.isdisjoint(value)
+        return isinstance(value, dict) and not cls.model_fields.keys().isdisjoint(value)
 
     @abstractmethod
     def apply(self, world: World, context: StepContext) -> World: ...

@@ -6,7 +6,6 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
-from fairpipe.data.spelling import renamed
 from fairpipe.data.steps.attack import Attack
 from fairpipe.data.steps.base import Step
 from fairpipe.data.steps.counts import CountTable
@@ -52,7 +51,7 @@ def _read(item: Any) -> Step:
         hint = did_you_mean(str(keyword), STEPS) or f"; the steps are: {', '.join(STEPS)}"
         raise ValueError(f"unknown step {keyword!r}{hint}")
     step = STEPS[keyword]
-    options = {} if value is None else renamed(step.spelt_out(value), step.synonyms)
+    options = {} if value is None else step.spelt_out(value)
     try:
         return step.model_validate(options)
     except ValidationError as error:
@@ -64,10 +63,8 @@ def _located(detail: Any, step: type[Step]) -> Any:
     place = detail["loc"]
     if detail["type"] == "extra_forbidden" and len(place) == 1:
         known = list(step.model_fields)
-        hint = did_you_mean(str(place[0]), known) or f"; the options are: {', '.join(known)}"
+        hint = f"; the options are: {', '.join(known)}{did_you_mean(str(place[0]), known)}"
         problem = ValueError(f"unknown option {place[0]!r}{hint}")
-        if place[0] in step.synonyms:
-            problem = ValueError(f"{place[0]!r} repeats the option {step.synonyms[place[0]]!r}")
         detail, place = {**detail, "type": "value_error", "ctx": {"error": problem}}, ()
     return {**detail, "loc": (step.keyword, *place)}
 

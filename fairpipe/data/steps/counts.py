@@ -1,6 +1,6 @@
 """Tables that count people, in place of listing them."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import polars as pl
 from pydantic import model_validator
@@ -18,7 +18,6 @@ class CountTable(Step):
 
     keyword = "count_table"
     short_forms = ({"type": "null"},)
-    synonyms: ClassVar = {"total": "applicants"}
 
     applicants: str = "applicants"
     """The column that counts everyone."""

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import polars as pl
 from pydantic import Field
@@ -27,7 +27,6 @@ class Python(RandomStep):
 
     keyword = "python"
     short_forms = ({"type": "string"},)
-    synonyms: ClassVar = {"kwargs": "options", "creates": "adds"}
 
     function: Reference
     """`module:function`, from a Polars DataFrame to a table. A parameter `seed` gets one."""

@@ -6,14 +6,12 @@ from typing import Any
 import polars as pl
 from pydantic import Field, field_validator
 
-from fairpipe.data.spelling import renamed
 from fairpipe.data.steps.base import Step, StepContext
-from fairpipe.data.steps.sql import Survey, survey
+from fairpipe.data.steps.sql import MOST_TERMS, Survey, survey
 from fairpipe.data.world import HIDDEN, World, named
 from fairpipe.errors import ConfigError
 
 _RESULT = HIDDEN + "derived"
-_ONE_BY_PARTS = {"name": "column", "into": "column", "expr": "sql", "expression": "sql"}
 
 
 class Derive(Step):
@@ -29,15 +27,13 @@ class Derive(Step):
     def spelt_out(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             raise ValueError("derive needs a name for its column, as in 'derive: {ratio: a / b}'")
-        if isinstance(value.get("columns"), dict):
-            return value
-        if (parts := renamed(value, _ONE_BY_PARTS)).keys() == {"column", "sql"}:
-            return {"columns": {str(parts["column"]): parts["sql"]}}
-        return {"columns": value}
+        return value if isinstance(value.get("columns"), dict) else {"columns": value}
 
     @field_validator("columns")
     @classmethod
     def _are_expressions(cls, columns: dict[str, str]) -> dict[str, str]:
+        if len(columns) > MOST_TERMS:
+            raise ValueError(f"there are {len(columns):,}, and the limit is {MOST_TERMS}")
         for name, sql in columns.items():
             try:
                 survey(sql)

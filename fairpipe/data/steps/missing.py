@@ -1,13 +1,13 @@
 """Steps for missing values."""
 
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import polars as pl
 from pydantic import Field, model_validator
 
 from fairpipe.data.keys import key_of
 from fairpipe.data.outcomes import weight
-from fairpipe.data.spelling import NAMES_SCHEMA, Names, Value, listed, renamed
+from fairpipe.data.spelling import NAMES_SCHEMA, Names, Value
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.grouping import keys
 from fairpipe.data.world import World
@@ -21,7 +21,6 @@ class DropMissing(Step):
 
     keyword = "drop_missing"
     short_forms = ({"type": "null"}, NAMES_SCHEMA)
-    synonyms: ClassVar = {"column": "columns", "subset": "columns"}
 
     columns: Names = ()
     """By default the label, prediction, score and weight."""
@@ -66,11 +65,6 @@ class FillMissing(Step):
     def spelt_out(cls, value: Any) -> Any:
         if not isinstance(value, dict) or any(isinstance(item, dict) for item in value.values()):
             return value
-        synonyms = {"column": "columns", "strategy": "value", "with": "value"}
-        if (options := renamed(value, synonyms)).keys() == {"columns", "value"}:
-            names = listed(options["columns"])
-            if isinstance(names, list):
-                value = dict.fromkeys(map(str, names), options["value"])
         estimates = {name: item for name, item in value.items() if item in get_args(Estimate)}
         values = {name: item for name, item in value.items() if name not in estimates}
         return {"values": values, "estimates": estimates}

@@ -1,6 +1,6 @@
 """Random moves of numeric columns."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from fairpipe.data.steps.base import StepContext, noted
 from fairpipe.data.steps.grouping import is_counted
 from fairpipe.data.steps.randomness import POSITION, normal, uniform
-from fairpipe.data.steps.region import REGION_SYNONYMS, RegionStep
+from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.world import HIDDEN, World
 from fairpipe.errors import ConfigError
 
@@ -18,7 +18,6 @@ class Noise(RegionStep):
 
     keyword = "noise"
     short_forms = ({"type": "object", "additionalProperties": {"type": "number"}},)
-    synonyms: ClassVar = REGION_SYNONYMS | {"std": "sd", "sigma": "sd"}
 
     sd: float | None = Field(default=None, gt=0)
     """The standard deviation of Gaussian noise."""
@@ -31,8 +30,6 @@ class Noise(RegionStep):
             raise ValueError("noise needs columns and a size, as in 'noise: {income: 500}'")
         if not cls.names_options(value):
             return {"columns": list(value), "scale": value, "sd": 1}
-        if isinstance(value.get("scale"), int | float):  # as NumPy calls it
-            return {"sigma" if name == "scale" else name: item for name, item in value.items()}
         return value
 
     @model_validator(mode="after")

@@ -1,6 +1,6 @@
 """Scoring a world again."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import HIDDEN, World
@@ -18,7 +18,6 @@ class Predict(Step):
 
     keyword = "predict"
     short_forms = ({"type": "string"},)
-    synonyms: ClassVar = {"as": "into"}
 
     model: str
     """A name from `models`."""

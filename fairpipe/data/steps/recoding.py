@@ -60,12 +60,6 @@ class Recode(_Relabelling):
     keyword = "recode"
     main_option = "values"
     short_forms = (_one_column({"type": "object"}),)
-    synonyms: ClassVar = {
-        "map": "values",
-        "mapping": "values",
-        "default": "otherwise",
-        "as": "into",
-    }
 
     values: dict[Key, Value | None] = Field(min_length=1)
     """For each old value the new one; null makes it missing."""
@@ -125,7 +119,6 @@ class Bin(_Relabelling):
     keyword = "bin"
     main_option = "edges"
     short_forms = (_one_column({"type": "array", "items": {"type": "number"}}),)
-    synonyms: ClassVar = {"breaks": "edges", "bins": "edges", "at": "edges", "as": "into"}
 
     edges: tuple[float, ...] = Field(min_length=1)
     """Where one band ends and the next begins, in rising order."""
@@ -165,7 +158,6 @@ class Swap(_ColumnStep):
     keyword = "swap"
     main_option = "values"
     short_forms = ({"type": "string"}, _one_column({"type": "array"}))
-    synonyms: ClassVar = {"between": "values"}
 
     values: Keys | None = Field(default=None, min_length=2, max_length=2)
     """The two values; needed unless the column has just two."""

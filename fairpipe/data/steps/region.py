@@ -1,16 +1,13 @@
 """The options that say where `noise` and `attack` may move a row."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from fairpipe.data.spelling import Bounds, Names
 from fairpipe.data.steps.randomness import RandomStep
 from fairpipe.wording import did_you_mean
-
-REGION_SYNONYMS = {"column": "columns", "epsilon": "radius", "eps": "radius", "clip": "bounds"}
-_NORMS = {"inf": "linf", "l∞": "linf", "l_inf": "linf", "max": "linf", "2": "l2"}
 
 
 class RegionStep(RandomStep):
@@ -22,11 +19,6 @@ class RegionStep(RandomStep):
     """For each column, the unit in which its move is measured; by default 1."""
     bounds: dict[str, Bounds] | Bounds = Field(default={})
     """`[lowest, highest]`, for each column or for all; null leaves a side open."""
-
-    @field_validator("norm", mode="before")
-    @classmethod
-    def _in_any_spelling(cls, norm: Any) -> Any:
-        return _NORMS.get(str(norm).lower(), str(norm).lower())
 
     def bounds_of(self, name: str) -> tuple[float, float]:
         bounds = self.bounds

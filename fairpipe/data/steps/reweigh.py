@@ -1,6 +1,6 @@
 """New weights for groups."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -23,7 +23,6 @@ class Reweigh(Step):
 
     keyword = "reweigh"
     short_forms = (NAMES_SCHEMA,)
-    synonyms: ClassVar = {"column": "by", "columns": "by", "shares": "to", "target": "to"}
 
     by: SomeNames
     """The columns of the groups. Rows that lack one of them keep their weight."""

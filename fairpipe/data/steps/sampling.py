@@ -1,7 +1,7 @@
 """Steps that draw cases at random."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,6 @@ class Sample(RandomStep):
 
     keyword = "sample"
     short_forms = ({"type": "number"},)
-    synonyms: ClassVar = {"fraction": "share", "frac": "share", "n": "rows", "size": "rows"}
 
     share: float | None = Field(default=None, gt=0, le=1)
     rows: int | None = Field(default=None, ge=1, le=_MOST_CASES)
@@ -74,7 +73,6 @@ class Balance(RandomStep):
 
     keyword = "balance"
     short_forms = (NAMES_SCHEMA,)
-    synonyms: ClassVar = {"column": "by", "columns": "by"}
 
     by: SomeNames
     """The columns of the groups. Rows that lack one of them are left out."""

@@ -1,6 +1,6 @@
 """Steps that leave rows out by a rule."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import field_validator
@@ -72,7 +72,6 @@ class Deduplicate(Step):
 
     keyword = "deduplicate"
     short_forms = ({"type": "null"}, NAMES_SCHEMA)
-    synonyms: ClassVar = {"column": "by", "columns": "by", "key": "by", "subset": "by"}
 
     by: Names = ()
     """The columns that identify a case; by default all. A row that lacks one of them stays."""

@@ -7,6 +7,9 @@ import polars as pl
 
 from fairpipe.errors import without_query_plan
 
+MOST_TERMS = 500
+"""Polars takes time in the cube of an expression's depth, and at last overflows its stack."""
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -27,6 +30,7 @@ _KEYWORDS = _words("""
     from ilike in is leading like not null nulls or order over partition preceding regexp rlike
     then trailing true unbounded when xor
 """)
+_DEEPENING = _words("( [ :: + - * / % | & ^ ~ and or xor not div when is like ilike in between")
 _PHRASES = frozenset(
     [
         *("current row", "rows between", "range between", "rows unbounded", "similar to"),
@@ -62,6 +66,7 @@ def survey(sql: str) -> Survey:
     """
     tokens = _tokens(sql)
     words = ["", *(text.lower() if kind in ("word", "sign") else "" for kind, text in tokens), ""]
+    _refuse_long(tokens, words)
     columns, functions = set(), set()
     enclosing: list[str] = []
     for index, (kind, text) in enumerate(tokens):
@@ -101,6 +106,20 @@ def _tokens(sql: str) -> list[tuple[str, str]]:
         tokens.append((match.lastgroup, match[match.lastgroup]))
         position = match.end()
     return tokens
+
+
+def _refuse_long(tokens: list[tuple[str, str]], words: list[str]) -> None:
+    """Values in a list lie side by side, and each other term makes the tree deeper."""
+    count = 0
+    for (kind, _), before, word in zip(tokens, words, words[1:], strict=False):
+        count += kind in ("word", "quoted") if before == "," else word in _DEEPENING
+    # A term seldom has more than two comparisons, of two signs each.
+    comparisons = sum(word in ("<", ">", "=") for word in words)
+    if (count := max(count, comparisons // 4)) > MOST_TERMS:
+        raise ValueError(
+            f"it has {count:,} terms, and the limit is {MOST_TERMS}; split it over several "
+            "columns, or use IN, `recode` or a join"
+        )
 
 
 def _refuse_forbidden(before: str, word: str, after: str, enclosing: list[str]) -> None:

@@ -1,12 +1,12 @@
 """Deciding again from the score: by a cut-off, or by rank."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, StrictFloat, model_validator
 
 from fairpipe.data.outcomes import weight
-from fairpipe.data.spelling import Names, renamed
+from fairpipe.data.spelling import Names
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import group_keys, is_counted, with_group_values
 from fairpipe.data.world import HIDDEN, Attacked, World
@@ -24,7 +24,6 @@ class Threshold(Step):
 
     keyword = "threshold"
     short_forms = ({"type": "number"}, {"const": "soft"})
-    synonyms: ClassVar = {"value": "at", "top_k": "top", "k": "top", "top_share": "share"}
 
     at: StrictFloat | Literal["soft"] | None = None
     """Positive from this score on; `soft` takes the score as a probability."""
@@ -41,13 +40,12 @@ class Threshold(Step):
     def spelt_out(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return {"at": value}
-        options = renamed(value, cls.synonyms)
-        top = options.get("top")
+        top = value.get("top")
         if isinstance(top, str) and top.endswith("%"):
             top = float(top[:-1] + "e-2")
         elif not (isinstance(top, float) and top < 1):
-            return options
-        return options if "share" in options else options | {"top": None, "share": top}
+            return value
+        return value if "share" in value else value | {"top": None, "share": top}
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:
