@@ -35,9 +35,12 @@ def add_parser(commands: Commands) -> None:
 def _init(options: argparse.Namespace) -> int:
     from fairpipe.audit.drafting import Hints, draft, name_for
     from fairpipe.cli.terminal import print_document, print_warnings, printable
+    from fairpipe.data.sources.files import scheme_in
 
     is_printed = options.output == _PRINT
     path = Path(options.output or f"{name_for(options.data)}.yaml")
+    if scheme := scheme_in(path):
+        raise InputError(f"--output names a local file, and cannot be at {scheme}://")
     taken = InputError(f"{path} exists and is left as it is; name another file with --output")
     if not is_printed and path.exists():
         raise taken

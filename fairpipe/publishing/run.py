@@ -62,7 +62,9 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
             folder = plan.folder / project.expanduser()
             latest = store.latest(result.name)
             if latest is not None and latest.run_id == run_id:
-                add_to_project(folder, result.name, run_id, result.as_of, validation.files)
+                add_to_project(
+                    folder, result.name, run_id, result.run_dir, result.as_of, validation.files
+                )
     return result.run_dir
 
 

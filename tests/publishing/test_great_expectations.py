@@ -2,7 +2,11 @@ import html
 import json
 import random
 import re
-from fractions import Fraction
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote
 
 import great_expectations as gx
 import polars as pl
@@ -10,16 +14,11 @@ import pytest
 from great_expectations.core.expectation_validation_result import (
     ExpectationSuiteValidationResultSchema,
 )
-from great_expectations.data_context.data_context.context_factory import project_manager
 
 import fairpipe
-from fairpipe.audit.results.verdict import Verdict
 from fairpipe.expectations import ExpectFormulaToHold
-from fairpipe.publishing.gx.limits import limits_of
-from fairpipe.publishing.run import validate
-from fairpipe.statel.evidence import Finding, Measure
-from fairpipe.statel.parser import parse
-from tests.support.publishing import HOSTILE, PARITY, ROWS, audit, people
+from tests.support.commands import command
+from tests.support.publishing import HOSTILE, PARITY, ROWS, audit, people, settings, table_of
 
 # The rates are 4/10 and 5/10, and nobody in b has a positive label.
 EXACT = pl.DataFrame(
@@ -52,6 +51,19 @@ def in_plain_gx(run, name="suite.json", table=None):
     asset = asset.add_feather_asset("values", path=table or run / "expectations.arrow")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch()
     return batch.validate(gx.ExpectationSuite(**json.loads((run / name).read_bytes())))
+
+
+def files_of(result, output):
+    return {file.name: file.read_bytes() for file in fairpipe.publish(result, output).glob("*.*")}
+
+
+def is_current(context):
+    """A suite that belongs to no context is saved in the current one."""
+    suite = context.suites.add(gx.ExpectationSuite(name="probe"))
+    gx.ExpectationSuite(name="probe", id=suite.id, notes="saved").save()
+    notes = context.suites.get("probe").notes
+    context.suites.delete("probe")
+    return notes == "saved"
 
 
 def successes(outcome, *, of_verdicts):
@@ -90,17 +102,18 @@ def test_the_suite_tests_the_real_values_and_fails_on_a_table_without_them(tmp_p
         assert not in_plain_gx(run, table=path).success
 
 
-def test_checks_that_cannot_fail_the_audit_are_in_the_advisory_suite():
+def test_checks_that_cannot_fail_the_audit_are_in_the_advisory_suite(tmp_path):
     warning = {"name": "warning", "formula": "accuracy > 0.99", "severity": "warn"}
     result = audit(warning, "gap(recall by g) <= 0.1", rows=EXACT, fail_on=["fail"])
-    files = validate(result).files
+    files = files_of(result, tmp_path)
     assert result.passed
     assert json.loads(files["validation.json"])["success"] is True
     advice = ExpectationSuiteValidationResultSchema().loads(files["advisory_validation.json"])
     assert successes(advice, of_verdicts=True) == {"warning": False, "check 1": False}
 
 
-def test_the_values_of_random_formulas_all_hold_exactly_on_a_pass():
+@pytest.mark.slow
+def test_the_values_of_random_formulas_all_hold_exactly_on_a_pass(tmp_path):
     draw = random.Random(0)
 
     def formula(depth):
@@ -127,27 +140,25 @@ def test_the_values_of_random_formulas_all_hold_exactly_on_a_pass():
         [EXACT, EXACT.with_columns(g=pl.lit("c"), y=1).head(15)], how="vertical_relaxed"
     )
     worlds = {"transforms": {"t": [{"threshold": 0}]}, "relations": {"r": ["self", "t"]}}
-    verdicts = audit(*checks, rows=rows, **worlds).verdicts
-    assert len({each.status for each in verdicts}) == 4
-    for verdict in verdicts:
-        values = limits_of(verdict)[1:]
-        assert values, verdict.formula
-        assert all(each.holds for each in values) == (verdict.status == "pass"), verdict.formula
+    result = audit(*checks, rows=rows, **worlds)
+    assert len({each.status for each in result.verdicts}) == 4
+    run = fairpipe.publish(result, tmp_path)
+    stored = ExpectationSuiteValidationResultSchema().loads((run / "validation.json").read_text())
+    expected = {each.check: each.status == "pass" for each in result.verdicts}
+    assert successes(stored, of_verdicts=False) == expected
 
 
-def test_a_value_that_rounds_to_its_bound_still_fails():
-    test = parse("recall >= 4/5")
-    measure = Measure(test.term, (), Fraction(4, 5) - Fraction(1, 10**30))
-    finding = Finding(test, (), "fail", measure=measure)
-    limit = limits_of(Verdict("c", "fail", 0.8, "", "", finding=finding))[1]
-    assert limit.value == limit.bound
-    assert not limit.holds
+def test_a_value_that_rounds_to_its_bound_still_fails(tmp_path):
+    formula = "ratio(positive_rate by g) >= 0.800000000000000000000000000001"
+    run = fairpipe.publish(audit(formula, rows=EXACT), tmp_path)
+    assert table_of(run, "expectations.arrow").select("value", "bound").row(1) == (0.8, 0.8)
+    assert successes(in_plain_gx(run), of_verdicts=False) == {"check 0": False}
 
 
-def test_many_groups_share_expectations_and_the_worst_is_named():
+def test_many_groups_share_expectations_and_the_worst_is_named(tmp_path):
     rows = people({f"g{n}": 4 for n in range(300)})
     rows = rows.with_columns(s=pl.when(pl.col("g") == "g250").then(0.0).otherwise(1.0))
-    files = validate(audit("for each g: positive_rate >= 0.5", rows=rows)).files
+    files = files_of(audit("for each g: positive_rate >= 0.5", rows=rows), tmp_path)
     results = json.loads(files["validation.json"])["results"]
     assert len(results) < 30
     assert pl.read_ipc(files["expectations.arrow"]).height == 301
@@ -155,13 +166,23 @@ def test_many_groups_share_expectations_and_the_worst_is_named():
     assert {meta.get("group") for meta in failed} == {None, "g250"}
 
 
-def test_validating_is_silent_and_leaves_the_callers_context_alone(capfd):
+def test_validating_is_silent_and_leaves_the_callers_context_alone(tmp_path, capfd):
     theirs, result = gx.get_context(mode="ephemeral"), audit()
     capfd.readouterr()
-    validate(result)
+    fairpipe.publish(result, tmp_path)
     assert capfd.readouterr() == ("", "")
-    assert project_manager.get_current_project() is theirs
+    assert is_current(theirs)
     assert not theirs.data_sources.all()
+
+
+@pytest.mark.slow
+def test_a_process_without_a_context_can_publish_to_a_project(tmp_path):
+    ROWS.write_csv(tmp_path / "rows.csv")
+    config = settings(source="rows.csv", great_expectations="quality")
+    code = f"import fairpipe; fairpipe.publish(fairpipe.check({config!r}), 'out')"
+    ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert (ran.returncode, ran.stderr) == (0, b"")
+    assert sum("/validations/" in name for name in docs_of(tmp_path / "quality")) == 1
 
 
 def docs_of(project):
@@ -173,7 +194,8 @@ def docs_of(project):
     return {name: html.unescape(re.sub(r"<[^>]*>", "", page)) for name, page in pages.items()}
 
 
-def test_a_teams_project_gets_a_checkpoint_and_readable_data_docs(tmp_path, capfd):
+@pytest.mark.slow
+def test_a_teams_project_gets_a_checkpoint_and_readable_data_docs(tmp_path, capfd, monkeypatch):
     theirs = gx.get_context(mode="file", project_root_dir=tmp_path)
     theirs.suites.add(gx.ExpectationSuite(name="theirs"))
     rows = people(dict.fromkeys(HOSTILE, 20))
@@ -183,7 +205,7 @@ def test_a_teams_project_gets_a_checkpoint_and_readable_data_docs(tmp_path, capf
         result = audit(check, rows=rows, great_expectations=str(tmp_path))
         run = fairpipe.publish(result, tmp_path / "out")
     assert capfd.readouterr() == ("", "")
-    assert project_manager.get_current_project() is theirs
+    assert is_current(theirs)
     assert "globally" not in (tmp_path / "gx/great_expectations.yml").read_text()
 
     docs = docs_of(tmp_path)
@@ -199,11 +221,14 @@ def test_a_teams_project_gets_a_checkpoint_and_readable_data_docs(tmp_path, capf
             rf"accuracy \[{re.escape(name)}\] must be >= 0.99\s+{accuracy[name]:g}", page
         )
 
+    monkeypatch.chdir(tmp_path)
     reopened = gx.get_context(mode="file", project_root_dir=tmp_path)
     assert {suite.name for suite in reopened.suites.all()} == {"theirs", "fairpipe-loans"}
-    assert reopened.checkpoints.get("fairpipe-loans").run().success is False
+    (outcome,) = reopened.checkpoints.get("fairpipe-loans").run().run_results.values()
+    assert successes(outcome, of_verdicts=True) == {HOSTILE[0]: False}
 
 
+@pytest.mark.slow
 def test_a_formula_is_judged_on_raw_rows_in_a_teams_checkpoint(tmp_path):
     context = gx.get_context(mode="file", project_root_dir=tmp_path)
     asset = context.data_sources.add_pandas("frames").add_dataframe_asset("decisions")
@@ -256,13 +281,64 @@ def test_the_expectation_fails_on_stale_rows_though_its_formula_holds():
     assert (outcome.success, "max_age" in outcome.result["details"]["message"]) == (False, True)
 
 
-def test_a_project_is_made_if_absent_and_keeps_working_when_moved(tmp_path):
+@pytest.mark.slow
+def test_a_project_is_made_if_absent_and_travels_with_its_link_to_the_report(tmp_path, monkeypatch):
     advice = {"name": "advice", "formula": "accuracy > 0.99", "severity": "warn"}
-    first = audit("accuracy > 0.99", advice, great_expectations=str(tmp_path / "old"))
-    fairpipe.publish(first, tmp_path / "out")
-    assert (tmp_path / "old/gx/checkpoints/fairpipe-loans-advisory.json").is_file()
-    moved = (tmp_path / "old").rename(tmp_path / "new")
-    fairpipe.publish(audit("accuracy > 0", great_expectations=str(moved / "gx")), tmp_path / "out")
-    (checkpoint,) = gx.get_context(mode="file", project_root_dir=moved).checkpoints.all()
+    old = tmp_path / "old"
+    first = audit("accuracy > 0", advice, great_expectations=str(old / "quality"))
+    run = fairpipe.publish(first, old / "audits (1)").relative_to(old)
+    new = old.rename(tmp_path / "new")
+    project = new / "quality"
+    for file in filter(Path.is_file, project.rglob("*")):
+        assert not re.search(rf"(?<!\.\.){re.escape(str(tmp_path))}".encode(), file.read_bytes()), (
+            file
+        )
+
+    pages = project / "gx/uncommitted/data_docs/local_site/expectations"
+    page = (pages / "fairpipe-loans.html").read_text()
+    (link,) = re.findall(r'<a href="([^"]*report.html)"', page)
+    assert (pages / unquote(link)).resolve() == new / run / "report.html"
+
+    monkeypatch.chdir(project)
+    checkpoints = gx.get_context(mode="file").checkpoints
+    assert checkpoints.get("fairpipe-loans").run().success
+    assert not checkpoints.get("fairpipe-loans-advisory").run().success
+
+    monkeypatch.chdir(tmp_path)
+    fairpipe.publish(audit("accuracy > 0", great_expectations=str(project / "gx")), new / "out")
+    (checkpoint,) = gx.get_context(mode="file", project_root_dir=project).checkpoints.all()
+    assert checkpoint.name == "fairpipe-loans"
+    assert not old.exists()
+
+
+@pytest.mark.slow
+def test_an_absolute_path_in_a_project_stays_until_it_leads_astray(tmp_path):
+    """The first release wrote such paths."""
+    project, table = tmp_path / "quality", "gx/uncommitted/fairpipe/fairpipe-loans.arrow"
+    source = gx.get_context(mode="file", project_root_dir=project).data_sources.add_pandas(
+        "fairpipe"
+    )
+    asset = source.add_feather_asset("fairpipe-loans", path=project / table)
+    asset.add_batch_definition_whole_dataframe("latest")
+    fairpipe.publish(audit("accuracy > 0", great_expectations=str(project)), tmp_path / "out")
+    (checkpoint,) = gx.get_context(mode="file", project_root_dir=project).checkpoints.all()
     assert checkpoint.run().success
-    assert not (tmp_path / "old").exists()
+
+    clone = shutil.copytree(project, tmp_path / "clone")
+    fairpipe.publish(audit("accuracy > 0", great_expectations=str(clone)), tmp_path / "out")
+    assert f"path: {table}" in (clone / "gx/great_expectations.yml").read_text()
+
+
+def test_an_address_never_becomes_a_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(fairpipe.ConfigError, match="great_expectations: must be a local folder"):
+        audit(great_expectations="s3://bucket/quality")
+    for output in (Path("s3://bucket/audits"), "s3:/bucket/audits"):
+        with pytest.raises(fairpipe.ConfigError, match="write s3://"):
+            fairpipe.publish(audit(), output)
+        with pytest.raises(fairpipe.ConfigError, match="write s3://"):
+            fairpipe.publish(audit(output=output))
+    ROWS.write_csv("rows.csv")
+    ran = command("init", "rows.csv", "--output", "s3://bucket/audit.yaml")
+    assert (ran.status, "local file" in ran.err) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from fairpipe.data.sources.files import scheme_in
 from fairpipe.errors import ConfigError, TransientError
 
 PARTIAL = ".partial-"
@@ -67,6 +68,11 @@ def place_at(address: str | os.PathLike[str]) -> Place:
     text = os.fspath(address)
     scheme, is_url, rest = text.partition("://")
     if not is_url:
+        if meant := scheme_in(Path(text)):
+            raise ConfigError(
+                f"{text} looks like an address with one slash too few; "
+                f"write {meant}://, as text and not as a pathlib.Path"
+            )
         return Folder(Path(text).expanduser().absolute())
     if scheme == "file":
         from urllib.request import url2pathname

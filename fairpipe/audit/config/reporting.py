@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
 from fairpipe.audit.config.values import Keys, Name
+from fairpipe.data.sources.files import scheme_in
 from fairpipe.schema import Section
 
 
@@ -48,3 +49,12 @@ class ReportSettings(Section):
     profiles: bool = True
     """Count scores in bins, for the report's threshold curves and calibration."""
     hiring: Hiring | None = None
+
+    @field_validator("great_expectations")
+    @classmethod
+    def _is_local(cls, folder: Path | None) -> Path | None:
+        if folder is not None and (scheme := scheme_in(folder)):
+            raise ValueError(
+                f"must be a local folder, as Great Expectations keeps no project at {scheme}://"
+            )
+        return folder

@@ -2,44 +2,58 @@
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from fairpipe.audit.archive import Store
-from fairpipe.publishing.gx.context import own_context
+from fairpipe.publishing.gx.context import own_context, without_progress_bars
 from fairpipe.publishing.gx.suite import TABLE
 
 PROJECT_FILE = "great_expectations.yml"
+SOURCE = "fairpipe"
 
 
 def add_to_project(
-    folder: Path, audit: str, run_id: str, as_of: datetime, files: Mapping[str, bytes]
+    folder: Path,
+    audit: str,
+    run_id: str,
+    run: Path | str,
+    as_of: datetime,
+    files: Mapping[str, bytes],
 ) -> None:
     """Replace the audit's suites, run its checkpoint, and update the Data Docs.
 
     A project that does not exist is made. Nothing of the team's is changed.
     """
+    folder = folder.resolve()
     places = (folder, folder / "gx", folder / "great_expectations")
     home = next((place for place in places if (place / PROJECT_FILE).is_file()), folder / "gx")
     name, store = project_name(audit), Store(home / "uncommitted")
     with store.lock("fairpipe"), own_context(home) as context:
         import great_expectations as gx
 
-        table = f"fairpipe/{name}.arrow"
-        store.write(table, files[TABLE])
-        batch = _batch_definition(context, name, Path(store.address(table)))
+        store.write(f"fairpipe/{name}.arrow", files[TABLE])
+        table = home / "uncommitted" / "fairpipe" / f"{name}.arrow"
+        batch = _batch_definition(context, name, table, home.parent)
+        note = _note(context, home, run_id, run)
         checkpoints = []
         for title, file in {name: "suite.json", f"{name}-advisory": "advisory_suite.json"}.items():
             if file in files:
-                suite = gx.ExpectationSuite(**(json.loads(files[file]) | {"name": title}))
+                suite = gx.ExpectationSuite(
+                    **(json.loads(files[file]) | {"name": title, "notes": note})
+                )
                 checkpoints.append(_checkpoint(context, batch, suite))
             else:
                 _forget(context, title)
-        with _without_progress_bars(context):
+        # Great Expectations starts a relative path from the working folder. This is not saved.
+        context.data_sources.get(SOURCE).get_asset(name).path = os.path.relpath(table.resolve())
+        with without_progress_bars(context):
             for checkpoint in checkpoints:
                 checkpoint.run(run_id=gx.RunIdentifier(run_name=run_id, run_time=as_of))
 
@@ -73,29 +87,32 @@ def project_name(audit: str) -> str:
     return f"fairpipe-{plain}"
 
 
-def _batch_definition(context: Any, name: str, table: Path) -> Any:
+def _batch_definition(context: Any, name: str, table: Path, root: Path) -> Any:
+    """The project names its table from its root, so that it can be moved or cloned."""
     try:
-        source = context.data_sources.get("fairpipe")
+        source = context.data_sources.get(SOURCE)
     except KeyError:
-        source = context.data_sources.add_pandas("fairpipe")
+        source = context.data_sources.add_pandas(SOURCE)
+    path = table.relative_to(root).as_posix()
     if name not in source.get_asset_names():
-        asset = source.add_feather_asset(name, path=table)
+        asset = source.add_feather_asset(name, path=path)
         return asset.add_batch_definition_whole_dataframe("latest")
-    if Path(source.get_asset(name).path) != table:
-        # The project was moved or cloned.
-        source.get_asset(name).path = table
+    # A team may want an absolute path, to run its checkpoints from any folder.
+    if (root / source.get_asset(name).path).resolve() != table.resolve():
+        source.get_asset(name).path = path
         source = context.update_datasource(source)
     return source.get_asset(name).get_batch_definition("latest")
 
 
-@contextmanager
-def _without_progress_bars(context: Any) -> Iterator[None]:
-    """Only while nothing is saved, or the setting would land in the team's file."""
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-
-    theirs = context.variables.progress_bars
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    try:
-        yield
-    finally:
-        context.variables.progress_bars = theirs
+def _note(context: Any, home: Path, run_id: str, run: Path | str) -> str:
+    """Markdown for the suite's page in the Data Docs, to which each result's page leads."""
+    stores = (site.get("store_backend", {}) for site in context.list_data_docs_sites().values())
+    site = next(filter(None, (store.get("base_directory") for store in stores)), None)
+    if site is None or not isinstance(run, Path):
+        return f"The report of the run {run_id} is at {quote(f'{run}/report.html', safe=':/')}."
+    page = (home / site / "expectations").resolve()
+    report, index = (
+        quote(os.fsencode(Path(os.path.relpath(file.resolve(), page)).as_posix()))
+        for file in (run / "report.html", run.parent / "index.html")
+    )
+    return f"See [the report of the run {run_id}]({report}), or [those of all runs]({index})."
