@@ -1,7 +1,8 @@
 """The worst points of a ball for a model: exact for linear models, else by gradient ascent."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -133,7 +134,7 @@ class Attacker:
         for step in range(self.steps + 1):
             is_last = step == self.steps
             points = (centre + self.ball.scaled(moves)).requires_grad_(not is_last)
-            with torch.set_grad_enabled(not is_last):
+            with torch.set_grad_enabled(not is_last), _without_cudnn():
                 value = objective(self.model(points))
                 total = value.sum()
             is_better = value > highest
@@ -149,6 +150,16 @@ class Attacker:
         # A move rounded to the model's precision may lie just outside the ball.
         precise = self.ball.moves(self.ball.centre.dtype).nearest(best.to(self.ball.centre))
         return Found(self.ball.at(precise), exact=False)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN gives a recurrent layer gradients only in training mode, where dropout is on."""
+    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled
 
 
 def _steepest(gradient: Tensor, norm: Norm) -> Tensor:

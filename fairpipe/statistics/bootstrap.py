@@ -6,6 +6,7 @@ from math import ceil, inf
 from operator import add
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -83,25 +84,30 @@ class Resampled:
         groups = torch.cat([self.weights, self.squares], -1).flatten(end_dim=-2)
         distinct, places = torch.unique(groups, dim=0, return_inverse=True)
         device = choose_device(self.device, distinct.numel() * resamples * _WORK_A_DRAW)
-        generator = torch.Generator(device).manual_seed(self.seed)
+        # NumPy promises this stream for all its versions, so any machine can replay the draws.
+        generator = np.random.RandomState(np.random.PCG64(self.seed % 2**64))
         at_once = max(1, _DRAWS_AT_ONCE // (resamples * len(self.numerators)))
         ends = [
-            self._ends(batch.to(device), resamples, rank, generator).cpu()
+            self._ends(batch.cpu(), resamples, rank, generator, device).cpu()
             for batch in distinct.split(at_once)
         ]
         low, high = torch.cat(ends, dim=1)[:, places]
         return Limits(low.reshape(shape), high.reshape(shape))
 
     def _ends(
-        self, groups: Tensor, resamples: int, rank: int, generator: torch.Generator
+        self,
+        groups: Tensor,
+        resamples: int,
+        rank: int,
+        generator: np.random.RandomState,
+        device: torch.device,
     ) -> Tensor:
         weights, squares = groups[:, None].chunk(2, dim=-1)
         row_weight = (squares / weights).nan_to_num(0)
         rows = (weights / row_weight).nan_to_num(0).expand(-1, resamples, -1)
-        # The public Gamma distribution takes no generator, and so would need the global one.
-        drawn = torch._standard_gamma(rows.contiguous(), generator) * row_weight
-        extra = torch.empty_like(drawn[..., :1]).exponential_(generator=generator)
-        extra = extra * row_weight.amax(-1, keepdim=True)
+        drawn = torch.from_numpy(generator.standard_gamma(rows.numpy())) * row_weight
+        extra = torch.from_numpy(generator.standard_exponential((len(groups), resamples, 1)))
+        drawn, extra = drawn.to(device), (extra * row_weight.amax(-1, keepdim=True)).to(device)
         numerator, denominator = (
             (drawn @ per_row)[..., None] + extra * per_row
             for per_row in (self.numerators.to(drawn), self.denominators.to(drawn))

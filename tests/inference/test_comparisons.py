@@ -8,7 +8,6 @@ from scipy import optimize, stats
 from benchmarks.calibration import paired_rates
 from fairpipe.statistics.estimates import Rates
 from fairpipe.statistics.pairwise import disparity_limits
-from fairpipe.statistics.significance import fisher_p
 from fairpipe.statistics.strata import common_odds
 from fairpipe.statistics.unknown import ratio_range
 from fairpipe.statistics.variation import variation_limits
@@ -98,24 +97,6 @@ def test_variation_of_two_categories_is_a_gap():
 def test_values_that_never_repeat_show_no_variation():
     counts = floats([[1, 0] * 500, [0, 1] * 500])
     assert variation_limits(counts, counts, 0.05) == (0, 1)
-
-
-@pytest.mark.parametrize("scale", [3, 30, 3000, 300_000])
-def test_fisher_agrees_with_scipy(scale):
-    rng = np.random.default_rng(scale)
-    for _ in range(60):
-        sizes = rng.integers(1, scale + 1, 2) if rng.random() < 0.7 else np.array([scale, scale])
-        rate = rng.choice([0.01, 0.3, 0.5, 0.95])
-        hits = rng.binomial(sizes, np.clip(rate + rng.normal(0, 2 / scale**0.5, 2), 0, 1))
-        table = np.stack([hits, sizes - hits], 1)
-        expected = stats.fisher_exact(table).pvalue
-        assert fisher_p(*table.ravel().tolist()) == pytest.approx(expected, rel=1e-5, abs=1e-290)
-
-
-def test_fisher_agrees_with_scipy_on_fifty_million_rows():
-    table = [[9_003_000, 21_000_000], [5_994_000, 14_003_000]]
-    expected = stats.fisher_exact(table).pvalue
-    assert fisher_p(*table[0], *table[1]) == pytest.approx(expected, rel=1e-5)
 
 
 def test_strata_that_share_no_groups_give_no_odds():

@@ -10,6 +10,8 @@ from fairpipe.errors import InputError
 from fairpipe.statel.status import Status
 
 FORMAT_VERSION = 1
+METHODS_VERSION = 2
+"""Raise it when the same counts come to give other intervals or p-values."""
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 LATEST = "latest.json"
@@ -80,7 +82,7 @@ class Input(Entry):
     name: str
     format: str
     fingerprint: str | None
-    """Of the file's size, times and identity, and of how it was read."""
+    """Of the file's size, times and ends, and of how it was read."""
     modified: AwareDatetime | None
     sha256: str | None
     """Of the bytes that were read. None for what is no file, or has changed since."""
@@ -93,10 +95,17 @@ class TableEntry(Entry):
     file: FileName
 
 
+class Hashes(Document):
+    """All that reading one file needs of a manifest, whose inputs may be thousands."""
+
+    files: dict[FileName, str] = {}
+
+
 class Manifest(RunSummary):
     config: dict[str, Any]
     inputs: tuple[Input, ...]
     versions: dict[str, str]
+    methods_version: int = METHODS_VERSION
     seed: int
     device: str
     seconds: dict[str, float]
@@ -104,6 +113,12 @@ class Manifest(RunSummary):
     tables: tuple[TableEntry, ...] = ()
     files: dict[FileName, str] = {}
     """The SHA-256 of every other file of the run."""
+
+    @classmethod
+    def parse(cls, content: bytes, address: object) -> Self:
+        found = super().parse(content, address)
+        is_stated = "methods_version" in found.model_fields_set
+        return found if is_stated else found.model_copy(update={"methods_version": 1})
 
     @property
     def summary(self) -> RunSummary:

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import polars as pl
+import polars.selectors as cs
 
 import fairpipe
 from fairpipe.audit.archive import Run
+from fairpipe.audit.archive.manifest import METHODS_VERSION
 from fairpipe.audit.checks.base import Check
 from fairpipe.audit.checks.monitor import MonitorCheck
 from fairpipe.audit.model import Model
@@ -27,6 +29,8 @@ from fairpipe.statel.scope import scope_id
 from fairpipe.wording import some
 
 _WORDING = ("message", "witness", "reason")
+_INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
+"""The columns of intervals and p-values."""
 
 
 def compare(run: Run, found: Verification) -> None:
@@ -39,7 +43,8 @@ def compare(run: Run, found: Verification) -> None:
     with found.about("the statistics") as problems:
         problems += replay.statistics()
     for check in replay.model.config.checks:
-        with found.about(f"check {check.name!r}") as problems:
+        part = "the values of " if replay.is_unsettled(check) else ""
+        with found.about(f"{part}check {check.name!r}") as problems:
             problems += replay.check(check)
     with found.about("the list of checks") as problems:
         problems += replay.names()
@@ -50,6 +55,14 @@ def compare(run: Run, found: Verification) -> None:
             problems += replay.profiles()
     if others := [table.file for table in run.manifest.tables if table.file not in replay.compared]:
         found.not_recomputed.append(f"the tables {some(others)}")
+    if replay.has_other_methods:
+        subject = "the intervals and p-values"
+        if names := [repr(c.name) for c in replay.model.config.checks if replay.is_unsettled(c)]:
+            subject += f", and with them the status of {some(names)}"
+        found.not_recomputed.append(
+            f"{subject}: they were made with version {run.manifest.methods_version} of the "
+            f"methods, and this fairpipe has version {METHODS_VERSION}"
+        )
     if replay.passed_over:
         found.not_recomputed.append(f"the wording of messages: {replay.passed_over}")
 
@@ -88,13 +101,22 @@ class _Replay:
         self.model = model if self.least is None else _noticing_gaps(model, self.planner)
         self.guards = model.reading(()).objections
         self.compared: set[str] = set()
+        self.has_other_methods = run.manifest.methods_version != METHODS_VERSION
         self.passed_over = ""
         """Why words are not compared."""
         if (version := run.manifest.versions.get("fairpipe")) != fairpipe.__version__:
             self.passed_over = f"fairpipe {version} wrote them, and this is {fairpipe.__version__}"
+        elif self.has_other_methods:
+            self.passed_over = "they may quote intervals and p-values"
         elif self.least is not None:
             self.passed_over = "they may count groups that are withheld"
         self._stored = {name: run.table(name) for name in ("verdicts", "evidence", TABLE)}
+
+    def is_unsettled(self, check: Check) -> bool:
+        """Its status rests on intervals that today's methods may draw otherwise."""
+        if not self.has_other_methods or isinstance(check, MonitorCheck):
+            return False
+        return check.confidence_in(self.model.config) is not None
 
     def cubes(self) -> Iterator[str]:
         checks = self.model.config.checks
@@ -112,7 +134,7 @@ class _Replay:
         table = statistics_table(model, self.planner.reported)
         if self.least is not None:
             table = large_groups(table, model, self.least)
-        yield difference(self.run.table("statistics"), table)
+        yield difference(self._repeatable(self.run.table("statistics")), table)
 
     def names(self) -> Iterator[str]:
         stored = self._stored["verdicts"]["check"].to_list()
@@ -130,12 +152,15 @@ class _Replay:
         if self.least is not None and stored["evidence"]["reason"].str.starts_with(WITHHELD).any():
             raise WithheldError
         verdict = judged(check, self.model)
+        if is_unsettled := self.is_unsettled(check):
+            stored = {name: table.drop("status", strict=False) for name, table in stored.items()}
         row = pl.DataFrame([verdict.to_dict()], verdicts.SCHEMA)
         yield difference(*map(self._comparable, (stored["verdicts"], row)))
         evidence = map(self._comparable, (stored["evidence"], evidence_table([verdict])))
         if problem := difference(*evidence):
             yield f"in its evidence, {problem}"
-        if problem := difference(stored[TABLE].drop("expectation"), values_of(verdict)):
+        values = stored[TABLE].drop("expectation")
+        if not is_unsettled and (problem := difference(values, values_of(verdict))):
             yield f"in {TABLE}, {problem}"
         yield from self._tables(check.name, verdict.tables)
 
@@ -151,10 +176,13 @@ class _Replay:
                 if self.least is not None and "rows" in stored.columns:
                     continue
                 self.compared.add(entry.file)
-                if problem := difference(stored, tables[entry.name]):
+                if problem := difference(self._repeatable(stored), tables[entry.name]):
                     yield f"in {entry.file}, {problem}"
 
     def _comparable(self, table: pl.DataFrame) -> pl.DataFrame:
         if self.least is not None and "kind" in table.columns:
             table = table.filter(pl.col("kind") != "left_out")
-        return table.drop(_WORDING, strict=False) if self.passed_over else table
+        return self._repeatable(table.drop(_WORDING, strict=False) if self.passed_over else table)
+
+    def _repeatable(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.drop(_INFERRED) if self.has_other_methods else table
