@@ -11,6 +11,7 @@ from fairpipe.publishing.formats import visible
 from fairpipe.wording import counted
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.text import Text
 
     from fairpipe.audit.results.result import Result
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _STYLES = {"pass": "green", "fail": "bold red", "no_data": "yellow", "inconclusive": "yellow"}
 # Wide enough that a log keeps each line whole, where grep finds it.
 _UNWRAPPED = 100_000
+# Wrapping takes a millisecond a row.
+_MOST_WRAPPED_ROWS = 200
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
@@ -73,17 +76,39 @@ def showing_the_log() -> Iterator[None]:
 def print_table(columns: Sequence[str], rows: Iterable[Iterable["str | Text"]]) -> None:
     from rich.console import Console
     from rich.table import Table
+    from rich.text import Text
 
+    body = [list(row) for row in rows]
+    width = None if sys.stdout.isatty() else _UNWRAPPED
+    screen = Console(width=width, markup=False, emoji=False, highlight=False)
+    if len(body) > _MOST_WRAPPED_ROWS:
+        print(_unwrapped([[Text(name, "bold") for name in columns], *body], screen))
+        return
     table = Table(*columns, box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
-    for row in rows:
+    for row in body:
         table.add_row(*row)
-    width = None if sys.stdout.isatty() else _UNWRAPPED
-    screen = Console(width=width, markup=False, emoji=False, highlight=False)
     with screen.capture() as captured:
         screen.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _unwrapped(rows: Sequence[Sequence["str | Text"]], screen: "Console") -> str:
+    from rich.cells import cell_len
+
+    widths = [max(cell_len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    styled: dict[str, str] = {}
+
+    def padded(cell: "str | Text", width: int) -> str:
+        if not isinstance(cell, str) and cell.markup not in styled:
+            with screen.capture() as captured:
+                screen.print(cell, end="", soft_wrap=True)
+            styled[cell.markup] = captured.get()
+        shown = cell if isinstance(cell, str) else styled[cell.markup]
+        return shown + " " * (width - cell_len(str(cell)))
+
+    return "\n".join("  ".join(map(padded, row, widths)).rstrip() for row in rows)
 
 
 def print_verdicts(result: "Result") -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC
 
+import numpy as np
 import polars as pl
 
 from fairpipe.audit import catalog
@@ -48,18 +49,18 @@ def statistic_history(
 def _stacked(
     store: Store, runs: Sequence[RunSummary], name: str, is_wanted: pl.Expr | bool = True
 ) -> pl.DataFrame:
-    def of_run(run: RunSummary) -> pl.DataFrame:
-        about = {
-            "as_of": run.as_of.astimezone(UTC).isoformat(),
-            "run_id": run.run_id,
-            "is_candidate": run.is_candidate,
-            "passed": run.passed,
+    # A query costs more than a run's small table does, so all runs share one.
+    tables = [store.open(run.name, run.run_id).table(name) for run in runs]
+    about = pl.DataFrame(
+        {
+            "as_of": [run.as_of.astimezone(UTC).isoformat() for run in runs],
+            "run_id": [run.run_id for run in runs],
+            "is_candidate": [run.is_candidate for run in runs],
+            "passed": [run.passed for run in runs],
         }
-        table = store.open(run.name, run.run_id).table(name).filter(is_wanted)
-        head = [pl.lit(value).alias(column) for column, value in about.items()]
-        return table.with_columns(head).select(*about, *table.columns)
-
-    return pl.concat(map(of_run, runs), how="diagonal_relaxed")
+    )
+    rows = about[np.repeat(np.arange(len(runs)), [table.height for table in tables])]
+    return rows.hstack(pl.concat(tables, how="diagonal_relaxed", rechunk=True)).filter(is_wanted)
 
 
 def _only(table: pl.DataFrame, column: str, name: str | None) -> pl.DataFrame:

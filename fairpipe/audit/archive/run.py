@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairpipe.audit.archive.manifest import LATEST, MANIFEST, Manifest, RunSummary
+from fairpipe.audit.archive.manifest import LATEST, MANIFEST, Hashes, Manifest, RunSummary
 from fairpipe.audit.archive.place import Place, place_at
 from fairpipe.data.sources.buckets import without_keys
 from fairpipe.errors import InputError, TransientError
@@ -29,10 +29,18 @@ class Run:
 
     @cached_property
     def manifest(self) -> Manifest:
+        return Manifest.parse(self._manifest_bytes, self._place.address(MANIFEST))
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return Hashes.parse(self._manifest_bytes, self._place.address(MANIFEST)).files
+
+    @cached_property
+    def _manifest_bytes(self) -> bytes:
         content = self.stored(MANIFEST)
         if content is None:
             raise InputError(f"{self.address} is not a published run: it has no {MANIFEST}")
-        return Manifest.parse(content, self._place.address(MANIFEST))
+        return content
 
     def stored(self, name: str) -> bytes | None:
         """A file as it is, unchecked; None if it is absent."""
@@ -44,7 +52,7 @@ class Run:
             return sorted(self._place.files(""))
 
     def read(self, name: str) -> bytes:
-        expected = self.manifest.files.get(name)
+        expected = self._hashes.get(name)
         if expected is None:
             raise self.damaged(name, "is not in the manifest")
         content = self.stored(name)
