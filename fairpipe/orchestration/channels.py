@@ -132,7 +132,7 @@ def _saved(slug: str) -> NotificationBlock:
 
 def _mail_recipients(label: str, address: str) -> list[Recipient]:
     """Each gets a mail of its own, since one sent to several fails as a whole."""
-    settings = NotifyEmail.parse_url(address)
+    settings = NotifyEmail.parse_url(address)  # type: ignore[no-untyped-call]
     if not (settings and address.startswith(("mailto://", "mailtos://"))):
         raise ConfigError(f"the address is not like {_MAIL_FORM}")
     settings["format"] = "text"
@@ -142,7 +142,7 @@ def _mail_recipients(label: str, address: str) -> list[Recipient]:
     # Within one list, Apprise passes over what is no address without a word.
     named = re.findall(r'(?:"[^"]*"|[^,;])+', listed)
     whole = Apprise.instantiate(settings | {"targets": named})
-    if not (isinstance(whole, NotifyEmail) and whole.smtp_host and whole.port < 2**16):
+    if not (isinstance(whole, NotifyEmail) and whole.smtp_host and whole.port in range(2**16)):
         raise ConfigError(f"the address is not like {_MAIL_FORM}")
     if whole.invalid_targets:
         raise ConfigError("one of its recipients is not like name@example.org")

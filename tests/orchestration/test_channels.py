@@ -165,13 +165,13 @@ def test_serve_refuses_each_address_that_cannot_be_parsed(prefect_server, tmp_pa
     notify = [{key: f"WRONG_{n}"} for n, (key, _) in enumerate(wrong)] + [{"mail_env": "RIGHT"}]
     addresses = {f"WRONG_{n}": address for n, (_, address) in enumerate(wrong)}
     ended = subprocess.run(
-        [*FAIRPIPE, "serve", write_audit(tmp_path, notify=notify)],
+        [*FAIRPIPE, "serve", write_audit(tmp_path, notify=notify, schedule="0 2 * * *")],
         env=prefect_server.environment(**addresses, RIGHT=right),
         capture_output=True,
         text=True,
         timeout=PATIENCE,
     )
-    assert ended.returncode == 2
+    assert (ended.returncode, f"({len(wrong)} problems)" in ended.stderr) == (2, True), ended.stderr
     assert [name for name in [*addresses, "RIGHT"] if f"{name}: " in ended.stderr] == [*addresses]
     assert TOKEN not in ended.stdout + ended.stderr
 
