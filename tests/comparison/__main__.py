@@ -90,7 +90,9 @@ def answer(tree, side, places, mode):
 
 
 def read(place, side):
-    return json.loads((place / side / "answers").read_text())
+    """Without the hash in a run's name, which differs every time."""
+    text = (place / side / "answers").read_text()
+    return json.loads(re.sub(r"(?<=\dZ)-[0-9a-f]{10}", "", text))
 
 
 def report(audits, chosen):
