@@ -99,6 +99,9 @@ def report(audits, chosen):
     kinds, nights, refused, seconds = defaultdict(dict), 0, 0, [0, 0]
     for place, audit in audits.items():
         old, new = read(place, "release"), read(place, "tree")
+        if chosen.mode == "flow":
+            # That answer came from `check`, which lacks a flow's warnings about the cache.
+            new["nights"][-1].pop("continued", None)
         seconds = [seconds[0] + old["seconds"], seconds[1] + new["seconds"]]
         for number, pair in enumerate(zip(old["nights"], new["nights"], strict=True), start=1):
             nights, refused = nights + 1, refused + ("error" in pair[0])
