@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 from uuid import UUID
@@ -106,6 +107,7 @@ def _work_off_in_order(orders: Orders, timetables: Sequence[Timetable]) -> bool:
         _deploy(runner, audit)
     while not runner.stopping and _catch_up(timetables):
         asyncio.run(runner.start(run_once=True))
+        time.sleep(1)
     return not runner.stopping
 
 

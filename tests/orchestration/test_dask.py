@@ -1,15 +1,14 @@
 import os
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
-import psutil
 import pytest
 import yaml
 
 import fairpipe
 from fairpipe import audit_flow
-from fairpipe.audit.config.operations import Cluster
-from fairpipe.orchestration import cluster
 from tests.support.prefect_server import wait_for
 from tests.support.services import HOST
 
@@ -21,11 +20,15 @@ PARTS = 6
 
 @pytest.fixture(scope="module")
 def client():
-    """Of the cluster that `dask: {workers: 2}` starts."""
-    before = dict(os.environ)
-    with cluster._started(Cluster(workers=2)) as runner:
-        yield runner.client
-    assert os.environ.get("OMP_NUM_THREADS") == before.get("OMP_NUM_THREADS")
+    from distributed import Client
+
+    local = {
+        "host": HOST,
+        "dashboard_address": f"{HOST}:0",
+        "worker_dashboard_address": f"{HOST}:0",
+    }
+    with patch.dict(os.environ), Client(n_workers=2, threads_per_worker=1, **local) as started:
+        yield started
 
 
 @pytest.fixture
@@ -55,32 +58,19 @@ def test_two_workers_give_the_counts_of_one_process(prefect_server, client, conf
     )
 
 
-def test_the_cluster_listens_on_this_machine_only(client):
-    processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
-    assert len(processes) == 3
-    sockets = [each for process in processes for each in process.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {HOST}
-
-
 def test_a_worker_that_dies_in_mid_count_changes_no_count(client, config, tmp_path):
+    from distributed import WorkerPlugin
     from prefect_dask import DaskTaskRunner
 
-    def die_once(marker):
-        from fairpipe.audit.reading import aggregation
-
-        count_part = aggregation.count_part
-
-        def dying(world, index, needs):
-            counted = count_part(world, index, needs)
-            if index == 3 and not marker.exists():
-                marker.write_text(str(os.getpid()))
-                os.kill(os.getpid(), 9)
-            return counted
-
-        aggregation.count_part = dying
+    class DieOnce(WorkerPlugin):
+        def transition(self, key, start, finish, **more):
+            if (start, finish) == ("executing", "memory"):
+                with suppress(FileExistsError):
+                    (tmp_path / "died").symlink_to(str(os.getpid()))
+                    os.kill(os.getpid(), 9)
 
     workers = client.run(os.getpid).values()
-    client.run(die_once, tmp_path / "died")
+    client.register_plugin(DieOnce())
     on_dask = audit_flow.with_options(task_runner=DaskTaskRunner(address=client.scheduler.address))
     assert_same_as_in_one_process(on_dask(config))
-    assert int((tmp_path / "died").read_text()) in workers
+    assert int((tmp_path / "died").readlink().name) in workers

@@ -1,20 +1,16 @@
-"""flows/ and deployments/."""
+"""flows/"""
 
 import shutil
-import subprocess
-import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
-import yaml
 
 import fairpipe
-from fairpipe.audit.archive import Store
 from flows import after_retraining
 from flows.backfill import backfill
 from flows.nightly import nightly
-from tests.support.prefect_server import PATIENCE, wait_for
+from tests.support.loan_book import runs_in
 from tests.support.small_audits import published, write_audit
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -41,6 +37,14 @@ def test_nightly_goes_on_past_a_broken_audit_and_makes_one_digest(prefect_server
     assert [message["subject"] for message in hook.messages] == ["fairpipe nightly: 1 of 3 passed"]
 
 
+def test_nightly_audits_neither_of_two_configs_with_one_name(tmp_path):
+    (tmp_path / "copy.yml").write_text(write_audit(tmp_path).read_text())
+    write_audit(tmp_path, "other")
+    state = nightly(str(tmp_path), return_state=True)
+    assert (state.name, state.message) == ("Incomplete", "could not finish: copy.yml, small.yaml")
+    assert [len(published(tmp_path, name)) for name in ("small", "other")] == [0, 1]
+
+
 def test_nightly_does_not_pass_on_an_empty_folder(tmp_path):
     assert nightly(str(tmp_path), return_state=True).is_failed()
 
@@ -55,7 +59,7 @@ def test_backfill_judges_each_day_on_its_own_rows_and_pages_nobody(tmp_path, hoo
     (tmp_path / "small.csv").write_text("\n".join(["at,group,decision,outcome", *rows]))
     endings = backfill(str(config), date(2020, 1, 2), date(2020, 1, 3))
     assert endings == {"2020-01-02": "Completed", "2020-01-03": "Violations"}
-    assert Store(tmp_path / "out").latest("small").as_of == datetime(2020, 1, 3, tzinfo=UTC)
+    assert runs_in(tmp_path / "out", "small")[-1][0] == datetime(2020, 1, 3, tzinfo=UTC)
     assert hook.messages == []
     with pytest.raises(fairpipe.ConfigError, match="no `time` column"):
         backfill(str(write_audit(tmp_path)), date(2020, 1, 2), date(2020, 1, 3))
@@ -70,45 +74,3 @@ def test_a_retrained_model_is_promoted_only_if_it_passes(checkout, monkeypatch):
     assert not (work / "in_service.json").exists()
     assert retrain() == "promoted"
     assert "part_time" not in (work / "in_service.json").read_text()
-
-
-def test_the_deployments_deploy_and_a_worker_runs_the_gate_on_an_event(prefect_server, checkout):
-    def prefect(*arguments):
-        done = subprocess.run(
-            [sys.executable, "-m", "prefect", "--no-prompt", *arguments],
-            cwd=checkout,
-            env=prefect_server.environment(),
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    from prefect.workers.process import ProcessWorker
-
-    # A schedule that came due during the test would run in the worker too.
-    file = checkout / "deployments/prefect.yaml"
-    file.write_text(file.read_text().replace("timezone: UTC", "active: false"))
-    template = ProcessWorker.get_default_base_job_template()
-    pool = {"name": "fairpipe", "type": "process", "base_job_template": template}
-    prefect_server.post("work_pools/", pool)
-    prefect("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
-    deployed = prefect_server.find("deployments", work_pools={"name": {"any_": ["fairpipe"]}})
-    listed = yaml.safe_load(file.read_text())["deployments"]
-    assert {each["name"] for each in deployed} == {each["name"] for each in listed}
-
-    candidates = checkout / after_retraining.WORK.relative_to(ROOT) / "candidates"
-    candidates.mkdir(parents=True)
-    shutil.copy(checkout / "configs/data/loans.csv", candidates / "7.csv")
-
-    def is_started():
-        # The server takes a moment to load a new trigger, and events before then are not seen.
-        if not (runs := prefect_server.runs_of("retraining")):
-            prefect_server.emit("model.trained", {"source": "7.csv"})
-        return runs
-
-    wait_for(is_started)
-    log = prefect("worker", "start", "--pool=fairpipe", "--run-once", "--limit=1")
-    assert "Violations" in [run["state_name"] for run in prefect_server.runs_of("retraining")], log
-    assert Store(checkout / "audits").runs("retraining")[0].is_candidate

@@ -1,20 +1,21 @@
 import errno
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import yaml
 from prefect import flow
 from prefect.settings import get_current_settings
 
 import fairpipe
 from fairpipe import audit_flow, tasks
-from fairpipe.audit import stages
-from fairpipe.audit.archive.folder import Folder
-from fairpipe.audit.reading import aggregation
 from fairpipe.orchestration.artifacts import as_text, key_for
 from tests.support.prefect_server import wait_for
+from tests.support.services import HOST, refusing_port
 from tests.support.small_audits import published, write_audit, write_rows
+from tests.support.watching import file_events
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 DEMO = Path(__file__).parents[2] / "configs/demo.yaml"
@@ -56,7 +57,7 @@ def test_the_graph_joins_each_stage_to_those_that_feed_it(prefect_server, tmp_pa
     assert state.result().statistics == expected.statistics
 
 
-def test_each_way_to_end_has_a_state_of_its_own(tmp_path, monkeypatch):
+def test_each_way_to_end_has_a_state_of_its_own(tmp_path):
     fair, unfair = write_audit(tmp_path), write_audit(tmp_path, "unfair", fair=False)
     assert ending(fair)[:2] == ("COMPLETED", "Completed")
     kind, name, result = ending(unfair)
@@ -73,9 +74,8 @@ def test_each_way_to_end_has_a_state_of_its_own(tmp_path, monkeypatch):
     assert (kind, name, type(error)) == ("FAILED", "BadInput", fairpipe.InputError)
     assert not (tmp_path / "out/lost").exists()
 
-    monkeypatch.setattr(stages, "judge", lambda *given: 1 / 0)
-    kind, name, error = ending(fair)
-    assert (kind, name, type(error)) == ("FAILED", "Error", ZeroDivisionError)
+    kind, name, error = ending(fair, output=tmp_path / "small.csv/runs")
+    assert (kind, name, type(error)) == ("FAILED", "Error", fairpipe.PublishError)
 
 
 def test_bad_input_raises_and_is_logged_without_a_traceback_or_another_try(
@@ -94,61 +94,95 @@ def test_bad_input_raises_and_is_logged_without_a_traceback_or_another_try(
     assert "Traceback" not in wait_for(log)
 
 
-def replacing_during_reads(monkeypatch, path, times):
-    aggregate, replaced = aggregation.aggregate, []
+def replacing_its_file(folder, times):
+    """An audit whose step puts unfair rows in place of the source, the first so many times."""
+    write_rows(folder / "unfair.csv", fair=False)
+    (folder / "replacing.py").write_text(
+        "import pathlib, shutil\n"
+        "here = pathlib.Path(__file__).parent\n"
+        "def step(rows):\n"
+        f"    if (done := len([*here.glob('*.done')])) < {times}:\n"
+        "        shutil.copy(here / 'unfair.csv', here / 'new').replace(here / 'small.csv')\n"
+        "        (here / f'{done}.done').touch()\n"
+        "    return rows\n"
+    )
+    return write_audit(folder, prepare=[{"python": "replacing:step"}])
 
-    def replacing(*given):
-        counted = aggregate(*given)
-        if len(replaced) < times:
-            replaced.append(write_rows(path.with_suffix(".new"), fair=False).replace(path))
-        return counted
 
-    monkeypatch.setattr(aggregation, "aggregate", replacing)
-    return replaced
-
-
-def test_a_file_replaced_while_it_is_read_is_loaded_afresh(tmp_path, monkeypatch):
-    config = write_audit(tmp_path, fair=True)
-    replacing_during_reads(monkeypatch, tmp_path / "small.csv", times=1)
-    assert audit_flow(config).verdicts[0].value == 0.2
+def test_a_file_replaced_while_it_is_read_is_loaded_afresh(tmp_path):
+    assert audit_flow(replacing_its_file(tmp_path, times=1)).verdicts[0].value == 0.2
     assert len(published(tmp_path)) == 1
 
 
-def test_a_file_that_never_rests_gives_no_result(tmp_path, monkeypatch):
-    config = write_audit(tmp_path)
-    replaced = replacing_during_reads(monkeypatch, tmp_path / "small.csv", times=99)
+def test_a_file_that_never_rests_gives_no_result(tmp_path):
     with pytest.raises(fairpipe.TransientError, match="changed while it was read"):
-        audit_flow(config)
-    assert (len(replaced), published(tmp_path)) == (3, [])
+        audit_flow(replacing_its_file(tmp_path, times=99))
+    assert (len([*tmp_path.glob("*.done")]), published(tmp_path)) == (3, [])
 
 
-def test_a_load_that_keeps_failing_is_tried_once_for_each_delay(tmp_path, monkeypatch):
-    tries = []
-
-    def down(plan):
-        tries.append(plan)
-        raise fairpipe.TransientError("the database is down")
-
-    monkeypatch.setattr(stages, "load", down)
-    assert ending(write_audit(tmp_path))[1] == "Error"
-    assert len(tries) == 3
+def test_a_load_that_keeps_failing_is_tried_once_for_each_delay(prefect_server, tmp_path):
+    pytest.importorskip("psycopg")
+    with refusing_port() as port:
+        source = {"database": f"postgresql://me@{HOST}:{port}/db", "query": "SELECT 1"}
+        state = audit_flow(write_audit(tmp_path, source=source), return_state=True)
+    runs = prefect_server.finished_tasks(state.state_details.flow_run_id, last="load")
+    assert state.name == "Error"
+    assert [run["run_count"] for run in runs if run["name"] == "load"] == [3]
 
 
 @pytest.mark.parametrize(
     ("number", "state", "runs"), [("ESTALE", "Completed", 1), ("ENOSPC", "Error", 0)]
 )
-def test_a_write_is_tried_again_only_if_its_fault_can_pass(
-    tmp_path, monkeypatch, number, state, runs
+def test_a_write_is_tried_again_only_if_its_fault_can_pass(tmp_path, number, state, runs):
+    faults = [OSError(getattr(errno, number), "a fault")]
+
+    def failing_once(event, path):
+        if faults and path.name == "verdicts.arrow" and path.is_relative_to(tmp_path):
+            raise faults.pop()
+
+    with file_events(failing_once):
+        assert ending(write_audit(tmp_path))[1] == state
+    assert (faults, len(published(tmp_path))) == ([], runs)
+
+
+def test_no_value_of_a_dict_and_no_password_of_an_address_reaches_the_server(
+    prefect_server, tmp_path
 ):
-    add_run = Folder.add_run
+    config = yaml.safe_load(write_audit(tmp_path).read_text()) | {"output": str(tmp_path)}
+    address = f"postgresql://me:hunter2@{HOST}/db"
+    calls = [
+        {"config": config | {"source": {"database": address, "query": "SELECT hunter2"}}},
+        {"config": config, "source": address},
+    ]
+    run_ids = []
+    for call in calls:
+        for variant in (audit_flow, audit_flow.with_options(retries=0)):
+            state = variant(**call, return_state=True)
+            assert state.name == "BadInput"
+            run_ids.append(state.state_details.flow_run_id)
+    for run_id in run_ids:
+        wait_for(lambda: "BadInput(" in str(prefect_server.of_run("logs", run_id)))  # noqa: B023
+        (run,) = prefect_server.of_run("flow_runs", run_id)
+        assert run["parameters"]["config"] == "<dict>"
+    for path in prefect_server.home.glob("prefect.db*"):
+        assert b"hunter2" not in path.read_bytes()
 
-    def failing_once(*given):
-        monkeypatch.setattr(Folder, "add_run", add_run)
-        raise OSError(getattr(errno, number), "a fault")
 
-    monkeypatch.setattr(Folder, "add_run", failing_once)
-    assert ending(write_audit(tmp_path))[1] == state
-    assert len(published(tmp_path)) == runs
+def test_a_crash_is_told_as_of_its_night_and_the_rerun_of_that_night_alerts(tmp_path, hook):
+    keys = {"notify": {"webhook_env": "HOOK"}, "timezone": "Asia/Tokyo"}
+    config = yaml.safe_load(write_audit(tmp_path, fair=False, **keys).read_text())
+    config |= {key: str(tmp_path / config[key]) for key in ("source", "output")}
+
+    def interrupt(event, path):
+        if path.name == "verdicts.arrow":
+            raise SystemExit
+
+    with file_events(interrupt), pytest.raises(SystemExit):
+        audit_flow(config, as_of="2026-03-01T09:00")
+    audit_flow(config, as_of="2026-03-01T09:00")
+    assert [(each["state"], datetime.fromisoformat(each["as_of"])) for each in hook.messages] == [
+        (state, datetime(2026, 3, 1, tzinfo=UTC)) for state in ("Error", "Violations")
+    ]
 
 
 def test_the_flow_and_its_tasks_work_in_a_users_flow_and_change_no_setting(tmp_path):

@@ -3,20 +3,22 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 import psutil
+import pytest
 import yaml
 from prefect.settings import temporary_settings
 
 from fairpipe import audit_flow
-from fairpipe.audit.archive import Store
 from fairpipe.cli import main
 from tests.support import killed_runs
-from tests.support.prefect_server import PATIENCE, environment, wait_for
+from tests.support.prefect_server import PATIENCE, environment, is_alive, wait_for, web
 from tests.support.services import HOST, refusing_port
 from tests.support.small_audits import FAIRPIPE, published, write_audit
 
@@ -75,6 +77,7 @@ def test_a_configured_server_that_is_down_is_named_without_its_password(tmp_path
     assert "s3cret" not in message
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_each_get_an_embedded_server_that_ends_with_them(tmp_path):
     (tmp_path / "own.py").write_text(
         "import os, time\n"
@@ -98,6 +101,8 @@ def test_two_first_runs_at_once_each_get_an_embedded_server_that_ends_with_them(
         (server,) = doomed.children()
         assert server.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
         assert {each.laddr.ip for each in server.net_connections()} == {HOST}
+        (port,) = (each.laddr.port for each in server.net_connections() if each.status == "LISTEN")
+        assert web.post(f"http://{HOST}:{port}/api/flow_runs/filter", json={}).status_code == 401
         doomed.kill()
         wait_for(lambda: not is_alive(server))
         out, err = finishing.communicate(timeout=PATIENCE)
@@ -107,16 +112,13 @@ def test_two_first_runs_at_once_each_get_an_embedded_server_that_ends_with_them(
                 process.kill()
             process.communicate()
     assert (finishing.returncode, json.loads(out)["status"]) == (0, "pass")
+    with closing(sqlite3.connect(tmp_path / "home/prefect.db")) as database:
+        # The log and the events have clients of their own, which need the password too.
+        for table in ("log", "task_run"):
+            assert database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
     *progress, warning = err.splitlines()
     assert progress == ["Starting Prefect's embedded server", "Auditing", "hello", "Publishing"]
     assert warning.startswith("warning: the run is published, but the Great Expectations project")
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_kill_at_any_stage_leaves_earlier_runs_whole_and_the_next_one_works(
@@ -141,5 +143,5 @@ def test_a_kill_at_any_stage_leaves_earlier_runs_whole_and_the_next_one_works(
 
     second = audit_flow(config).run_dir
     assert published(tmp_path) == sorted([first, second])
-    assert Store(tmp_path / "out").latest("small").run_id == second.name
+    assert second.name in (second.parent / "latest.json").read_text()
     assert not list((tmp_path / "out").rglob(".partial*"))

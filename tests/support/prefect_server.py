@@ -14,11 +14,13 @@ from pathlib import Path
 from uuid import uuid4
 
 import httpx
+import psutil
 import pytest
 
 from tests.support.services import HOST, free_ports
 
 PATIENCE = 400
+PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 web = httpx.Client(timeout=PATIENCE, headers={"Connection": "close"})
 
 
@@ -110,13 +112,8 @@ def answers(address):
         return False
 
 
-@cache
-def started_server():
-    stack = ExitStack()
-    # Later than pytest's teardown, since Prefect's clients send their last events at exit.
-    atexit.register(stack.close)
-    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    (port,) = free_ports(1)
+@contextmanager
+def running_server(home, port):
     server = Server(f"http://{HOST}:{port}/api", home)
     settings = server.environment(
         PREFECT_SERVER_ANALYTICS_ENABLED="false",
@@ -127,20 +124,29 @@ def started_server():
         PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="1",
         PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL="1",
     )
-    command = [
-        sys.executable,
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        f"--host={HOST}",
-        f"--port={port}",
-    ]
-    process = stack.enter_context(started(command, home / "log", env=settings, cwd=home))
-    wait_for(lambda: answers(f"{server.api}/health"), process)
+    command = [*PREFECT, "server", "start", f"--host={HOST}", f"--port={port}"]
+    with started(command, home / "log", env=settings, cwd=home) as process:
+        wait_for(lambda: answers(f"{server.api}/health"), process)
+        yield server
+
+
+@cache
+def started_server():
+    stack = ExitStack()
+    # Later than pytest's teardown, since Prefect's clients send their last events at exit.
+    atexit.register(stack.close)
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    server = stack.enter_context(running_server(home, *free_ports(1)))
     with closing(sqlite3.connect(home / "prefect.db")) as database:
         database.execute("VACUUM INTO ?", [str(server.empty_database)])
     return server
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @pytest.fixture
