@@ -6,8 +6,8 @@ import pkgutil
 import signal
 import sys
 
-TASKS = "load", "transform", "read", "compute_statistics", "judge"
-STAGES = *TASKS, "writing"
+TASKS = "load", "transform", "compute_statistics", "judge"
+STAGES = *TASKS, "read", "writing"
 
 
 def die(*_):
@@ -25,6 +25,8 @@ def run_until(stage, config):
 
     if stage in TASKS:
         getattr(tasks, stage).on_completion(die)
+    elif stage == "read":
+        tasks.compute_statistics.on_running(die)
     else:
         sys.addaudithook(die_while_writing)
     audit_flow(config)
