@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SWEEPS = {
+    "test_naive_agreement.py",
+    "test_laws.py",
+    "test_format_1_nights.py",
+    "test_fuzzed_configs.py",
+}
+QUICK_CASES = 2
+cases_seen = Counter()
 
 
 @pytest.fixture(scope="session")
@@ -18,5 +27,8 @@ def shared_data():
 
 
 def pytest_itemcollected(item):
-    if "prefect_server" in item.fixturenames:
+    """A test that needs a Prefect server is slow, and so are most cases of the costly sweeps."""
+    sweep = item.originalname if item.path.name in SWEEPS else None
+    cases_seen[sweep] += 1
+    if "prefect_server" in item.fixturenames or (sweep and cases_seen[sweep] > QUICK_CASES):
         item.add_marker(pytest.mark.slow)

@@ -120,6 +120,7 @@ def test_too_many_cells_are_refused_with_the_key_that_raises_the_limit():
 @given(
     st.lists(st.lists(st.none() | st.text("aé\0", max_size=3) | st.text(min_size=13), min_size=1))
 )
+@pytest.mark.slow
 def test_coded_text_is_the_same_text_however_names_compete_for_the_cache(slots, batches):
     with pytest.MonkeyPatch.context() as patch:
         encode = inner.text_coder(patch, slots=slots, rows_in_cache=3)

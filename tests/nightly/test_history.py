@@ -134,6 +134,7 @@ def kept_runs(output):
 
 
 @pytest.mark.parametrize(("retention", "kept"), [(2, [1, 4, 5]), ("2d", [1, 3, 4, 5])])
+@pytest.mark.slow
 def test_retention_keeps_the_newest_runs_and_the_previous_one(nights, tmp_path, retention, kept):
     for number, selected in enumerate([50, 50, 90, 90, 90, 90]):
         nights(number, selected, retention=retention)

@@ -88,6 +88,7 @@ def test_rival_processes_publish_every_run_and_agree_on_the_latest(tmp_path):
 
 
 @pytest.mark.parametrize("full_at", ["statistics.arrow", "manifest.json", ".partial-"])
+@pytest.mark.slow
 def test_a_full_disk_is_named_harms_nothing_and_allows_a_retry(tmp_path, monkeypatch, full_at):
     old = fairpipe.publish(on_day(1), tmp_path).name
     result, path_open = audit(), Path.open

@@ -125,6 +125,7 @@ def test_one_more_row_in_any_cube_is_noticed_though_the_hashes_match(tmp_path):
         ("tables/calibration.arrow", "rows", 0),
     ],
 )
+@pytest.mark.slow
 def test_one_changed_figure_in_a_table_is_noticed_though_the_hashes_match(run, name, column, row):
     rewrite(run, name, plus_one(table_of(run, name), column, row))
     found = differences(run)

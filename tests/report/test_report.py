@@ -70,6 +70,7 @@ def test_compas_failure_is_told_with_direction_counts_and_harm(shared_data):
         ("positive_rate", None, None),
     ],
 )
+@pytest.mark.slow
 def test_harm_follows_the_statistic_and_what_positive_means(statistic, positive_is, harmed):
     text = text_of(
         audit({"parity": statistic, "by": "g", "max_gap": 0.01}, positive_is=positive_is)

@@ -185,6 +185,7 @@ def test_a_long_file_loses_only_its_footer(save, options, kept):
 
 @pytest.mark.parametrize("note", ["plain", '"two\nlines"'])
 @pytest.mark.parametrize("at", [0, 9_999, 10_000, 19_999])
+@pytest.mark.slow
 def test_a_file_checked_in_stretches_is_checked_everywhere(save, monkeypatch, note, at):
     inner.set_size(monkeypatch, "checked stretch", 1000)
     lines = [f"1,0.5,a,{note}\n"] * 20_000

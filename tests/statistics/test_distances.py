@@ -50,6 +50,7 @@ WEIGHTS = {
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
 @pytest.mark.parametrize("kind", WEIGHTS)
+@pytest.mark.slow
 def test_winf_is_the_least_reach_that_meets_halls_condition(kind, dimensions):
     rng = random.Random(f"{kind}{dimensions}")
 

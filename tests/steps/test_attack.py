@@ -62,6 +62,7 @@ def harm(world, task, target):
     [(task, None) for task in LABELS]
     + [("binary", 0), ("multiclass", 2), ("regression", "higher")],
 )
+@pytest.mark.slow
 def test_the_search_never_beats_the_certificate_and_comes_close(task, target, norm, importable):
     # Inside a Sequential the layer is not known to be linear, so it is searched.
     hidden = torch.nn.Sequential(linear_module(4 if task == "multiclass" else 1))
