@@ -3,6 +3,8 @@
 from functools import lru_cache
 from math import erfc, sqrt
 
+import numpy as np
+
 # SciPy multiplies counts in 64 bits, and gives a wrong p-value when they overflow.
 _MOST_CASES = 2 * 10**9
 
@@ -25,4 +27,4 @@ def fisher_p(hits: int, misses: int, other_hits: int, other_misses: int) -> floa
         return None
     from scipy.stats import fisher_exact
 
-    return float(fisher_exact([[hits, misses], [other_hits, other_misses]]).pvalue)
+    return float(fisher_exact(np.array([[hits, misses], [other_hits, other_misses]])).pvalue)

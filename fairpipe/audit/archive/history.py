@@ -5,9 +5,10 @@ from datetime import UTC
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from fairpipe.audit import catalog
-from fairpipe.audit.archive import RunSummary, Store
+from fairpipe.audit.archive import Run, RunSummary, Store
 from fairpipe.errors import InputError
 from fairpipe.wording import choices, did_you_mean, some
 
@@ -49,8 +50,9 @@ def statistic_history(
 def _stacked(
     store: Store, runs: Sequence[RunSummary], name: str, is_wanted: pl.Expr | bool = True
 ) -> pl.DataFrame:
-    # A query costs more than a run's small table does, so all runs share one.
-    tables = [store.open(run.name, run.run_id).table(name) for run in runs]
+    # Each call of Polars costs more than a run's small table does, so it gets them all as one.
+    tables = [_arrow(store.open(run.name, run.run_id), f"{name}.arrow") for run in runs]
+    stacked = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
     about = pl.DataFrame(
         {
             "as_of": [run.as_of.astimezone(UTC).isoformat() for run in runs],
@@ -59,8 +61,15 @@ def _stacked(
             "passed": [run.passed for run in runs],
         }
     )
-    rows = about[np.repeat(np.arange(len(runs)), [table.height for table in tables])]
-    return rows.hstack(pl.concat(tables, how="diagonal_relaxed", rechunk=True)).filter(is_wanted)
+    rows = about[np.repeat(np.arange(len(runs)), [len(table) for table in tables])]
+    return rows.hstack(pl.DataFrame(stacked)).filter(is_wanted)
+
+
+def _arrow(run: Run, file: str) -> pa.Table:
+    try:
+        return pa.ipc.open_file(run.read(file)).read_all()
+    except (pa.ArrowException, OSError):
+        raise run.damaged(file, "is not an Arrow file") from None
 
 
 def _only(table: pl.DataFrame, column: str, name: str | None) -> pl.DataFrame:

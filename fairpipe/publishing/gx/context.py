@@ -19,7 +19,10 @@ def own_context(project: Path | None = None) -> Iterator[Any]:
     `get_context` would make it the whole process's current context, in place of the caller's.
     """
     with _turn, _without_analytics():
-        from great_expectations.data_context import EphemeralDataContext, FileDataContext
+        from great_expectations.data_context import (  # type: ignore[attr-defined]
+            EphemeralDataContext,
+            FileDataContext,
+        )
         from great_expectations.data_context.types.base import (
             DataContextConfig,
             InMemoryStoreBackendDefaults,
