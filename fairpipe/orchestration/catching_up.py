@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.states import Cancelled, Crashed, Scheduled
 from pydantic import AwareDatetime, BaseModel, ValidationError
@@ -92,7 +93,7 @@ class Timetable:
 
     def _schedule_runs(self, client: SyncPrefectClient, times: Sequence[datetime]) -> None:
         for each in times:
-            state = Scheduled(scheduled_time=each)
+            state: State[Any] = Scheduled(scheduled_time=each)
             client.create_flow_run_from_deployment(self._deployment, state=state)
         if times:
             progress.info("%s: catching up on %s", self._audit.name, _described(times))
@@ -142,12 +143,12 @@ class Timetable:
 def end_abandoned_runs(client: SyncPrefectClient, deployment: UUID) -> None:
     """Their processes went with the last stretch of serving."""
     for run in [*_runs(client, deployment, {"state": {"type": {"any_": _STARTED}}})]:
-        ending = Crashed(message="`fairpipe serve` or its server was stopped during the run")
-        client.set_flow_run_state(run.id, ending, force=True)
+        reason = "`fairpipe serve` or its server was stopped during the run"
+        client.set_flow_run_state(run.id, Crashed(message=reason), force=True)
 
 
 def _runs(
-    client: SyncPrefectClient, deployment: UUID, conditions: dict[str, object]
+    client: SyncPrefectClient, deployment: UUID, conditions: dict[str, Any]
 ) -> Iterator[FlowRun]:
     wanted = FlowRunFilter.model_validate({"deployment_id": {"any_": [deployment]}} | conditions)
     offset = 0

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -57,6 +59,13 @@ def test_the_due_times_are_prefects_when_the_clocks_change(cron, zone, day):
     expected = prefects_times(cron, zone, start, end)
     assert schedule.due_between(start, end) == expected
     assert schedule.last_due(len(expected), end) == expected
+
+
+@pytest.mark.slow
+def test_checking_a_scheduled_audit_does_not_import_prefect(tmp_path):
+    code = "import sys, fairpipe; fairpipe.check(sys.argv[1]); sys.exit('prefect' in sys.modules)"
+    config = write_audit(tmp_path, schedule="0 2 * * *", notify={"webhook_env": "HOOK"})
+    assert subprocess.run([sys.executable, "-c", code, config], check=False).returncode == 0
 
 
 def test_prefect_runs_a_random_accepted_line_at_its_due_times_and_no_others():

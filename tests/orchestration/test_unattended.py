@@ -5,8 +5,10 @@ import re
 import shutil
 import signal
 import stat
+import sys
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -57,14 +59,14 @@ def write_config(site, schedule, **keys):
 
 
 @contextmanager
-def serving(site, *options, **variables):
+def serving(site, *options, config="loans.yaml", **variables):
     settings = environment(
         site / "home",
         PREFECT_SERVER_UI_STATIC_DIRECTORY=str(site / "ui"),
         PREFECT_RUNNER_POLL_FREQUENCY="1",
         **variables,
     )
-    arguments = [*FAIRPIPE, "serve", "loans.yaml", "--port=0", *options]
+    arguments = [*FAIRPIPE, "serve", config, "--port=0", *options]
     with started(arguments, site / "log", env=settings, cwd=site) as process:
         wait_for(lambda: "Serving;" in process.log.read_text(), process)
         yield process
@@ -181,12 +183,23 @@ def test_serve_outlasts_a_configured_server_even_if_that_comes_back_empty(site):
     assert as_of.astimezone(ZoneInfo(zone)).hour == 2
 
 
+def test_its_owners_training_flow_asks_the_gate_with_the_address_alone(site):
+    for folder in ("configs", "flows"):
+        shutil.copytree(Path(__file__).parents[2] / folder, site / folder)
+    with serving(site, config="flows/gate.yaml") as process:
+        settings = environment(site / "home", PREFECT_API_URL=f"{own_server(process).address}/api")
+        arguments = [sys.executable, "flows/after_retraining.py", "--by-event"]
+        with started(arguments, site / "training.log", env=settings, cwd=site) as training:
+            assert training.wait(PATIENCE) == 0, training.log.read_text()
+    assert "approvals: blocked\nTrained on repayment: promoted" in training.log.read_text()
+
+
 def test_a_schedule_that_is_taken_out_of_the_config_is_taken_off_the_server(site):
     server = started_server()
 
     def schedules():
-        (deployment,) = server.find("deployments", deployments={"name": {"any_": ["retired"]}})
-        return deployment["schedules"]
+        found = server.find("deployments", deployments={"name": {"any_": ["retired"]}})
+        return [schedule for deployment in found for schedule in deployment["schedules"]]
 
     for keys, count in ({"schedule": "0 2 29 2 *"}, 1), ({"trigger": "never"}, 0):
         write_audit(site, "retired", **keys).replace(site / "loans.yaml")
