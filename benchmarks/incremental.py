@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import data_folder, report, seconds
-from fairpipe.audit.planning.plan import make_plan
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.stages import Stages
+from fairpipe.audit.plan import make_plan
+from fairpipe.audit.result import Result
+from fairpipe.audit.stages import run
 
 FILES, ROWS, ROUNDS = 100, 1_000_000, 5
 FIRST = datetime(2026, 1, 1, tzinfo=UTC)
@@ -59,7 +59,7 @@ def compare(name: str, keys: dict[str, Any]) -> None:
     def audit(days: int, *, incremental: bool) -> float:
         def work() -> None:
             plan = make_plan(config, as_of=FIRST + timedelta(days=days), incremental=incremental)
-            results[incremental] = Stages().run(plan)
+            results[incremental] = run(plan)
 
         return seconds(work)
 

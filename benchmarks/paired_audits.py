@@ -11,9 +11,10 @@ import polars as pl
 
 import fairpipe
 from benchmarks.study import ALPHA, Results, Study
-from fairpipe.audit.inference.term_limits import estimator
-from fairpipe.audit.planning.plan import make_plan
-from fairpipe.audit.stages import Stages, load
+from fairpipe.audit.plan import make_plan
+from fairpipe.audit.stages import aggregate, load
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.metrics.limits import limits_of
 from fairpipe.statel.parser import parse
 from fairpipe.statel.scope import Member
 from fairpipe.statel.terms import measure_term
@@ -22,7 +23,7 @@ from fairpipe.statistics import FScore
 f2 = FScore(beta=2.0)
 PEOPLE, SAMPLES_AT_ONCE = 50_000, 100
 # The share of rows on which the champion differs, and the size of its noise there.
-RIVALS = {
+CHAMPIONS = {
     "near everywhere": (1.0, 0.15),
     "far on 2% of rows": (0.02, 2.0),
     "far everywhere": (1.0, 1.0),
@@ -61,18 +62,20 @@ def config(terms, settings, prefix: str = "") -> dict:
 def misses(samples, terms, truths, settings) -> Iterator[int]:
     """For each term, the samples whose bounds miss the truth."""
     together = config(terms, settings | {"confidence": 1 - ALPHA}, "for each sample: ")
-    model = Stages().read(load(make_plan(together, data=samples))).model
+    plan = make_plan(together, data=samples)
+    cubes = aggregate(load(plan)).cubes
+    model = CubeStructure(plan.config, cubes, plan.as_of)
     scopes = [(Member(("sample",), key),) for key in model.groups((), ("sample",)).keys]
     for check, truth in zip(config(terms, settings)["checks"], truths, strict=True):
         measures = (measure_term(model, scope, parse(check["formula"]).term) for scope in scopes)
-        spans = [estimator(model, each)(ALPHA, 1) for each in measures if each.value is not None]
+        spans = [limits_of(cubes, each)(ALPHA, 1) for each in measures if each.value is not None]
         yield sum(not low <= truth <= high for low, high in spans)
 
 
 def family(*terms: str, steps=CHAMPION, **settings) -> Callable[[Study, object], Results]:
     def results(study: Study, rng) -> Results:
-        for rows, is_weighted, rival in study.paired_samples:
-            people = population(rng, *RIVALS[rival])
+        for rows, is_weighted, champion in study.paired_samples:
+            people = population(rng, *CHAMPIONS[champion])
             columns = settings["columns"] | ({"weight": "weight"} if is_weighted else {})
             given = settings | {"columns": columns, "transforms": {"champion": steps}}
             truths = [each.value for each in fairpipe.check(config(terms, given), people).verdicts]
@@ -82,7 +85,7 @@ def family(*terms: str, steps=CHAMPION, **settings) -> Callable[[Study, object],
                 drawn = people[rng.integers(0, PEOPLE, count * rows)]
                 samples = drawn.with_columns(sample=pl.int_range(pl.len()) // rows)
                 wrong += [*misses(samples, terms, truths, given)]
-            setting = f"{rows} rows{', weighted' * is_weighted}, champion {rival}"
+            setting = f"{rows} rows{', weighted' * is_weighted}, champion {champion}"
             for term, count in zip(terms, wrong, strict=True):
                 yield f"{term}, {setting}", count / study.populations
 

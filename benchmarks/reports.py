@@ -8,10 +8,10 @@ import polars as pl
 
 import fairpipe
 from benchmarks.harness import race, report, seconds
-from fairpipe.audit.archive import Store
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
 from fairpipe.publishing.provenance import describe
 from fairpipe.publishing.report import render_report
+from fairpipe.store import Store
 
 DEMO = Path(__file__).resolve().parents[1] / "configs" / "demo.yaml"
 CONFIG = {

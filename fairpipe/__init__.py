@@ -7,23 +7,22 @@ only torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairpipe.errors import (
+from fairpipe.base.errors import (
     ConfigError,
     FairpipeError,
     InputError,
     PublishError,
     TransientError,
-    ViolationsError,
 )
+from fairpipe.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fairpipe.audit.api import check
-    from fairpipe.audit.results.result import Result
-    from fairpipe.audit.results.verdict import Verdict
+    from fairpipe.audit.result import Result, ViolationsError
+    from fairpipe.checks.verdict import Verdict
     from fairpipe.orchestration.flow import audit_flow
     from fairpipe.publishing.run import publish
 
-__version__ = "0.1.0"
 __all__ = [
     "ConfigError",
     "FairpipeError",
@@ -40,8 +39,9 @@ __all__ = [
 
 _HOMES = {
     "check": "fairpipe.audit.api",
-    "Result": "fairpipe.audit.results.result",
-    "Verdict": "fairpipe.audit.results.verdict",
+    "Result": "fairpipe.audit.result",
+    "ViolationsError": "fairpipe.audit.result",
+    "Verdict": "fairpipe.checks.verdict",
     "audit_flow": "fairpipe.orchestration.flow",
     "publish": "fairpipe.publishing.run",
 }

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from fairpipe.audit.planning.plan import ConfigLike, Device, PathLike, make_plan
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.stages import Stages
+from fairpipe.audit.plan import ConfigLike, Device, PathLike, make_plan
+from fairpipe.audit.result import Result
+from fairpipe.audit.stages import run
 
 
 def check(
@@ -22,4 +22,4 @@ def check(
     `output` is where earlier runs are looked for, in place of the config's.
     """
     plan = make_plan(config, source=source, data=data, as_of=as_of, device=device, output=output)
-    return Stages().run(plan)
+    return run(plan)

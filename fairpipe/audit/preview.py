@@ -2,38 +2,43 @@
 
 from collections.abc import Iterator
 
-from fairpipe.audit.planning.plan import Plan
-from fairpipe.audit.planning.planner import Planner
-from fairpipe.audit.reading.worlds import Worlds, transform
+from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.stages import load
-from fairpipe.data.cube import Need, rows_for
-from fairpipe.errors import naming
+from fairpipe.base.errors import naming
+from fairpipe.base.wording import counted, some
+from fairpipe.cubes.specs import ColumnsSpec, Spec
+from fairpipe.engines.polars.query import expressions
 from fairpipe.statel.printer import to_text
-from fairpipe.statel.scope import Transform, scope_text
-from fairpipe.wording import counted, some
+from fairpipe.statel.scope import start_of
 
 
 def preview(plan: Plan) -> Iterator[str]:
     config, root = plan.config, load(plan)
-    source = root.dataset.source
-    planner = Planner(config, {name: list(parts) for name, parts in root.dataset.files.items()})
+    source, planner, datasets = (
+        root.inputs.source,
+        planned(config, root.inputs.files),
+        Datasets(root),
+    )
     yield f"Source: {source.description} ({counted(len(source.parts), 'part')})"
     yield from (f"  column {name}: {dtype}" for name, dtype in source.schema.items())
-    yield from (f"  note: {note}" for note in source.notes)
+    yield from (f"  note: {notice}" for notice in source.notices)
 
-    yield f"Worlds: {counted(len(planner.needs), 'read')}"
-    for scope, needs in planner.needs.items():
-        names = ["prepare", *(move.name for move in scope if isinstance(move, Transform))]
-        steps = [step for name in names for step in config.step_lists[name]]
+    reads: dict[object, list[str]] = {}
+    for scope, specs in planner.specs.items():
+        dataset = datasets.at(scope, planner)
         # Other steps would have to run to show their columns.
-        if all(step.row_wise and not step.scores_with for step in steps):
-            worlds = Worlds([root], transform)
-            worlds.expect(planner.carried)
-            with naming(f"{source.description}, {worlds[scope].label}"):
-                rows_for(worlds[scope].world, needs).collect_schema()
-        through = f" through {', '.join(step.keyword for step in steps)}" if steps else ""
-        yield f"  {scope_text(scope) or 'source'}{through}: {counted(len(needs), 'cube')}"
-        yield from (f"    {_crossing(need)}" for need in needs if need.dimensions)
+        if dataset.is_row_wise:
+            with naming(f"{source.description}, {dataset.label}"):
+                dataset.outline.frame.select(**expressions(dataset.outline, specs)).collect_schema()
+        steps = ", ".join(step.keyword for step in dataset.steps)
+        lines = [f"{dataset.label}{steps and f' through {steps}'}: {counted(len(specs), 'cube')}"]
+        lines += [f"  {text}" for text in map(_described, specs) if text]
+        reads.setdefault(start_of(scope).file if dataset.is_row_wise else scope, []).extend(lines)
+    yield f"Worlds: {counted(len(reads), 'read')}"
+    for number, lines in enumerate(reads.values(), start=1):
+        yield f"  read {number}"
+        yield from (f"    {line}" for line in lines)
     if not planner.is_complete:
         yield "  and a world for each group, where a transformation must see groups one by one"
 
@@ -41,5 +46,9 @@ def preview(plan: Plan) -> Iterator[str]:
     yield from (f"  {check.name}: {to_text(check.outline(config))}" for check in config.checks)
 
 
-def _crossing(need: Need) -> str:
-    return "by " + some([key.removeprefix("key:").removeprefix("row:") for key in need.keys[:-2]])
+def _described(spec: Spec) -> str:
+    if isinstance(spec, ColumnsSpec):
+        held = some([field.name.rpartition(":")[2] for field in spec.columns])
+        return f"each row's {held}"
+    keys = [each.name.removeprefix("key:").removeprefix("row:") for each in spec.crossed]
+    return f"by {some(keys)}" if keys else ""

@@ -1,140 +1,194 @@
-"""An audit's stages as plain functions, and the order that they run in."""
+"""An audit's stages in their order. Each takes what the one before it gives."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
-from fairpipe.audit.explaining.advice import advise
-from fairpipe.audit.model import Model
-from fairpipe.audit.nightly.context import context_tables, in_context
-from fairpipe.audit.nightly.judging import verdicts
-from fairpipe.audit.planning.plan import Plan
-from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.advice import advice
+from fairpipe.audit.aggregation import Aggregates, aggregated
+from fairpipe.audit.doubts import doubts
+from fairpipe.audit.guarding import Guarded
+from fairpipe.audit.guarding import guard as guard
+from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.profiles import profile_tables
-from fairpipe.audit.reading.aggregation import Reading, aggregate
-from fairpipe.audit.reading.dataset import open_dataset
-from fairpipe.audit.reading.worlds import PlannedWorld, TransformStage, Worlds, transform
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.results.statistics_table import statistics_table
-from fairpipe.audit.results.withholding import withheld
-from fairpipe.data.cube import Need
-from fairpipe.errors import ColumnTypeError, InputError, without_query_plan
-from fairpipe.statel.scope import scope_id
+from fairpipe.audit.result import Result
+from fairpipe.audit.withholding import Screen, large_groups
+from fairpipe.base.errors import (
+    ColumnTypeError,
+    InputError,
+    list_problems,
+    naming,
+    without_query_plan,
+)
+from fairpipe.base.notices import Notice, notice
+from fairpipe.checks.guards import verdict_of
+from fairpipe.checks.previous import judged
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.checks.waiting import must_wait
+from fairpipe.data.dataset import Dataset
+from fairpipe.data.inputs import Inputs, open_inputs
+from fairpipe.engines.polars.chunks import READ_FAULTS
+from fairpipe.engines.polars.engine import PolarsEngine, Workers
+from fairpipe.metrics.table import statistics_table
 from fairpipe.statistics.device import choose_device
 
 MAX_WARNINGS = 500
-_POLARS_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException
-READ_FAULTS = InputError, OSError, *_POLARS_FAULTS
 
 
-@dataclass(frozen=True, eq=False)
-class Cubes:
-    """Everything that was read, and what it was read for."""
+class Statistics:
+    """The table of all statistics, and cubes that hold the estimate of every check's terms."""
 
-    model: Model
-    planner: Planner
-
-
-def load(plan: Plan) -> PlannedWorld:
-    """Open the source and check its columns. The world that comes back is still lazy."""
-    choose_device(plan.device, work=0)
-    for name in plan.config.statistics:
-        plan.catalog.rate(name)
-    return PlannedWorld(open_dataset(plan))
+    def __init__(self, aggregates: Aggregates, table: pl.DataFrame) -> None:
+        self.aggregates, self.table = aggregates, table
 
 
-def compute_statistics(cubes: Cubes) -> pl.DataFrame:
-    return statistics_table(cubes.model, cubes.planner.reported)
+def run(plan: Plan) -> Result:
+    """All stages, in this process."""
+    aggregates = aggregate(load(plan))
+    return judge(estimate(aggregates), guard(aggregates))
 
 
-def judge(cubes: Cubes, statistics: pl.DataFrame) -> Result:
-    model, config = cubes.model, cubes.model.config
-    assert model.worlds is not None
-    advise(model, cubes.planner)
-    judged = verdicts(model)
-    tables = profile_tables(model) | context_tables(model)
-    sources = list(model.worlds.dataset.sources)
-    for source in sources:
-        source.confirm_unchanged()
-    warnings = [*(note for source in sources for note in source.notes), *model.warnings]
-    if len(warnings) > MAX_WARNINGS:
-        more = len(warnings) - MAX_WARNINGS
-        warnings[MAX_WARNINGS:] = [f"{more:,} more warnings; the evidence names every group"]
-    result = Result(
-        name=config.name,
-        rows=int(model.view((), Need()).total("n")[0]),
-        verdicts=judged,
-        statistics_frame=statistics,
-        warnings=warnings,
-        model=Model(replace(model.plan, data=None), model.readings, model.files),
-        inputs=[part for source in sources for part in source.parts],
-        tables=tables,
-    )
-    return withheld(result, model)
+def load(plan: Plan) -> Dataset:
+    """Open the source and check its columns. No row is read."""
+    with _timed(plan, "load"):
+        choose_device(plan.device, work=0)
+        plan.custom  # noqa: B018 (a mistake in one shows now)
+        related = {name: r.sources for name, r in plan.usage.relations.items() if r.sources}
+        spec = plan.other_source or plan.config.source
+        inputs = open_inputs(plan, spec, plan.data, related, plan.usage.required)
+        _refuse_unawaited(plan, inputs)
+        PolarsEngine(plan.cache).recall(inputs)
+        return Dataset(inputs)
 
 
-@dataclass(frozen=True)
-class Stages:
-    """The stages as they are called: directly, or each as a task of an orchestrator."""
+def transformations(source: Dataset) -> list[Dataset]:
+    """The worlds that the checks reach by a Δ_T, each after its parent."""
+    planner = planned(plan_of(source).config, source.inputs.files)
+    return [*Datasets(source).transformed(planner)]
 
-    load: Callable[[Plan], PlannedWorld] = load
-    transform: TransformStage = transform
-    aggregate: Callable[[PlannedWorld, Iterable[Need]], Reading] = aggregate
-    compute_statistics: Callable[[Cubes], pl.DataFrame] = compute_statistics
-    judge: Callable[[Cubes, pl.DataFrame], Result] = judge
 
-    def read(self, source: PlannedWorld, *built: PlannedWorld) -> Cubes:
-        """Read each world that the checks need, building those that are not given."""
-        plan, dataset = source.plan, source.dataset
-        files = {relation: list(parts) for relation, parts in dataset.files.items()}
-        planner = Planner(plan.config, files)
-        worlds = Worlds([source, *built], self.transform)
-        readings: dict[str, Reading] = {}
-        while True:
-            worlds.expect(planner.carried)
-            for scope, needs in planner.needs.items():
-                known = readings.get(scope_id(scope))
-                cubes = {} if known is None else known.cubes
-                if fresh := [need for need in needs if need.id not in cubes]:
-                    reading = self.aggregate(worlds[scope], fresh)
-                    readings[scope_id(scope)] = replace(reading, cubes={**cubes, **reading.cubes})
-            model = Model(plan, readings, files, worlds)
-            if planner.is_complete:
-                return Cubes(in_context(model, planner, dataset), planner)
-            planner = Planner(plan.config, files, model)
+def transform(dataset: Dataset) -> Dataset:
+    """One Δ_T. Steps that treat each row alone are only checked here, and run in the read."""
+    with _timed(plan_of(dataset), "read"):
+        try:
+            dataset.outline  # noqa: B018
+        except READ_FAULTS as error:
+            dataset.inputs.confirm_unchanged()
+            # The read meets it again, and tries other types.
+            if not _may_be_about_types(error):
+                raise
+    return dataset
 
-    def run(self, plan: Plan) -> Result:
-        seconds: dict[str, float] = {}
-        with _timed(seconds, "load"):
-            source = self.load(plan)
+
+def aggregate(source: Dataset, *built: Dataset, workers: Workers | None = None) -> Aggregates:
+    """Count each world that the checks need, building those that are not given."""
+    plan = plan_of(source)
+    with _timed(plan, "read"):
         while True:
             try:
-                with _timed(seconds, "read"):
-                    cubes = self.read(source)
-                with _timed(seconds, "statistics"):
-                    statistics = self.compute_statistics(cubes)
-                with _timed(seconds, "checks"):
-                    return replace(self.judge(cubes, statistics), seconds=seconds)
+                aggregates = aggregated(plan, PolarsEngine(plan.cache, workers), source, built)
+                source.inputs.confirm_unchanged()
+                return aggregates
             except READ_FAULTS as error:
-                source = reconsidered(source, error)
+                source, built = Dataset(_reconsidered(source.inputs, error)), ()
 
 
-def reconsidered(source: PlannedWorld, error: BaseException) -> PlannedWorld:
+def estimate(aggregates: Aggregates) -> Statistics:
+    cubes, planner = aggregates.cubes, aggregates.planner
+    with _timed(aggregates.plan, "statistics"):
+        table = statistics_table(cubes, planner.reported)
+        for (scope, term), check in planner.estimated.items():
+            with naming(f"check {check!r}"):
+                cubes.estimate(scope, term)
+        return Statistics(aggregates, table)
+
+
+def judge(statistics: Statistics, guarded: Guarded) -> Result:
+    aggregates, table = statistics.aggregates, statistics.table
+    plan, cubes, planner = aggregates.plan, aggregates.cubes, aggregates.planner
+    config, least = plan.config, plan.config.withhold_under
+    with _timed(plan, "checks"):
+        notices = [*aggregates.notices, *guarded.notices]
+        notices += [*advice(config, cubes, planner), *doubts(plan.usage, cubes, planner)]
+        structure = CubeStructure(config, cubes, plan.as_of)
+        verdicts = [judged(check, structure, planner.recalled) for check in config.checks]
+        verdicts += map(verdict_of, guarded.tripped)
+        tables = profile_tables(config, cubes, plan.as_of)
+        notices += cubes.notices
+        worlds = {name: world.public() for name, world in cubes.worlds.items()}
+        if least is not None:
+            screen = Screen(cubes, plan.usage, least)
+            verdicts, tables = [*map(screen.verdict, verdicts)], screen.tables(tables)
+            table = large_groups(table, cubes, least)
+            notices = [notice("withheld", least=least), *map(screen.notice, notices)]
+            worlds = {name: screen.world(world) for name, world in worlds.items()}
+        aggregates.inputs.confirm_unchanged()
+    return Result(
+        name=config.name,
+        rows=cubes.rows,
+        verdicts=verdicts,
+        statistics_frame=table,
+        warnings=_worded(notices),
+        plan=replace(plan, data=None),
+        cubes=cubes.with_worlds(worlds),
+        guards=guarded.tripped,
+        inputs=[part for source in aggregates.inputs.sources for part in source.parts],
+        tables=tables,
+        seconds=dict(plan.seconds),
+    )
+
+
+def plan_of(dataset: Dataset) -> Plan:
+    plan = dataset.inputs.job
+    assert isinstance(plan, Plan)
+    return plan
+
+
+def _worded(notices: list[Notice]) -> list[str]:
+    texts = [*dict.fromkeys(map(str, notices))]
+    if len(texts) > MAX_WARNINGS:
+        texts[MAX_WARNINGS:] = [str(notice("more_warnings", count=len(texts) - MAX_WARNINGS))]
+    return texts
+
+
+def _refuse_unawaited(plan: Plan, inputs: Inputs) -> None:
+    """Windows are planned from the config alone, before it is known what each table holds."""
+    config = plan.config
+    for joined in inputs.readers[None].joins:
+        unlisted = joined.lookup.columns if joined.join.maturity and not joined.join.columns else ()
+        problems = [
+            f"check {check.name!r} uses column {name!r}, which rows younger than `maturity` "
+            "lack; list the table's columns under the join's `columns`, and the check will wait"
+            for check in config.checks
+            for name in unlisted
+            if not check.waits(config)
+            and must_wait(
+                check.outline(config), config, replace(config.lineage, late=frozenset([name]))
+            )
+        ]
+        if problems:
+            raise InputError(
+                list_problems(f"{joined.lookup.table.description} cannot be joined", problems)
+            )
+
+
+def _reconsidered(inputs: Inputs, error: BaseException) -> Inputs:
     """Types come from a sample, so a read that fails may only have met a later surprise."""
-    # Half a row of a file that is being written looks like bad input.
-    for each in source.dataset.sources:
-        each.confirm_unchanged()
+    # Half a row of a growing file looks like a missing value.
+    inputs.confirm_unchanged()
     if isinstance(error, InputError) and not _may_be_about_types(error):
         raise error
     try:
-        return PlannedWorld(source.dataset.reconsidered(error))
-    except _POLARS_FAULTS as unexplained:
+        return inputs.reconsidered(error)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as unexplained:
         reason = without_query_plan(unexplained)
-        description = source.dataset.source.description
-        raise InputError(f"{description} cannot be audited: {reason}") from unexplained
+        raise InputError(
+            f"{inputs.source.description} cannot be audited: {reason}"
+        ) from unexplained
 
 
 def _may_be_about_types(error: BaseException | None) -> bool:
@@ -145,7 +199,7 @@ def _may_be_about_types(error: BaseException | None) -> bool:
 
 
 @contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+def _timed(plan: Plan, stage: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
-    seconds[stage] = time.perf_counter() - start
+    plan.seconds[stage] = plan.seconds.get(stage, 0.0) + time.perf_counter() - start

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from fairpipe import __version__
+from fairpipe.base.errors import FairpipeError, InputError
+from fairpipe.base.version import __version__
 from fairpipe.cli.terminal import printable, showing_the_log
-from fairpipe.errors import FairpipeError, InputError
 
 COMMANDS = ("check", "run", "serve", "init", "history", "verify", "explain", "schema")
 BAD_INPUT, OTHER_FAULT, INTERRUPTED = 2, 3, 130

@@ -2,9 +2,9 @@
 
 import argparse
 
+from fairpipe.base.errors import InputError
 from fairpipe.cli.options import Commands, add_audit_options, prints_set_aside, show
 from fairpipe.cli.terminal import printable
-from fairpipe.errors import InputError
 
 
 def add_parser(commands: Commands) -> None:
@@ -23,7 +23,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _check(options: argparse.Namespace) -> int:
-    from fairpipe.audit.planning.plan import make_plan
+    from fairpipe.audit.plan import make_plan
 
     if options.plan and options.format != "table":
         raise InputError("--plan prints text only; leave out --json and --format")
@@ -40,8 +40,8 @@ def _check(options: argparse.Namespace) -> int:
         print("\n".join(map(printable, preview(plan))))
         return 0
 
-    from fairpipe.audit.stages import Stages
+    from fairpipe.audit.stages import run
 
     with prints_set_aside():
-        result = Stages().run(plan)
+        result = run(plan)
     return show(result, options)

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.cli.options import Commands, prints_set_aside
 from fairpipe.cli.terminal import print_warnings, printable
-from fairpipe.errors import InputError
-from fairpipe.wording import did_you_mean, some
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,7 +49,7 @@ def _explain(options: argparse.Namespace) -> int:
 
 
 def _stored(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"]:
-    from fairpipe.audit.archive import open_run
+    from fairpipe.store import open_run
 
     if options.source or options.as_of:
         raise InputError("--source and --as-of go with a config; a published run is as it is")
@@ -58,12 +58,12 @@ def _stored(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"
 
 
 def _fresh(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"]:
-    from fairpipe.audit.planning.plan import make_plan
-    from fairpipe.audit.stages import Stages
+    from fairpipe.audit.plan import make_plan
+    from fairpipe.audit.stages import run
 
     plan = make_plan(options.target, source=options.source, as_of=options.as_of)
     with prints_set_aside():
-        result = Stages().run(plan)
+        result = run(plan)
     print_warnings(result.warnings)
     return result.verdicts_frame, result.evidence_frame
 

@@ -6,13 +6,13 @@ from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.wording import figure, some
 from fairpipe.cli import terminal
 from fairpipe.cli.options import Commands
-from fairpipe.errors import InputError
-from fairpipe.wording import figure, some
 
 if TYPE_CHECKING:
-    from fairpipe.audit.archive import RunSummary, Store
+    from fairpipe.store import RunSummary, Store
 
 
 def add_parser(commands: Commands) -> None:
@@ -33,7 +33,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _history(options: argparse.Namespace) -> int:
-    from fairpipe.audit.archive import history
+    from fairpipe.store import history
 
     if options.by and not options.statistic:
         raise InputError("--by goes with --statistic")
@@ -58,11 +58,11 @@ def _history(options: argparse.Namespace) -> int:
 
 
 def _locate(audit: str, output: str | None) -> tuple["Store", str]:
-    from fairpipe.audit.archive import Store
+    from fairpipe.store import Store
 
     path = Path(audit).expanduser()
     if path.is_file() or (path.suffix in (".yaml", ".yml", ".json") and not path.is_dir()):
-        from fairpipe.audit.planning.plan import make_plan
+        from fairpipe.audit.plan import make_plan
 
         plan = make_plan(path, output=output)
         return Store(plan.output()), plan.config.name

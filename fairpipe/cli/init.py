@@ -4,8 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
+from fairpipe.base.errors import FairpipeError, InputError
 from fairpipe.cli.options import Commands
-from fairpipe.errors import FairpipeError, InputError
 
 _PRINT = "-"
 
@@ -33,9 +33,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def _init(options: argparse.Namespace) -> int:
-    from fairpipe.audit.drafting import Hints, draft, name_for
     from fairpipe.cli.terminal import print_document, print_warnings, printable
     from fairpipe.data.sources.files import scheme_in
+    from fairpipe.drafting import Hints, draft, name_for
 
     is_printed = options.output == _PRINT
     path = Path(options.output or f"{name_for(options.data)}.yaml")

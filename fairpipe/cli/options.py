@@ -9,7 +9,7 @@ from fairpipe.cli import terminal
 from fairpipe.publishing import formats
 
 if TYPE_CHECKING:
-    from fairpipe.audit.results.result import Result
+    from fairpipe.audit.result import Result
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.cli.options import Commands, add_audit_options, prints_set_aside, show
-from fairpipe.errors import ConfigError
 
 _CONSOLE_LEVEL = "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"
 
@@ -23,7 +23,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from fairpipe.audit.planning.plan import make_plan
+    from fairpipe.audit.plan import make_plan
 
     given = {key: getattr(options, key) for key in ("source", "output", "as_of", "device")}
     with _prefect_log(is_shown=options.verbose), prints_set_aside():

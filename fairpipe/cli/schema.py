@@ -12,7 +12,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _schema(options: argparse.Namespace) -> int:
-    from fairpipe.audit.config.model import Config
+    from fairpipe.config.model import Config
 
     print(json.dumps(Config.model_json_schema(), indent=1, sort_keys=True))
     return 0

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from fairpipe.base.wording import counted
 from fairpipe.publishing.formats import visible
-from fairpipe.wording import counted
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-    from fairpipe.audit.results.result import Result
+    from fairpipe.audit.result import Result
 
 _STYLES = {"pass": "green", "fail": "bold red", "no_data": "yellow", "inconclusive": "yellow"}
 # Wide enough that a log keeps each line whole, where grep finds it.

@@ -4,9 +4,9 @@ import argparse
 import json
 from dataclasses import asdict
 
+from fairpipe.base.wording import counted
 from fairpipe.cli.options import Commands
 from fairpipe.cli.terminal import print_document, printable
-from fairpipe.wording import counted
 
 
 def add_parser(commands: Commands) -> None:
@@ -23,8 +23,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def _verify(options: argparse.Namespace) -> int:
-    from fairpipe.audit.archive import open_run
     from fairpipe.publishing.verification import verify
+    from fairpipe.store import open_run
 
     found = verify(open_run(options.run))
     if options.json:

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from fairpipe.errors import ConfigError, FairpipeError, InputError
-from fairpipe.wording import did_you_mean
+from fairpipe.base.errors import ConfigError, FairpipeError, InputError
+from fairpipe.base.wording import did_you_mean
 
 _lock = threading.RLock()
 _beside_config: dict[str, tuple[Path, int]] = {}

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import polars as pl
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 Scalar = str | bool | int | float | Fraction
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.keys import as_key
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import InputError
 
 POSITIVE = "1"
 _SPELLINGS = {"true": "1", "yes": "1", "1.0": "1", "false": "0", "no": "0", "0.0": "0"}

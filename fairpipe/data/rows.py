@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from fairpipe.base.errors import ColumnTypeError, InputError
 from fairpipe.data import outcomes
 from fairpipe.data.keys import key_of
 from fairpipe.data.world import World
-from fairpipe.errors import ColumnTypeError, InputError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import OPERATORS

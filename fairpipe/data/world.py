@@ -7,16 +7,14 @@ from typing import Any, Literal
 
 import polars as pl
 
-from fairpipe.errors import ColumnTypeError, InputError
-from fairpipe.wording import did_you_mean, some
+from fairpipe.base.errors import ColumnTypeError, InputError
+from fairpipe.base.notices import Notice
+from fairpipe.base.wording import did_you_mean, some
 
 Task = Literal["binary", "multiclass", "regression"]
 
 HIDDEN = "__fairpipe_"
 """The prefix of our own columns. Every step carries them along."""
-
-REPEATS = HIDDEN + "repeats"
-"""Among distinct rows, the column that says how many equal ones each stands for."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +60,7 @@ class World:
     frame: pl.LazyFrame
     roles: Roles
     attacked: Attacked | None = None
-    notes: tuple[str, ...] = ()
-    """What steps want the reader to know; they become warnings."""
+    notices: tuple[Notice, ...] = ()
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -109,3 +106,8 @@ def named(name: str) -> pl.Expr:
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return pl.col(f"^{pl.escape_regex(name)}$")
     return pl.col(name)
+
+
+def with_series(rows: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:
+    """`with_columns`, without the cost of planning a query."""
+    return pl.DataFrame(list((rows.to_dict() | {each.name: each for each in columns}).values()))

@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
 from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
 from fairpipe.publishing import formats
 
@@ -16,7 +16,7 @@ _MARKUP = re.compile(r"[\\`*\[~|]|<(?=[^\s=])|&(?=#?\w+;)|(?<![^\W_])_|:(?=//)|(
 
 def show_result(result: Result) -> None:
     # A key gathers an audit's history in the UI, and a candidate is no part of that.
-    key = key_for(result.name) + ("-candidate" if result.model.plan.is_candidate else "")
+    key = key_for(result.name) + ("-candidate" if result.plan.is_candidate else "")
     table = [
         {name: as_text(value) if isinstance(value, str) else value for name, value in row.items()}
         for row in _verdict_rows(result)

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
-from fairpipe.audit.config.document import read_document
-from fairpipe.audit.config.notifications import Channel
-from fairpipe.audit.planning.plan import ConfigLike, PathLike, Plan, as_of_time, make_plan
-from fairpipe.errors import FairpipeError
+from fairpipe.audit.plan import ConfigLike, PathLike, Plan, as_of_time, make_plan
+from fairpipe.base.errors import FairpipeError
+from fairpipe.config.document import read_document
+from fairpipe.config.notifications import Channel
 
 _UNNAMED = "an unnamed audit"
 _SMALLEST_CONFIG = {

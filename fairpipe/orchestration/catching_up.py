@@ -15,14 +15,14 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.states import Cancelled, Crashed, Scheduled
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from fairpipe.audit.archive import Store
-from fairpipe.audit.config.operations import Trigger
-from fairpipe.audit.config.schedule import Schedule
-from fairpipe.audit.planning.plan import as_of_time
-from fairpipe.errors import FairpipeError
+from fairpipe.audit.plan import as_of_time
+from fairpipe.base.errors import FairpipeError
+from fairpipe.base.wording import counted
+from fairpipe.config.operations import Trigger
+from fairpipe.config.schedule import Schedule
 from fairpipe.orchestration import notifying
 from fairpipe.orchestration.audience import Audience
-from fairpipe.wording import counted
+from fairpipe.store import Store
 
 FOLDER = ".served"
 # A run that takes `serve` down with it must not hold up the later ones for good.

@@ -19,8 +19,8 @@ from prefect.blocks.notifications import CustomWebhookNotificationBlock, SlackWe
 from prefect.types import SecretDict
 from pydantic import SecretStr
 
-from fairpipe.audit.config.notifications import Channel
-from fairpipe.errors import ConfigError, FairpipeError, TransientError
+from fairpipe.base.errors import ConfigError, FairpipeError, TransientError
+from fairpipe.config.notifications import Channel
 
 # These log the addresses that they call, or are redirected to. A filter covers no child logger.
 _TELLTALES = (

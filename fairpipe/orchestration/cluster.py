@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
-from pathlib import PurePath
 from typing import Any
 
 from prefect import task
@@ -13,32 +12,22 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.task_runners import TaskRunner
 
-from fairpipe.audit.config.operations import Cluster
-from fairpipe.audit.planning.plan import Plan
-from fairpipe.audit.reading import aggregation
-from fairpipe.audit.reading.aggregation import Reading, Spread
-from fairpipe.audit.reading.worlds import PlannedWorld
-from fairpipe.data.cube import Need
-from fairpipe.errors import ConfigError, TransientError
+from fairpipe.audit.plan import Plan
+from fairpipe.base.errors import ConfigError, TransientError
+from fairpipe.config.operations import Cluster
+from fairpipe.engines.polars.chunks import Chunk, Counted
+from fairpipe.engines.polars.engine import Workers
 
 _LOOPBACK = "127.0.0.1"
 
 
-class _Job:
-    """No dataclass, so that neither Prefect nor Dask searches through its fields."""
-
-    def __init__(self, world: PlannedWorld, index: int, needs: Sequence[Need]) -> None:
-        self.arguments = world, index, needs
-        self.name = PurePath(world.dataset.source.parts[index].name).name
-
-
-@task(name="count", task_run_name="count {job.name}", cache_policy=NO_CACHE, persist_result=False)
-def _count(job: _Job) -> Reading:
-    return aggregation.count_part(*job.arguments)
+@task(name="count", task_run_name="count {chunk.name}", cache_policy=NO_CACHE, persist_result=False)
+def _count(chunk: Chunk) -> Counted:
+    return chunk.count()
 
 
 @contextmanager
-def spreading(plan: Plan) -> Iterator[Spread | None]:
+def workers(plan: Plan) -> Iterator[Workers | None]:
     """On the config's cluster, else on the flow's task runner if that is Dask's, else None."""
     context = FlowRunContext.get()
     if (cluster := plan.config.dask) is not None:
@@ -51,14 +40,12 @@ def spreading(plan: Plan) -> Iterator[Spread | None]:
         yield None
 
 
-def _spread_on(runner: Callable[[], TaskRunner[Any]]) -> Spread:
-    def spread(
-        world: PlannedWorld, indices: Sequence[int], needs: Sequence[Need]
-    ) -> Iterator[Reading]:
+def _spread_on(runner: Callable[[], TaskRunner[Any]]) -> Workers:
+    def spread(chunks: Sequence[Chunk]) -> Iterator[Counted]:
         # Prefect would send the calling task's arguments along with each job.
         caller = TaskRunContext.get()
         with caller.model_copy(update={"parameters": {}}) if caller else nullcontext():
-            futures = [runner().submit(_count, {"job": _Job(world, i, needs)}) for i in indices]
+            futures = [runner().submit(_count, {"chunk": chunk}) for chunk in chunks]
         try:
             for future in futures:
                 yield _result(future)
@@ -69,13 +56,13 @@ def _spread_on(runner: Callable[[], TaskRunner[Any]]) -> Spread:
     return spread
 
 
-def _result(future: Any) -> Reading:
+def _result(future: Any) -> Counted:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker
 
     try:
-        counted: Reading = future.result()
+        counted: Counted = future.result()
     except (KilledWorker, CancelledError) as error:
         # Dask itself gives a dead worker's files to the others, three times over.
         raise TransientError(f"the Dask cluster lost the work: {error}") from None

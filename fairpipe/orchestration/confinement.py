@@ -3,10 +3,10 @@
 import os
 from pathlib import Path, PurePath
 
-from fairpipe.audit.planning.plan import Plan
+from fairpipe.audit.plan import Plan
+from fairpipe.base.errors import ConfigError, InputError
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.files import fixed_start, is_pattern, list_local
-from fairpipe.errors import ConfigError, InputError
 
 MAX_LENGTH = 1_000
 

@@ -13,18 +13,18 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
-from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
-from fairpipe.audit.config.plain import plain
-from fairpipe.audit.planning.plan import Device, Plan
-from fairpipe.audit.results.result import Result
-from fairpipe.errors import FairpipeError
+from fairpipe.audit.plan import Device, Plan
+from fairpipe.audit.result import Result
+from fairpipe.base.errors import FairpipeError
+from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
+from fairpipe.config.plain import plain
 from fairpipe.orchestration import notifying, tasks
 from fairpipe.orchestration.audience import Audience
-from fairpipe.orchestration.conducting import conduct, emit, log_error, progress, tell
 from fairpipe.orchestration.confinement import allowed_source, confirm_confined
 from fairpipe.orchestration.news import News
 from fairpipe.orchestration.outcomes import Outcome, final_state
 from fairpipe.orchestration.passwords import without_passwords
+from fairpipe.orchestration.pipeline import emit, log_error, progress, run_tasks, tell
 from fairpipe.orchestration.server import connected
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.gx.context import own_context
@@ -164,7 +164,7 @@ def audit_flow(
     moment = _as_of() if as_of is None or str(as_of) == "" else as_of
     try:
         plan = tasks.plan(config, source=source, output=output, as_of=moment, device=device)
-        outcome = conduct(plan)
+        outcome = run_tasks(plan)
     except Exception as error:
         log_error(outcome := error)
     # Whoever tries other data is told by the result, and the audit's standing is not at stake.
@@ -182,7 +182,7 @@ def gate_flow(config: str, source: str = "", output: str | None = None) -> State
         plan = own = tasks.plan(config, output=output, as_of=_as_of())
         if (allowed := allowed_source(own, source)) is not None:
             plan = tasks.plan(config, source=allowed, output=output, as_of=own.as_of)
-        outcome = conduct(plan, lambda world: confirm_confined(own, world.dataset.source))
+        outcome = run_tasks(plan, lambda world: confirm_confined(own, world.inputs.source))
     except Exception as error:
         log_error(outcome := error)
     trigger = plan.config.trigger if plan else None

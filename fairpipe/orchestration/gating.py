@@ -12,8 +12,8 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 
-from fairpipe.audit.planning.plan import ConfigLike, PathLike, make_plan
-from fairpipe.errors import ConfigError, FairpipeError, TransientError
+from fairpipe.audit.plan import ConfigLike, PathLike, make_plan
+from fairpipe.base.errors import ConfigError, FairpipeError, TransientError
 from fairpipe.orchestration.artifacts import key_for
 from fairpipe.orchestration.flow import gate_flow
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.audit.result import Result
+from fairpipe.base.wording import counted
+from fairpipe.checks.verdict import Verdict
 from fairpipe.orchestration.channels import Message
 from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
 from fairpipe.publishing.formats import visible
-from fairpipe.wording import counted
 
 MOST_VIOLATIONS = 20
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from fairpipe.audit.archive import Store
-from fairpipe.errors import FairpipeError, PublishError
+from fairpipe.base.errors import FairpipeError, PublishError
 from fairpipe.orchestration import channels
 from fairpipe.orchestration.audience import Audience
 from fairpipe.orchestration.news import News, message, skipped_message
 from fairpipe.orchestration.outbox import Outbox
+from fairpipe.store import Store
 
 __all__ = ["Audience", "News", "post", "post_skipped"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fairpipe.errors import FairpipeError
+from fairpipe.base.errors import FairpipeError
 from fairpipe.orchestration.channels import Message, Recipient, RefusedError, UnexplainedError
 from fairpipe.orchestration.standing import Standing
 

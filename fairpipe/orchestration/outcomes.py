@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 from prefect import State
 from prefect.states import Completed, Failed
 
-from fairpipe.audit.results.result import Result
-from fairpipe.errors import FairpipeError, InputError, ViolationsError
-from fairpipe.wording import counted, some
+from fairpipe.audit.result import Result, ViolationsError
+from fairpipe.base.errors import FairpipeError, InputError
+from fairpipe.base.wording import counted, some
 
 Outcome: TypeAlias = Result | BaseException
 

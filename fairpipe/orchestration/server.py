@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from prefect.settings import get_current_settings, temporary_settings
 
-from fairpipe.errors import FairpipeError, TransientError
+from fairpipe.base.errors import FairpipeError, TransientError
 from fairpipe.orchestration import passwords
 
 SECONDS_TO_START, SECONDS_TO_STOP = 300, 15

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 from prefect.settings import get_current_settings, temporary_settings
 
-from fairpipe.audit.planning.plan import PathLike, Plan, make_plan
-from fairpipe.errors import ConfigError, FairpipeError, list_problems
+from fairpipe.audit.plan import PathLike, Plan, make_plan
+from fairpipe.base.errors import ConfigError, FairpipeError, list_problems
 from fairpipe.orchestration import channels, passwords, runner_process
 from fairpipe.orchestration.catching_up import Served
 from fairpipe.orchestration.runner_process import Orders

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from pydantic import AwareDatetime, BaseModel
 
-from fairpipe.audit.nightly.coherence import GUARDS
-from fairpipe.audit.results.result import Result
-from fairpipe.data.periods import roughly
+from fairpipe.audit.result import Result
+from fairpipe.base.time import roughly
+from fairpipe.base.wording import some
+from fairpipe.checks.guards import GUARDS
 from fairpipe.orchestration.news import Kind, News
 from fairpipe.orchestration.outcomes import state_name
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import edges
-from fairpipe.wording import some
 
 _PASSING = ["Completed"]
 _NOTABLE_SHARE = 0.05

@@ -4,7 +4,6 @@ import errno
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -14,20 +13,18 @@ from prefect.client.schemas.objects import TaskRun
 from prefect.utilities.annotations import opaque
 
 from fairpipe.audit import stages
-from fairpipe.audit.config.notifications import Channel
-from fairpipe.audit.config.operations import DEFAULT_RETRY_DELAYS
-from fairpipe.audit.planning.plan import ConfigLike, Device, PathLike, Plan, make_plan
-from fairpipe.audit.reading import aggregation, worlds
-from fairpipe.audit.reading.aggregation import Reading, Spread
-from fairpipe.audit.reading.worlds import Derivation, PlannedWorld
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.stages import Cubes, Stages
-from fairpipe.data.cube import Need
-from fairpipe.errors import FairpipeError, InputError, PublishError, TransientError
+from fairpipe.audit.aggregation import Aggregates
+from fairpipe.audit.guarding import Guarded
+from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
+from fairpipe.audit.result import Result
+from fairpipe.base.errors import FairpipeError, InputError, PublishError, TransientError
+from fairpipe.config.notifications import Channel
+from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
+from fairpipe.data.dataset import Dataset, Derivation
 from fairpipe.orchestration import artifacts, channels, cluster, notifying
 from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, describe, state_name
-from fairpipe.statel.scope import scope_text
+from fairpipe.statel.scope import Transform, scope_text
 
 _PASSING_FAULTS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, None}
 # Prefect's default hashes every input, and would serve a stale result for a file that has changed.
@@ -70,9 +67,9 @@ logging.getLogger("prefect.task_runs").addFilter(_without_traceback)
 
 
 def _transform_name(parameters: dict[str, Any]) -> str:
-    how = parameters["how"]
-    label = how if isinstance(how, str) else how.transform.label
-    start = scope_text(parameters["world"].scope)
+    how, world = parameters["how"], parameters["world"]
+    label = how if isinstance(how, str) else how.derivations[-1].transform.label
+    start = scope_text((world if isinstance(how, str) else how.parent).scope)
     return f"Δ {label}" + (f" of {start}" if start else "")
 
 
@@ -92,51 +89,58 @@ def plan(
 
 
 @task(name="load", task_run_name="load", **_UNCACHED, **_retried(_is_transient))
-def load(plan: Plan) -> PlannedWorld:
-    """Open the source and check its columns. The world that comes back is still lazy."""
+def load(plan: Plan) -> Dataset:
+    """Open the source and check its columns. No row is read."""
     return stages.load(plan)
 
 
 @task(name="transform", task_run_name=_transform_name, **_UNCACHED)  # type: ignore[arg-type]
-def transform(world: PlannedWorld, how: str | Derivation) -> PlannedWorld:
-    """Apply the config's transformation of that name: one Δ_T."""
-    return worlds.transform(world, how)
+def transform(world: Dataset, how: str | Dataset) -> Dataset:
+    """One Δ_T: the config's transformation of that name, or the last step to a planned world."""
+    return stages.transform(world.then(Derivation(Transform(how))) if isinstance(how, str) else how)
 
 
-@task(name="aggregate", task_run_name="read {world.label}", **_UNCACHED)
-def _aggregate(world: PlannedWorld, needs: Iterable[Need], spread: Spread | None) -> Reading:
-    return aggregation.aggregate(world, needs, spread)
-
-
-def _origin(world: PlannedWorld) -> object:
+def _origin(world: Dataset) -> object:
     """Equal also for a copy, which a task runner may hand back."""
-    files = [(part.name, part.fingerprint) for part in world.dataset.source.parts]
-    return world.plan.config, world.plan.as_of, files
+    files = [(part.name, part.fingerprint) for part in world.inputs.source.parts]
+    return world.inputs.job.settings, world.inputs.job.as_of, files
 
 
 @task(name="read", task_run_name="read", **_UNCACHED)
-def read(source: PlannedWorld, *built: PlannedWorld) -> Cubes:
+def read(source: Dataset, *built: Dataset) -> Aggregates:
     """Count each world that the checks need, building those that are not given."""
-    if any(_origin(world) != _origin(source) for world in built):
+    origin = _origin(source)
+    if any(world.inputs is not source.inputs and _origin(world) != origin for world in built):
         raise InputError("read takes worlds of one load; give each load a read of its own")
-    with cluster.spreading(source.plan) as spread:
-        while True:
-            try:
-                return as_tasks(spread).read(source, *built)
-            except stages.READ_FAULTS as error:
-                source, built = stages.reconsidered(source, error), ()
+    with cluster.workers(stages.plan_of(source)) as workers:
+        return stages.aggregate(source, *built, workers=workers)
 
 
 @task(name="statistics", task_run_name="statistics", **_UNCACHED)
-def compute_statistics(cubes: Cubes) -> pl.DataFrame:
-    """Every statistic for every group."""
-    return stages.compute_statistics(cubes)
+def estimate(cubes: Aggregates) -> stages.Statistics:
+    return stages.estimate(cubes)
+
+
+@task(name="guards", task_run_name="guards", **_UNCACHED)
+def guard(cubes: Aggregates) -> Guarded:
+    return stages.guard(cubes)
 
 
 @task(name="checks", task_run_name="checks", **_UNCACHED)
-def judge(cubes: Cubes, statistics: pl.DataFrame) -> Result:
-    """The verdict on each check."""
-    return stages.judge(cubes, statistics)
+def check(statistics: stages.Statistics, guarded: Guarded) -> Result:
+    return stages.judge(statistics, guarded)
+
+
+@task(name="statistics", task_run_name="statistics", **_UNCACHED)
+def compute_statistics(cubes: Aggregates) -> pl.DataFrame:
+    """Every statistic for every group."""
+    return stages.estimate(cubes).table
+
+
+@task(name="checks", task_run_name="checks", **_UNCACHED)
+def judge(cubes: Aggregates, statistics: pl.DataFrame) -> Result:
+    """The verdict of each check and guard."""
+    return stages.judge(stages.Statistics(cubes, statistics), call(guard, cubes))
 
 
 @task(name="publish", task_run_name="publish", **_UNCACHED, **_retried(_write_may_pass))
@@ -153,8 +157,8 @@ def publish(result: Result) -> Result:
 
 
 @task(name="notify", task_run_name="notify", **_UNCACHED, **_retried(_is_transient))
-def notify(audience: Audience, news: News) -> None:
-    if problems := notifying.post(audience, news):
+def notify(audience: Audience, outcome: Outcome, as_of: datetime, candidate: str | None) -> None:
+    if problems := notifying.post(audience, News(outcome, as_of, candidate)):
         # Without its record, another try would repeat the messages that did go out.
         may_pass = all(not isinstance(each, PublishError) for each in problems) and any(
             map(_is_transient, problems)
@@ -177,29 +181,6 @@ def digest(
         channels.send(Channel.model_validate(notify), message)
 
 
-def as_tasks(spread: Spread | None) -> Stages:
-    """The stages, each called as a task and joined in the graph to just those that feed it."""
-    readings: list[Reading] = []
-
-    def aggregate(world: PlannedWorld, needs: Iterable[Need]) -> Reading:
-        readings.append(call(_aggregate, world, needs, spread))
-        return readings[-1]
-
-    def statistics(cubes: Cubes) -> pl.DataFrame:
-        after = [opaque(each) for each in readings]
-        readings.clear()
-        table: pl.DataFrame = call(compute_statistics, cubes, wait_for=after)
-        return table
-
-    return Stages(
-        load=partial(call, load),
-        transform=partial(call, transform),
-        aggregate=aggregate,
-        compute_statistics=statistics,
-        judge=partial(call, judge),
-    )
-
-
-def call(stage: Any, *arguments: object, **options: Any) -> Any:
+def call(stage: Any, *arguments: object) -> Any:
     """Prefect would search every field of every argument, and draw an edge to each ancestor."""
-    return stage(*map(opaque, arguments), **options)
+    return stage(*map(opaque, arguments))

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.wording import counted, figure
 from fairpipe.statel.printer import grouping_text
 from fairpipe.statel.scope import key_text
-from fairpipe.wording import counted, figure
 
 Row = Mapping[str, Any]
 

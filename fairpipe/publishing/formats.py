@@ -5,10 +5,10 @@ from collections import Counter
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from fairpipe.wording import counted
+from fairpipe.base.wording import counted
 
 if TYPE_CHECKING:
-    from fairpipe.audit.results.result import Result
+    from fairpipe.audit.result import Result
 
 SIGNS = {"pass": "✓", "fail": "✗", "no_data": "∅", "inconclusive": "?"}
 _MOST_WARNINGS = 20

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from fairpipe.audit.archive import Store
-from fairpipe.audit.archive.manifest import RunSummary
+from fairpipe.base.wording import counted, some
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import badge, moment, render
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
 from fairpipe.publishing.report.trend import strip
-from fairpipe.wording import counted, some
+from fairpipe.store import Store
+from fairpipe.store.manifest import RunSummary
 
 INDEX = "index.html"
 RUNS_IN_A_STRIP = 14

@@ -11,14 +11,14 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from fairpipe import __version__
-from fairpipe.audit.archive import Manifest, RunSummary, Store
-from fairpipe.audit.archive.manifest import Input, TableEntry, VerdictSummary
-from fairpipe.audit.config.model import Config
-from fairpipe.audit.config.operations import OperationSettings
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
+from fairpipe.base.errors import FairpipeError
+from fairpipe.base.version import __version__
+from fairpipe.config.model import Config
+from fairpipe.config.operations import OperationSettings
 from fairpipe.data.sources import Part
-from fairpipe.errors import FairpipeError
+from fairpipe.store import Manifest, RunSummary, Store
+from fairpipe.store.manifest import Input, TableEntry, VerdictSummary
 
 LIBRARIES = ("polars", "torch", "numpy", "scipy", "pyarrow", "great-expectations", "prefect")
 RUNS_TO_ASK = 3
@@ -29,7 +29,7 @@ _SECRET_IN_URL = re.compile(r"(?<=://)[^/\s@]*:[^/\s]*(?=@)|(?<=\?)\w[\w.-]*=\S+
 
 def run_id_of(result: Result) -> str:
     """It depends on the result alone, so a retry in any process finds the run that it wrote."""
-    plan = result.model.plan
+    plan = result.plan
     inputs = [(part.name, part.fingerprint) for part in result.inputs]
     facts = (plan.as_of, plan.is_candidate, plan.config, inputs, result.verdicts, result.seconds)
     identity = hashlib.sha256(ascii(facts).encode())
@@ -46,7 +46,7 @@ def describe(
     runs: Sequence[RunSummary],
 ) -> Manifest:
     """Everything but the hashes of the run's files."""
-    plan = result.model.plan
+    plan = result.plan
     return Manifest(
         name=result.name,
         run_id=run_id,
@@ -109,7 +109,7 @@ def _known_hashes(store: Store, audit: str, runs: Sequence[RunSummary]) -> dict[
 
 
 def _inputs(result: Result, known: dict[Any, str]) -> tuple[Input, ...]:
-    folder = f"{result.model.plan.folder}{os.sep}"
+    folder = f"{result.plan.folder}{os.sep}"
 
     def entry(part: Part) -> Input:
         name = part.name.removeprefix(folder).encode(errors="backslashreplace").decode()

@@ -1,29 +1,29 @@
 """Publishing a result."""
 
 import html
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
+from math import isfinite
 from pathlib import Path
 
-from fairpipe.audit.archive import Manifest, RunSummary, Store
-from fairpipe.audit.archive.cubes import cube_files
-from fairpipe.audit.archive.manifest import MANIFEST, SUMMARY
-from fairpipe.audit.archive.retention import prune
-from fairpipe.audit.archive.run import cause_of, digest
-from fairpipe.audit.planning.plan import PathLike
-from fairpipe.audit.results.result import Result
-from fairpipe.errors import ConfigError, FairpipeError, PublishError
+from fairpipe.audit.plan import PathLike
+from fairpipe.audit.result import Result
+from fairpipe.base.errors import ConfigError, FairpipeError, PublishError
+from fairpipe.base.notices import notice
 from fairpipe.publishing.gx.project import add_to_project
 from fairpipe.publishing.gx.validation import Validation, validate
 from fairpipe.publishing.index import write_index
 from fairpipe.publishing.provenance import describe, run_id_of
 from fairpipe.publishing.report import render_report
 from fairpipe.publishing.tables import table_files
+from fairpipe.store import Manifest, RunSummary, Store
+from fairpipe.store.cubes import Coefficients, StoredCubes, cube_files
+from fairpipe.store.manifest import MANIFEST, SUMMARY
+from fairpipe.store.retention import prune
+from fairpipe.store.run import cause_of, digest
 
 __all__ = ["Validation", "publish", "validate", "write_run"]
-
-log = logging.getLogger("fairpipe")
 
 
 def publish(result: Result, output: PathLike | None = None) -> Path | str:
@@ -36,7 +36,7 @@ def publish(result: Result, output: PathLike | None = None) -> Path | str:
 
 def write_run(result: Result, validation: Validation, output: PathLike | None = None) -> Path | str:
     """The second half of `publish`. After a PublishError it can be called again."""
-    plan = result.model.plan
+    plan = result.plan
     store = Store(plan.output(output))
     run_id = run_id_of(result)
     try:
@@ -52,8 +52,9 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
         ) from error
     result.run_dir = store.address(result.name, run_id)
 
-    with _keeping_the_run("old runs were not removed"):
-        prune(plan, store)
+    if (retention := plan.config.retention) is not None:
+        with _keeping_the_run("old runs were not removed"):
+            prune(store, result.name, retention, plan.as_of, plan.config.zone)
     with _keeping_the_run("the index page was not updated"), store.lock():
         write_index(store)
     project = plan.config.great_expectations
@@ -73,11 +74,22 @@ def _files(result: Result, validation: Validation, store: Store, run_id: str) ->
     tables, files = table_files(result)
     manifest = describe(result, run_id, tables, store, runs)
     earlier = [run for run in runs if not run.is_candidate and run.as_of < result.as_of]
-    files |= cube_files(result.model) | validation.files
+    files |= cube_files(_stored_cubes(result)) | validation.files
     files[SUMMARY] = manifest.summary.to_bytes()
     files["report.html"] = _report(result, manifest, earlier).encode()
     hashes = {name: digest(content) for name, content in sorted(files.items())}
     return files | {MANIFEST: manifest.model_copy(update={"files": hashes}).to_bytes()}
+
+
+def _stored_cubes(result: Result) -> StoredCubes:
+    statistics = {
+        name: Coefficients(**asdict(sums))
+        if sums and all(map(isfinite, (*sums.numerator, *sums.denominator)))
+        else None
+        for name, sums in result.cubes.custom.items()
+    }
+    cubes = result.cubes
+    return StoredCubes(cubes.worlds, cubes.files, statistics, result.guards)
 
 
 def _report(result: Result, manifest: Manifest, earlier: list[RunSummary]) -> str:
@@ -97,4 +109,4 @@ def _keeping_the_run(consequence: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = cause_of(error) if isinstance(error, OSError) else error
-        log.warning("the run is published, but %s: %s", consequence, cause)
+        notice("published_but", consequence=consequence, cause=cause).log()

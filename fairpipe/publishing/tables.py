@@ -7,9 +7,9 @@ import re
 import polars as pl
 import polars.selectors as cs
 
-from fairpipe.audit.archive.cubes import arrow_bytes
-from fairpipe.audit.archive.manifest import TableEntry
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
+from fairpipe.store.cubes import arrow_bytes
+from fairpipe.store.manifest import TableEntry
 
 # A spreadsheet may skip blanks before it looks for the sign that starts a formula.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"

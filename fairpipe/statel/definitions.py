@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
+from fairpipe.base.wording import did_you_mean
 from fairpipe.statel.syntax import Formula, Node, Reference, children, walk
-from fairpipe.wording import did_you_mean
 
 MAX_DEPTH = 100
 MAX_SIZE = 100_000

@@ -5,7 +5,7 @@ import typing
 import unicodedata
 from dataclasses import dataclass
 
-from fairpipe.errors import FormulaError
+from fairpipe.base.errors import FormulaError
 from fairpipe.statel.syntax import Operator, OutcomeKind
 
 Kind = typing.Literal["name", "keyword", "quoted", "text", "number", "symbol", "end"]

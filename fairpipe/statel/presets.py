@@ -8,6 +8,11 @@ from fairpipe.statel import syntax as s
 
 Classes = Sequence[s.Literal | None]
 
+ALIASES = {
+    "selection_rate": "positive_rate",
+    "recall": "true_positive_rate",
+    "precision": "positive_predictive_value",
+}
 PARITIES: dict[str, tuple[str, ...]] = {
     "demographic_parity": ("positive_rate",),
     "independence": ("positive_rate",),

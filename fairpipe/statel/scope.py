@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.syntax import PREVIOUS, Grouping, Row
@@ -82,6 +82,20 @@ class Transform:
 
 Move: TypeAlias = Start | Restrict | Member | Transform
 Scope: TypeAlias = tuple[Move, ...]
+
+
+def start_of(scope: Scope) -> Start:
+    return scope[0] if scope and isinstance(scope[0], Start) else Start()
+
+
+def origin(scope: Scope) -> Scope:
+    """The untransformed world that the scope sets out from."""
+    return scope[:1] if scope and isinstance(scope[0], Start) else ()
+
+
+def starting_with(scope: Scope, **changes: Any) -> Scope:
+    """The same moves, made on other rows."""
+    return (replace(start_of(scope), **changes), *scope[len(origin(scope)) :])
 
 
 def is_previous(scope: Scope) -> bool:

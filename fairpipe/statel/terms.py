@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.statel.evidence import Breakdown, Counts, Measure, Number
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Member, Scope, Transform, key_text
 from fairpipe.statel.structure import Structure
 from fairpipe.statel.syntax import Change, Disparity, Term
-from fairpipe.wording import did_you_mean, some
 
 
 def measure_term(structure: Structure, scope: Scope, term: Term) -> Measure:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 # Bounds the float64 copy that a narrower `sens` needs.
 _ELEMENTS_AT_ONCE = 1 << 22

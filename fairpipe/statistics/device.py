@@ -4,7 +4,7 @@ from typing import Literal
 
 import torch
 
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
 
 Device = Literal["auto", "cpu", "cuda"]
 

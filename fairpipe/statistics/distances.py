@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 
 def total_variation(

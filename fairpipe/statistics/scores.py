@@ -7,7 +7,7 @@ NaN, a negative code or no weight count nowhere. Results are (n_groups,), NaN wh
 import torch
 from torch import Tensor
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 
 def auc(score: Tensor, label: Tensor, weight: Tensor, group: Tensor, n_groups: int) -> Tensor:

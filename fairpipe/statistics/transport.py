@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Masses: TypeAlias = NDArray[np.int64]

@@ -7,7 +7,7 @@ import math
 import pytest
 
 import fairpipe
-from fairpipe.errors import FairpipeError
+from fairpipe.base.errors import FairpipeError
 from fairpipe.statel.printer import to_text
 from tests.support.random_audits.audit import RandomAudit
 from tests.support.trees import Trees

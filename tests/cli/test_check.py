@@ -108,7 +108,7 @@ def test_a_crash_exits_3_without_a_traceback(config, monkeypatch):
 def test_plan_shows_the_reads_and_finds_a_wrong_type(config):
     ran = command("check", DEMO, "--plan")
     assert ran.status == 0
-    assert "Worlds: 2 reads" in ran.out
+    assert "Worlds: 1 read" in ran.out
     assert command("check", DEMO, "--plan", "--json").status == 2
     Path(config).write_text(json.dumps(settings('P(y == "a") > 0', source="rows.csv")))
     ran = command("check", config, "--plan")

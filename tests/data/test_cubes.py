@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairpipe
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support import inner
 from tests.support.audits import settings
 from tests.support.prefect_server import prefect_server  # noqa: F401

@@ -4,7 +4,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support.audits import audit
 
 

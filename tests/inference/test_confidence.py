@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import fairpipe
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support.audits import innermost, span
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support.audits import audit
 
 COLUMNS = list("abcdef")

@@ -4,7 +4,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
 from tests.support.nights import audit, config, statuses
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
 from tests.support.commands import command
 from tests.support.nights import audit, config, days, night, run, statuses
 from tests.support.publishing import listed, manifest_of, verified

@@ -6,7 +6,7 @@ import pytest
 
 import fairpipe
 from fairpipe import tasks
-from fairpipe.errors import InputError, TransientError
+from fairpipe.base.errors import InputError, TransientError
 from tests.support.nights import audit, config, day, days, decisions, night, warned
 from tests.support.prefect_server import prefect_server  # noqa: F401
 from tests.support.watching import decoding

@@ -4,7 +4,7 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support.nights import audit, config, day, days, decisions, night, statuses, warned
 
 ROWS = decisions(0)

@@ -8,7 +8,7 @@ import torch
 from scipy.stats import binom
 
 from benchmarks.monitoring import nights_until_alarm
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
 from fairpipe.statistics.monitor import wealth
 from tests.support.nights import audit, config, day, days, decisions, night, run, statuses
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support.nights import audit, config, day, days, decisions, night, run, statuses, warned
 
 UNGUARDED = {"time": "at", "max_age": False, "min_volume": 0}

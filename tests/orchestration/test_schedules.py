@@ -10,7 +10,7 @@ import pytest
 from prefect.server.schemas.schedules import CronSchedule
 
 from fairpipe import ConfigError
-from fairpipe.audit.config.schedule import Schedule
+from fairpipe.config.schedule import Schedule
 from tests.support.commands import command
 from tests.support.small_audits import write_audit
 

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -24,13 +25,14 @@ def on_day(day, **keys):
 
 def left_by_kills(result, output):
     """Publish, and copy the output before each use of a file, as SIGKILL there would leave it."""
-    copies = {}
+    copies, lock = {}, threading.Lock()
 
     def copy(*_):
         files = [path for path in output.rglob("*") if path.name != ".lock"]
         state = frozenset((path, path.is_file() and path.read_bytes()) for path in files)
-        if state not in copies:
-            copies[state] = shutil.copytree(output, output.with_name(f"killed-{len(copies)}"))
+        with lock:
+            if state not in copies:
+                copies[state] = shutil.copytree(output, output.with_name(f"killed-{len(copies)}"))
 
     with file_events(copy):
         run = fairpipe.publish(result, output)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fairpipe
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support.pages import Page, report_of
 
 SCORING = (

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import fairpipe
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support.sources import CLEAN, LATE
 
 CONFIG = {

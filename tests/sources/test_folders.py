@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from fairpipe.errors import InputError, TransientError
+from fairpipe.base.errors import InputError, TransientError
 from tests.support.sources import (
     CLEAN,
     FRAME,
@@ -16,6 +16,7 @@ from tests.support.sources import (
     after_pickling,
     collect,
     joined_groups,
+    notes,
     opened,
     read,
 )
@@ -50,14 +51,14 @@ def test_a_folder_skips_markers_but_no_data(save, tmp_path):
     save("", "empty.csv")
     rows, source = collect(opened(tmp_path))
     assert rows.rows() == ROWS * 2
-    assert source.notes == (f"{tmp_path / 'empty.csv'} is empty",)
+    assert notes(source) == (f"{tmp_path / 'empty.csv'} is empty",)
 
 
 def test_an_empty_json_list_is_an_empty_file(save, tmp_path):
     save(FRAME.write_json(), "a.json")
     empty = save("[]", "b.json")
     rows, source = collect(opened(tmp_path))
-    assert (rows.rows(), source.notes) == (ROWS, (f"{empty} is empty",))
+    assert (rows.rows(), notes(source)) == (ROWS, (f"{empty} is empty",))
 
 
 @pytest.mark.parametrize("pattern", ["*/*.csv", "**/*.csv", "*/data.csv"])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support import inner
 from tests.support.sources import CLEAN, FRAME, WANTED, Wanted, read
 

@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support import inner
 from tests.support.audits import settings, validate
 from tests.support.sources import FRAME, ROWS, WANTED, collect

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support import inner
 from tests.support.sources import (
     CLEAN,
@@ -19,6 +19,7 @@ from tests.support.sources import (
     Wanted,
     after_pickling,
     collect,
+    notes,
     opened,
     read,
 )
@@ -114,12 +115,12 @@ def test_a_file_saved_another_way_gives_the_clean_rows(save, way):
     ],
 )
 def test_guesses_are_noted(save, way, guess):
-    (note,) = collect(opened(save(SAVED[way])))[1].notes
+    (note,) = notes(collect(opened(save(SAVED[way])))[1])
     assert guess in note
 
 
 def test_a_clean_file_has_no_notes(save):
-    assert collect(opened(save(CLEAN)))[1].notes == ()
+    assert notes(collect(opened(save(CLEAN)))[1]) == ()
 
 
 @pytest.mark.parametrize("before", [1, LATE])
@@ -212,7 +213,7 @@ def test_an_exact_header_wins_over_one_in_another_case(save):
 def test_a_late_legacy_byte_changes_the_encoding(save):
     rows, source = collect(opened(save(("y,s,g\n" + "1,1,a\n" * 300_000 + BODY).encode("cp1252"))))
     assert rows.tail(4).rows() == ROWS
-    assert "Windows-1252" in source.notes[0]
+    assert "Windows-1252" in notes(source)[0]
 
 
 def test_a_declared_encoding_is_used(save):

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support.sources import CLEAN, LATE, Wanted, opened, read
 
 ANY = Wanted(names=frozenset("x"))

@@ -3,8 +3,8 @@ from datetime import date, datetime
 
 import pytest
 
-from fairpipe.errors import InputError
-from tests.support.sources import ROWS, Wanted, after_pickling, collect, opened, read
+from fairpipe.base.errors import InputError
+from tests.support.sources import ROWS, Wanted, after_pickling, collect, notes, opened, read
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("python_calamine")
@@ -49,7 +49,7 @@ def test_a_sheet_gives_the_clean_rows(workbook, rows):
 def test_the_sheet_with_the_columns_is_chosen_and_named(workbook):
     rows, source = collect(opened(workbook(Notes=[("Read me",)] * 9, Data=TABLE, Empty=[])))
     assert rows.rows() == ROWS
-    assert "'Data'" in source.notes[0]
+    assert "'Data'" in notes(source)[0]
 
 
 def test_two_sheets_of_data_need_a_choice(workbook):

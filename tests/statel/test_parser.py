@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from fairpipe.errors import FormulaError
+from fairpipe.base.errors import FormulaError
 from fairpipe.statel import syntax as s
 from fairpipe.statel.notation import to_notation
 from fairpipe.statel.parser import parse, parse_row

@@ -10,7 +10,7 @@ import torch
 from fairret.loss import LSELoss, NormLoss
 
 from fairpipe import statistics as ours
-from fairpipe.errors import FairpipeError
+from fairpipe.base.errors import FairpipeError
 from fairpipe.statistics import StackedLinearFractionalStatistic as Stack
 
 

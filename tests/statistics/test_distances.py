@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist, cityblock
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from fairpipe.statistics.distances import infinity_wasserstein, total_variation
 
 

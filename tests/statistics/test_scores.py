@@ -4,7 +4,7 @@ import torch
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from fairpipe.statistics.scores import auc, calibration_error
 
 

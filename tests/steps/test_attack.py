@@ -6,7 +6,7 @@ from scipy.optimize import linprog, minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
 from fairpipe.statistics.attack import Affine, Attacker
 from fairpipe.statistics.ball import Ball
 from tests.support.steps import decisions, rows, run, scores

@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import fairpipe
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 LOANS = pl.read_csv(CONFIGS / "data" / "loans.csv")

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support.steps import parse, rows, run, validate_steps
 
 NAN = math.nan

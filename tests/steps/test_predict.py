@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from fairpipe.statistics.device import choose_device
 from tests.support.audits import settings, validate
 from tests.support.steps import decisions, rows, run, scores

@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 import fairpipe
-from fairpipe.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError
 from tests.support.audits import settings
 from tests.support.steps import HIDDEN, rows, run
 

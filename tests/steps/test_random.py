@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 from tests.support import inner
 from tests.support.steps import rows, run, weights
 

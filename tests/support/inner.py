@@ -5,23 +5,23 @@ Each function imports for itself, so that a module that moves breaks one line.
 
 from pathlib import Path
 
-import polars as pl
 from pydantic import TypeAdapter
 
 
 def counted_in_batches(table, keys, sums, batch_rows):
     """The fast counter's `group_by`."""
-    from fairpipe.data.counting import Batch, Counter
+    from fairpipe.cubes.cube import add_up
+    from fairpipe.engines.polars.counter import Batch, Counter
 
     counter = Counter(keys, sums, table.schema)
     for batch in table.iter_slices(batch_rows):
         counter.add(Batch(batch))
-    return counter.result()
+    return add_up(counter.result(), keys)
 
 
 def text_coder(patch, *, slots, rows_in_cache):
     """The counter's function from text to codes, with a cache of this size."""
-    from fairpipe.data import vocabulary
+    from fairpipe.engines.polars import vocabulary
 
     patch.setattr(vocabulary, "_SLOTS", slots)
     patch.setattr(vocabulary, "_ROWS_IN_CACHE", rows_in_cache)
@@ -45,7 +45,7 @@ class Stepped:
         models = {name: AnyModel.model_validate(entry) for name, entry in models.items()}
         context = StepContext(seed, models, folder, device)
         world = apply_steps(World(frame, Roles(**roles)), parsed_steps(steps), context)
-        self._world, self.frame, self.notes = world, world.frame, world.notes
+        self._world, self.frame, self.notes = world, world.frame, [*map(str, world.notices)]
         self.has_scores = world.roles.score is not None
         self.kind_of_weights = world.roles.weights
         self.is_certified = None if world.attacked is None else world.attacked.exact
@@ -94,10 +94,9 @@ _SIZES = {
     "checked stretch": "fairpipe.data.sources.text.proof.STRETCH_BYTES",
     "copied piece": "fairpipe.data.sources.spool.PIECE_BYTES",
     "batch of a step": "fairpipe.data.batches.BATCH_ROWS",
+    "batch of a read": "fairpipe.data.reader.BATCH_ROWS",
+    "chunk": "fairpipe.engines.polars.chunks.BATCH_ROWS",
     "memory of a step": "fairpipe.data.batches.BYTES_IN_MEMORY",
-    "file to count by codes": "fairpipe.data.sources.repeats.FEWEST_ROWS_IN_A_FILE",
-    "row group to count by codes": "fairpipe.data.sources.repeats._FEWEST_ROWS_IN_A_GROUP",
-    "batch of codes": "fairpipe.data.sources.repeats._BATCH_ROWS",
 }
 
 
@@ -110,24 +109,3 @@ def once_in_batches(frame, work):
     from fairpipe.data import batches
 
     return batches.once_in_batches(frame, work)
-
-
-def distinct_rows(path):
-    """A Parquet file's rows counted by their codes, with the counts last; None if it declines."""
-    from fairpipe.data.sources.repeats import count_repeats
-
-    return count_repeats(path, pl.scan_parquet(path).collect_schema(), lambda _: None)
-
-
-def counts_by_codes(patch):
-    """A list that gets what each later attempt to count a file by its codes gives."""
-    from fairpipe.data.sources import repeats
-
-    results, count = [], repeats.count_repeats
-
-    def watched(*arguments):
-        results.append(count(*arguments))
-        return results[-1]
-
-    patch.setattr(repeats, "count_repeats", watched)
-    return results

@@ -55,3 +55,7 @@ def after_pickling(source):
     """The rows as another process would read them."""
     parts = pickle.loads(pickle.dumps(source.parts))  # noqa: S301
     return pl.concat(part.scan() for part in parts).collect()
+
+
+def notes(source):
+    return tuple(map(str, source.notices))

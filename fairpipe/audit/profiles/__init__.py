@@ -1,32 +1,67 @@
 """Tables about the audit as a whole, made from cubes of the same read as the checks'."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from datetime import datetime
 
 import polars as pl
 
 from fairpipe.audit.profiles import bins, calibration, hiring, labels, thresholds
+from fairpipe.checks import trends
+from fairpipe.checks.decision_changes import Comparison, comparisons, decision_changes
+from fairpipe.checks.planner import Planner
+from fairpipe.checks.previous import previous_run
+from fairpipe.config.model import Config
+from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.shares import DECISIONS_BEFORE
+from fairpipe.statel.scope import Scope, Transform, scope_text
 
-if TYPE_CHECKING:
-    from fairpipe.audit.model import Model
-    from fairpipe.audit.planning.planner import Planner
 
-
-def plan_profiles(planner: "Planner") -> None:
+def plan_profiles(planner: Planner, config: Config) -> None:
     """Ask for the cubes that the tables are made from."""
-    config = planner.config
-    hiring.plan(planner)
-    labels.plan(planner)
+    hiring.plan(planner, config)
+    for by in [(), *config.groups]:
+        planner.require(config.label_start, AggregateSpec.by(by))
     if bins.are_wanted(config):
         for scope, term in thresholds.disparities(config):
-            planner.require(scope, bins.need(term.by))
+            planner.require(scope, bins.spec(term.by))
         for by in calibration.groupings(config):
-            planner.require(config.label_start, bins.need(by))
+            planner.require(config.label_start, bins.spec(by))
+    for start, name, by in _comparisons(config):
+        planner.require((*start, Transform(name)), DECISIONS_BEFORE | AggregateSpec.by(by))
 
 
-def profile_tables(model: "Model") -> dict[str, pl.DataFrame]:
+def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, pl.DataFrame]:
     """Those that apply to this audit, by name."""
-    pieces = {"hiring": hiring.tables(model), "labelled": labels.tables(model)}
-    if bins.are_wanted(model.config):
-        pieces |= {"thresholds": thresholds.tables(model), "calibration": calibration.tables(model)}
-    found = {name: list(tables) for name, tables in pieces.items()}
+    run, has_bins = previous_run(cubes), bins.are_wanted(config)
+    pieces: dict[str, Iterable[pl.DataFrame | None]] = {
+        "hiring": hiring.tables(config, cubes),
+        "labelled": labels.tables(cubes),
+        "thresholds": thresholds.tables(config, cubes) if has_bins else (),
+        "calibration": calibration.tables(config, cubes) if has_bins else (),
+        "decision_changes": decision_changes(cubes, _comparisons(config)),
+        "timeline": [trends.timeline(cubes)],
+        "windows": [None if config.time is None else _windows(config, as_of)],
+        "previous": [None if run is None else pl.DataFrame({"run": [run]})],
+    }
+    found = {name: [each for each in tables if each is not None] for name, tables in pieces.items()}
     return {name: pl.concat(tables) for name, tables in found.items() if tables}
+
+
+def _comparisons(config: Config) -> list[Comparison]:
+    of_checks = (comparisons(c.outline(config), c.start(config), config) for c in config.checks)
+    return [*dict.fromkeys(each for found in of_checks for each in found)]
+
+
+def _windows(config: Config, as_of: datetime) -> pl.DataFrame:
+    def row(start: Scope) -> list[str | None]:
+        window = config.interval(config.period_of(start), as_of)
+        first, end = (
+            None if moment is None else moment.astimezone(config.zone).isoformat(timespec="seconds")
+            for moment in (window.start, window.end)
+        )
+        return [scope_text(start), first, end]
+
+    starts = dict.fromkeys([(), config.label_start, *(c.start(config) for c in config.checks)])
+    schema = dict.fromkeys(("world", "start", "end"), pl.String)
+    return pl.DataFrame([*map(row, starts)], schema, orient="row")

@@ -3,21 +3,18 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from fairpipe.data.cube import Need
-from fairpipe.data.dimensions import Dimension, GroupKey
+from fairpipe.config.model import Config
+from fairpipe.cubes.fields import Dimension, GroupKey
+from fairpipe.cubes.grid import Floats
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.world import Roles, World, named
+from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
-
-if TYPE_CHECKING:
-    from fairpipe.audit.config.model import Config
-    from fairpipe.audit.model import Model
-    from fairpipe.audit.model.cells import Floats
-    from fairpipe.statel.scope import Key, Scope
+from fairpipe.statel.scope import Key, Scope
 
 BINS = 51
 """From 0 in steps of 0.02, the last bin holds a probability of exactly 1."""
@@ -43,7 +40,7 @@ class Ruler:
         return Ruler(round(threshold / step) - BINS // 2, step)
 
     @property
-    def edges(self) -> "Floats":
+    def edges(self) -> Floats:
         return np.array([float((self.first + k) * self.step) for k in range(BINS + 1)])
 
 
@@ -71,37 +68,36 @@ class ScoreBin(Dimension):
         return place.clip(0, SLOTS - 1).cast(pl.UInt8, strict=False)
 
 
-def are_wanted(config: "Config") -> bool:
+def are_wanted(config: Config) -> bool:
     is_scored = config.columns.score is not None or any(step.scores_with for step in config.prepare)
     # Cells as fine as these would often be about one person.
     may_be_shared = config.profiles and config.withhold_under is None
     return may_be_shared and config.task == "binary" and is_scored
 
 
-def need(by: s.Grouping) -> Need:
-    return Need(frozenset({ScoreBin(), *map(GroupKey, by)}))
+def spec(by: s.Grouping) -> AggregateSpec:
+    return AggregateSpec.of(ScoreBin(), *map(GroupKey, by))
 
 
 @dataclass(frozen=True)
 class Histograms:
     """The compared groups' rows, by label (NEGATIVE, POSITIVE, UNLABELLED), group and slot."""
 
-    keys: "list[Key]"
-    weights: "Floats"
-    rows: "Floats"
+    keys: list[Key]
+    weights: Floats
+    rows: Floats
 
 
-def histograms(model: "Model", scope: "Scope", by: s.Grouping) -> Histograms | None:
+def histograms(cubes: Cubes, scope: Scope, by: s.Grouping) -> Histograms | None:
     """None where there are too many groups to have been counted."""
-    return model.remember(("histograms", scope, by), lambda: _histograms(model, scope, by))
+    return cubes.remember(("histograms", scope, by), lambda: _histograms(cubes, scope, by))
 
 
-def _histograms(model: "Model", scope: "Scope", by: s.Grouping) -> Histograms | None:
-    view = model.view(scope, need(by), by)
-    cells, grid = view.cells, view.grid
-    # The cube of a file with too many groups is empty, which leaves the sum of all files short.
-    is_whole = 0 < view.total("n").sum() == model.view(scope, Need()).total("n")[0]
-    if grid.size > MOST_GROUPS or not is_whole:
+def _histograms(cubes: Cubes, scope: Scope, by: s.Grouping) -> Histograms | None:
+    view = cubes.view(scope, spec(by), by)
+    cells, grid = view.cube, view.grid
+    # The cube is empty, or in an earlier release's run short of rows, where it was given up.
+    if grid.size > MOST_GROUPS or not 0 < view.total("n").sum() == cubes.view(scope).total("n")[0]:
         return None
     slot = cells.frame[ScoreBin().name].cast(pl.Int64).fill_null(-1).to_numpy()
     label = np.full(len(slot), UNLABELLED)
@@ -110,10 +106,10 @@ def _histograms(model: "Model", scope: "Scope", by: s.Grouping) -> Histograms | 
         label = np.where(truth < 0, UNLABELLED, truth)
     is_scored = slot >= 0
     places = label[is_scored], grid.group[is_scored], slot[is_scored]
-    is_large = view.total("size") >= model.config.min_group_size
+    is_large = view.total("size") >= cubes.settings.min_group_size
     chosen = [i for i, key in enumerate(grid.key_list) if is_large[i] and None not in key]
 
-    def table(measure: str) -> "Floats":
+    def table(measure: str) -> Floats:
         sums = np.zeros((3, grid.size, SLOTS))
         np.add.at(sums, places, cells.measure(measure)[is_scored])
         return sums[:, chosen]

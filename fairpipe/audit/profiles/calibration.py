@@ -1,17 +1,14 @@
 """How often the outcome is positive at each level of the score, in each group."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from fairpipe.audit.profiles import bins
+from fairpipe.config.model import Config
+from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel.syntax import Grouping
-
-if TYPE_CHECKING:
-    from fairpipe.audit.config.model import Config
-    from fairpipe.audit.model import Model
 
 BANDS = 10
 MOST_GROUPINGS = 2
@@ -28,17 +25,17 @@ SCHEMA = pl.Schema(
 )
 
 
-def groupings(config: "Config") -> list[Grouping]:
+def groupings(config: Config) -> list[Grouping]:
     if config.columns.label is None:
         return []
     singles: list[Grouping] = [by for by in config.groups if len(by) == 1]
     return singles[:MOST_GROUPINGS] or [()]
 
 
-def tables(model: "Model") -> Iterator[pl.DataFrame]:
-    scope = model.config.label_start
-    for by in groupings(model.config):
-        ruler, found = bins.Ruler.of(model.roles(scope)), bins.histograms(model, scope, by)
+def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
+    scope = config.label_start
+    for by in groupings(config):
+        ruler, found = bins.Ruler.of(cubes.roles(scope)), bins.histograms(cubes, scope, by)
         # A score beyond the ruler has no known place.
         if found is None or found.rows[..., [0, -1]].any() or not found.rows[:2].any():
             continue

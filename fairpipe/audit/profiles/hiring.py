@@ -1,29 +1,26 @@
 """The tables of Local Law 144: selection or scoring rates, and impact ratios."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairpipe.audit.planning.routes import need_of_groups
-from fairpipe.data.cube import Need
+from fairpipe.base.errors import ConfigError
+from fairpipe.base.notices import Nearest, notice
+from fairpipe.base.wording import nearest
+from fairpipe.checks.planner import Planner
+from fairpipe.config.model import Config
+from fairpipe.config.reporting import Hiring
+from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.data.settings import DataSettings
 from fairpipe.data.steps.counts import CountTable
 from fairpipe.data.steps.median import AboveMedian
-from fairpipe.errors import ConfigError
+from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
-from fairpipe.wording import did_you_mean
-
-if TYPE_CHECKING:
-    from fairpipe.audit.config.model import Config
-    from fairpipe.audit.config.reporting import Hiring
-    from fairpipe.audit.model import Model
-    from fairpipe.audit.planning.planner import Planner
 
 NAMES = pl.List(pl.String)
 
 
-def plan(planner: "Planner") -> None:
-    config = planner.config
+def plan(planner: Planner, config: Config) -> None:
     if config.hiring is None:
         return
     if config.task != "binary" or config.threshold == "soft":
@@ -31,19 +28,19 @@ def plan(planner: "Planner") -> None:
     if config.positive_is == "adverse":
         raise ConfigError("hiring: a positive decision must mean selected, yet it is `adverse`")
     for by in config.hiring.groupings:
-        planner.require((), need_of_groups(by))
+        planner.require((), AggregateSpec.by(by))
 
 
-def tables(model: "Model") -> Iterator[pl.DataFrame]:
+def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
     """A row a category, and for each grouping one more, with null keys, for the unknown."""
-    if (hiring := model.config.hiring) is not None:
-        _look_for_unknowns(model, hiring)
-        yield from (_table(model, hiring, by) for by in hiring.groupings)
+    if (hiring := config.hiring) is not None:
+        _look_for_unknowns(cubes, hiring)
+        yield from (_table(cubes, hiring, by) for by in hiring.groupings)
 
 
-def _table(model: "Model", hiring: "Hiring", by: s.Grouping) -> pl.DataFrame:
-    view = model.view((), Need(), by)
-    said = view.cells.truth(s.Outcome("predicted"))
+def _table(cubes: Cubes, hiring: Hiring, by: s.Grouping) -> pl.DataFrame:
+    view = cubes.view((), by=by)
+    said = view.cube.truth(s.Outcome("predicted"))
     is_unknown = pl.any_horizontal(pl.all().is_in(hiring.unknown or []).fill_null(True))
     counts = view.grid.keys.select(view.grid.key_column, is_unknown=is_unknown)
     # The law counts people, so sampling weights play no part.
@@ -67,7 +64,7 @@ def _table(model: "Model", hiring: "Hiring", by: s.Grouping) -> pl.DataFrame:
     return pl.concat([known, unknown]).select(
         pl.lit(list(by), NAMES).alias("by"),
         "key",
-        pl.lit(_kind(model.config)).alias("kind"),
+        pl.lit(_kind(cubes.settings)).alias("kind"),
         rows.round().cast(pl.Int64),
         selected.round().cast(pl.Int64),
         rate=rate,
@@ -77,17 +74,17 @@ def _table(model: "Model", hiring: "Hiring", by: s.Grouping) -> pl.DataFrame:
     )
 
 
-def _kind(config: "Config") -> str:
+def _kind(config: DataSettings) -> str:
     last = next((step for step in reversed(config.prepare) if step.decides), None)
     is_counted_so = isinstance(last, CountTable) and last.above_median is not None
     return "scoring" if is_counted_so or isinstance(last, AboveMedian) else "selection"
 
 
-def _look_for_unknowns(model: "Model", hiring: "Hiring") -> None:
+def _look_for_unknowns(cubes: Cubes, hiring: Hiring) -> None:
     """A misspelt one would turn the unknown into a category, and perhaps into the highest."""
-    grids = (model.view((), Need(), (column,)).grid for column in hiring.columns)
+    grids = (cubes.view((), by=(column,)).grid for column in hiring.columns)
     values = {value for grid in grids for (value,) in grid.key_list if value is not None}
     for name in hiring.unknown or ():
         if name not in values:
-            hint = did_you_mean(name, sorted(values)[:1000])
-            model.warn(f"hiring.unknown: {name!r} is no value of sex or race{hint}")
+            near = Nearest(nearest(name, sorted(values)[:1000]))
+            cubes.warn(notice("hiring_unknown", name=name, nearest=near))

@@ -1,40 +1,29 @@
 """The share of rows whose label has arrived, by group and decision."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.planning.routes import need_of_groups
-from fairpipe.data.cube import Need
-from fairpipe.data.dimensions import ACTUAL, PREDICTED
+from fairpipe.cubes.cube import Cube
+from fairpipe.cubes.fields import ACTUAL, PREDICTED
+from fairpipe.cubes.grid import Mask
+from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
-
-if TYPE_CHECKING:
-    from fairpipe.audit.model import Model
-    from fairpipe.audit.model.cells import Cells, Mask
-    from fairpipe.audit.planning.planner import Planner
 
 NAMES = pl.List(pl.String)
 
 
-def plan(planner: "Planner") -> None:
-    config = planner.config
-    for by in [(), *config.groups]:
-        planner.require(config.label_start, need_of_groups(by))
-
-
-def tables(model: "Model") -> Iterator[pl.DataFrame]:
+def tables(cubes: Cubes) -> Iterator[pl.DataFrame]:
     """Nothing where every row has its label."""
-    scope = model.config.label_start
-    overall = model.view(scope, Need()).cells
+    scope = cubes.settings.label_start
+    overall = cubes.view(scope).cube
     if overall.roles.label is None or overall.is_known(ACTUAL.name).all():
         return
-    for by in dict.fromkeys([(), *model.config.groups]):
-        view = model.view(scope, Need(), by)
-        is_labelled = view.cells.is_known(ACTUAL.name)
-        for decision, is_so in _decisions(view.cells):
+    for by in dict.fromkeys([(), *cubes.settings.groups]):
+        view = cubes.view(scope, by=by)
+        is_labelled = view.cube.is_known(ACTUAL.name)
+        for decision, is_so in _decisions(view.cube):
             counts = {
                 "key": view.grid.key_column,
                 "rows": view.total("size", is_so).round().astype(np.int64),
@@ -54,7 +43,7 @@ def tables(model: "Model") -> Iterator[pl.DataFrame]:
             )
 
 
-def _decisions(cells: "Cells") -> Iterator[tuple[str | None, "Mask"]]:
+def _decisions(cells: Cube) -> Iterator[tuple[str | None, Mask]]:
     """None stands for rows without a decision."""
     if not cells.roles.has_decisions:
         yield None, np.ones(cells.frame.height, bool)

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fairpipe.base.schema import Section
 from fairpipe.data.imports import Reference
 from fairpipe.data.spelling import Key, Keys, SomeNames
-from fairpipe.schema import Section
 
 Output = Literal["logits", "probabilities", "scores", "decisions"]
 Coefficients = Annotated[dict[str, float | dict[Key, float]], Field(min_length=1)]

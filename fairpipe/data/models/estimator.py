@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 import torch
 
+from fairpipe.base.errors import ConfigError, InputError
+from fairpipe.base.wording import some
 from fairpipe.data.batches import once_in_batches
 from fairpipe.data.imports import users_code
 from fairpipe.data.keys import as_key, key_of
@@ -13,10 +15,8 @@ from fairpipe.data.models.config import AnyModel
 from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
 from fairpipe.data.outcomes import names_positive
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.attack import Affine
 from fairpipe.statistics.device import Device
-from fairpipe.wording import some
 
 _METHODS = {
     "probabilities": "predict_proba",

@@ -3,14 +3,14 @@
 import polars as pl
 import torch
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.keys import as_key
 from fairpipe.data.models.config import AnyModel, LinearForm
 from fairpipe.data.models.scorer import Differentiable, Scorer
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import InputError
 from fairpipe.statistics.attack import Affine
 from fairpipe.statistics.device import Device
-from fairpipe.wording import did_you_mean, some
 
 
 class LinearScorer(Scorer):

@@ -6,12 +6,12 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from fairpipe.base.errors import ConfigError, InputError
 from fairpipe.data.batches import once_in_batches
 from fairpipe.data.imports import users_code
 from fairpipe.data.models.config import AnyModel
 from fairpipe.data.models.scorer import Differentiable, Scorer, matrix, refuse_non_probabilities
 from fairpipe.data.world import World
-from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.attack import Affine
 from fairpipe.statistics.device import Device, choose_device, rows_at_once
 

@@ -9,12 +9,12 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from fairpipe.base.errors import ConfigError, InputError
+from fairpipe.base.wording import some
 from fairpipe.data.models.config import Output
 from fairpipe.data.outcomes import binary_class
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import ConfigError, InputError
 from fairpipe.statistics.device import Device
-from fairpipe.wording import some
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import IO, Any
 
+from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.files import (
     File,
     Listing,
@@ -21,7 +22,6 @@ from fairpipe.data.sources.files import (
     is_pattern,
 )
 from fairpipe.data.sources.spec import SourceSpec
-from fairpipe.errors import InputError, TransientError
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _LASTING = re.compile(

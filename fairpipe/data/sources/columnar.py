@@ -1,5 +1,6 @@
 """Parquet and Arrow files, and the columns that Hive-style folders add to a file."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -8,15 +9,15 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from fairpipe.data.sources import repeats
+from fairpipe.base.errors import InputError
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
-from fairpipe.data.sources.table import FrameTable, OnRows, Table
-from fairpipe.data.world import REPEATS, named
-from fairpipe.errors import InputError
+from fairpipe.data.sources.table import FrameTable, RowGroup, Table
+from fairpipe.data.world import named
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NANOSECONDS = {"milliseconds": 1_000_000, "microseconds": 1_000, "nanoseconds": 1}
 
 
 def open_parquet(file: File) -> Table:
@@ -38,17 +39,44 @@ class _LocalParquet(FrameTable):
     def __init__(self, file: File, path: Path) -> None:
         frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         super().__init__(file.name, "parquet", frame, file)
-        self._path = path
+        self._file = file
 
-    def countable_rows(self, columns: Collection[int]) -> int:
-        if all(repeats.may_repeat(self.dtypes[index]) for index in columns):
-            return int(self._frame.select(pl.len()).collect().item())
-        return 0
+    def row_groups(self, time: int | None) -> list[RowGroup]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
 
-    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
-        schema = pl.Schema({self.headers[index]: self.dtypes[index] for index in columns})
-        rows = None if REPEATS in schema else repeats.count_repeats(self._path, schema, on_rows)
-        return None if rows is None else rows.rename({self.headers[i]: str(i) for i in columns})
+        try:
+            with self._file.open() as stream:
+                return _row_groups(pq.read_metadata(stream), self, time)
+        except (pa.ArrowException, OSError):
+            # Polars has read this footer, so it may yet read the rows, or else says why not.
+            return [RowGroup()]
+
+
+def _row_groups(footer: Any, table: Table, time: int | None) -> list[RowGroup]:
+    name = None if time is None else table.headers[time]
+    leaves = [footer.schema.column(place) for place in range(footer.num_columns) if name]
+    place = next((place for place, leaf in enumerate(leaves) if leaf.path == name), None)
+    nanoseconds = None
+    if time is not None and place is not None:
+        kind = json.loads(leaves[place].logical_type.to_json())
+        if table.dtypes[time] == pl.Date and kind["Type"] == "Date":
+            nanoseconds = 1000  # so that days stay as they are
+        elif table.dtypes[time] == pl.Datetime and kind["Type"] == "Timestamp":
+            nanoseconds = _NANOSECONDS[kind["timeUnit"]]
+
+    def described(group: Any) -> RowGroup:
+        found = group.column(place).statistics if nanoseconds else None
+        if found is None or nanoseconds is None or not found.has_null_count:
+            return RowGroup(group.num_rows)
+        if not found.has_min_max:
+            is_blank = found.null_count == group.num_rows
+            return RowGroup(group.num_rows, found.null_count if is_blank else None)
+        ends = (raw * nanoseconds // 1000 for raw in (found.min_raw, found.max_raw))
+        return RowGroup(group.num_rows, found.null_count, *ends)
+
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return [described(group) for group in groups if group.num_rows]
 
 
 class _RemoteParquet(Table):
@@ -61,15 +89,26 @@ class _RemoteParquet(Table):
         self._copies: dict[frozenset[int], Spool] = {}
         with self._opened() as parquet:
             schema = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
+            self._footer = parquet.metadata
         self.headers, self.dtypes = schema.names(), schema.dtypes()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_copies": {}}
 
+    def row_groups(self, time: int | None) -> list[RowGroup]:
+        """One for the whole file, whose columns are fetched whole."""
+        groups = _row_groups(self._footer, self, time)
+        rows = sum(group.rows or 0 for group in groups)
+        if any(group.nulls is None for group in groups):
+            return [RowGroup(rows)]
+        ends = [end for group in groups for end in group[2:] if end is not None]
+        nulls = sum(group.nulls or 0 for group in groups)
+        return [RowGroup(rows, nulls, min(ends, default=None), max(ends, default=None))]
+
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         import pyarrow.parquet as pq
 
-        key = frozenset(columns)
+        key = next((key for key in self._copies if key >= columns.keys()), frozenset(columns))
         if key not in self._copies:
             copy = Spool(self.name, is_rows=False)
             names = [self.headers[index] for index in columns]
@@ -110,21 +149,20 @@ class _Partition(Table):
     def __init__(self, table: Table, values: dict[str, str | None]) -> None:
         self._table, self._values = table, values
         self.name, self.format, self.origin = table.name, table.format, table.origin
-        self.separator, self.notes = table.separator, table.notes
+        self.separator, self.notices = table.separator, table.notices
         self.headers = [*table.headers, *values]
         self.dtypes = [*table.dtypes, *(pl.String() for _ in values)]
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         rows = self._table.read({index: columns.get(index) for index in self._stored(columns)})
-        self.notes = self._table.notes
+        self.notices = self._table.notices
         return rows.with_columns(self._keys(columns))
 
-    def countable_rows(self, columns: Collection[int]) -> int:
-        return self._table.countable_rows(self._stored(columns))
+    def row_groups(self, time: int | None) -> list[RowGroup]:
+        return self._table.row_groups(None if time is None or self._is_key(time) else time)
 
-    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
-        rows = self._table.distinct(self._stored(columns), on_rows)
-        return None if rows is None else rows.with_columns(self._keys(columns))
+    def constant(self, index: int) -> pl.Series | None:
+        return self.sample(index) if self._is_key(index) else None
 
     def is_untyped(self, index: int) -> bool:
         return self._is_key(index) or self._table.is_untyped(index)

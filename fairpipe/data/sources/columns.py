@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fairpipe.base.errors import InputError, list_problems
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.keys import as_key
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 from fairpipe.data.world import HIDDEN
-from fairpipe.errors import InputError, list_problems
-from fairpipe.wording import did_you_mean, some
 
 
 def match_columns(

@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.buckets import without_keys
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import Origin
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.table import Table, by_position
-from fairpipe.errors import InputError, TransientError
 
 _PASSING = re.compile(r"error sending request|timed out|connection|status 5\d\d", re.IGNORECASE)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 _SPARE_CELLS = 5_000_000
 _CELLS_A_BYTE = 10

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from fairpipe.errors import InputError
+from fairpipe.base.errors import InputError
 
 
 def driver(module: str, extra: str, needed_for: str) -> Any:

@@ -12,8 +12,8 @@ from pathlib import Path, PurePath
 from stat import S_ISREG
 from typing import IO
 
-from fairpipe.errors import InputError, TransientError
-from fairpipe.wording import did_you_mean
+from fairpipe.base.errors import InputError, TransientError
+from fairpipe.base.wording import did_you_mean
 
 _CLUTTER = re.compile(
     r"\..*|~\$.*|.*\.crc|.*_\$folder\$|thumbs\.db|desktop\.ini|__macosx|(readme|license)(\.(md|txt))?"

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.notices import Notice, notice
+from fairpipe.base.wording import counted
 from fairpipe.data.sources.readings import MARKERS, PADDING
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
-from fairpipe.errors import InputError
-from fairpipe.wording import counted
 
 Row = tuple[int, list[str]]
 
-TOTALS_NOTE = "skipped the last row, which holds totals; `footer: 0` keeps it"
+TOTALS_NOTICE = notice("totals_row")
 
 _DEEPEST_HEADER = 50
 _TOTAL = re.compile(r"((grand )?totals?|summe|gesamt(ergebnis)?|totaal|totale):?", re.IGNORECASE)
@@ -23,7 +24,7 @@ class Layout:
     headers: list[str]
     skip: int
     """The lines above the first row of data."""
-    notes: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 def find_layout(
@@ -54,10 +55,10 @@ def find_layout(
         headers.append("")
     elif len(widths) == 1 and not any(headers[min(widths) :]):
         headers = headers[: min(widths)]
-    notes = _skipped(at, f"above the header in {unit} {line}") if spec.header is None else ()
+    notices = _skipped(at, f"above the header in {unit} {line}") if spec.header is None else ()
     breaks = sum(len(re.findall("\r\n|\r|\n", cell)) for cell in cells)
     following = next((start for start, _ in rows if start > line), line + breaks + 1)
-    return Layout(headers, following - 1, notes)
+    return Layout(headers, following - 1, notices)
 
 
 def footer_rows(declared: int | None, last: list[str]) -> int:
@@ -114,8 +115,8 @@ def _without_header(name: str, rows: list[Row], names: list[str]) -> Layout:
     return Layout(names, line - 1, _skipped(at, f"above the first row on line {line}"))
 
 
-def _skipped(count: int, where: str) -> tuple[str, ...]:
-    return (f"skipped {counted(count, 'row')} {where}",) if count else ()
+def _skipped(count: int, where: str) -> tuple[Notice, ...]:
+    return (notice("skipped_rows", rows=counted(count, "row"), where=where),) if count else ()
 
 
 def _usual_width(rows: list[Row]) -> int:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.sources.readings import MARKERS, Number, Reading, Truth, clean, number_readings
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 from fairpipe.data.sources.times import time_readings
-from fairpipe.errors import InputError
 
 _WITNESSES_AT_ONCE = 20
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.sources.spec import Wanted, fold
 from fairpipe.data.sources.table import FrameTable, Table
-from fairpipe.errors import InputError
 
 NAME = "the table"
 

@@ -5,6 +5,8 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import Any
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.notices import notice
 from fairpipe.data.sources.buckets import Server, list_bucket
 from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
 from fairpipe.data.sources.delta import DeltaTable
@@ -20,7 +22,6 @@ from fairpipe.data.sources.text.json_lines import JsonTable
 from fairpipe.data.sources.text.stream import TextFile
 from fairpipe.data.sources.typer import blaming
 from fairpipe.data.sources.workbook import SheetTable
-from fairpipe.errors import InputError
 
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _FIRST_BYTES: dict[bytes, Format] = {
@@ -95,17 +96,17 @@ def _open_database(spec: SourceSpec, folder: Path) -> Table:
 
 
 def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
-    tables, notes = [], []
+    tables, notices = [], []
     for file, below in listing.files:
         with blaming(file.name):
             table = _open_file(file, spec, wanted)
         if table is None:
-            notes.append(f"{file.name} is empty")
+            notices.append(notice("empty_file", file=file.name))
         else:
             tables.append(with_partitions(table, below))
     if not tables:
         raise InputError(f"{listing.description} has no rows: it is empty")
-    return Source(listing.description, tables, spec, wanted, notes=notes)
+    return Source(listing.description, tables, spec, wanted, notices=notices)
 
 
 def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:

@@ -2,19 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
-from fairpipe.data.sources.table import OnRows, Table
-from fairpipe.data.world import REPEATS
-from fairpipe.errors import InputError
+from fairpipe.data.sources.table import RowGroup, Table
 
 _CODE = re.compile(r"0\d")
 """The marker 00 is not the number 0."""
@@ -63,35 +62,45 @@ class Part:
         if self.table.origin is not None:
             self.table.origin.confirm_unchanged()
 
-    def scan(self) -> pl.LazyFrame:
-        """The rows. The first call on a text file checks all of its rows' shapes."""
+    def scan(self, names: Sequence[str] | None = None) -> pl.LazyFrame:
+        """These columns, or all. The first call on a text file checks all of its rows' shapes."""
+        # A text file is checked for the columns of its first read.
+        needed = self.columns if names is None or self.format != "parquet" else names
         asked = {
             column.index: None if self.spec.markers(name) else column.reading
-            for name, column in self.columns.items()
-            if column.index is not None
+            for name in needed
+            if (column := self.columns[name]).index is not None
         }
         try:
             rows = self.table.read(asked or {0: None})
         except InputError:
             self.confirm_unchanged()
             raise
-        return rows.select(self._typed(rows.collect_schema()))
+        stored = rows.collect_schema()
+        return rows.select(
+            self._values(name, self.columns[name], stored).alias(name)
+            for name in (self.columns if names is None else names)
+        )
 
-    @property
-    def countable_rows(self) -> int:
-        return self.table.countable_rows(self._indices)
-
-    def distinct(self, on_rows: OnRows) -> pl.DataFrame | None:
-        """As `scan`, with equal rows as one and their number in REPEATS; None if they are many."""
-        rows = self.table.distinct(self._indices, on_rows)
-        return None if rows is None else rows.select(*self._typed(rows.schema), REPEATS)
-
-    @property
-    def _indices(self) -> list[int]:
-        return sorted({c.index for c in self.columns.values() if c.index is not None}) or [0]
-
-    def _typed(self, stored: pl.Schema) -> list[pl.Expr]:
-        return [self._values(name, c, stored).alias(name) for name, c in self.columns.items()]
+    def row_groups(self, time: str | None) -> list[RowGroup]:
+        """With the extent of the column `time`, where a footer or a folder's name gives it."""
+        column = None if time is None else self.columns[time]
+        if time is None or column is None or column.index is None or self.spec.markers(time):
+            return self.table.row_groups(None)
+        if (cell := self.table.constant(column.index)) is not None:
+            stored = cell.alias(str(column.index)).to_frame()
+            value = stored.select(self._values(time, column, stored.schema)).to_series()
+            tick = (
+                value if value.dtype == pl.Date else value.dt.cast_time_unit("us")
+            ).to_physical()
+            groups = self.table.row_groups(None)
+            if tick.has_nulls():
+                return groups
+            return [RowGroup(group.rows, 0, tick[0], tick[0]) for group in groups]
+        is_as_stored = column.reading is None and (
+            self.table.dtypes[column.index].base_type() == column.dtype.base_type()
+        )
+        return self.table.row_groups(column.index if is_as_stored else None)
 
     def _values(self, name: str, column: Column, stored: pl.Schema) -> pl.Expr:
         if column.index is None:

@@ -8,11 +8,11 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import CopiedTable
-from fairpipe.errors import InputError, TransientError
 
 _BATCH_BYTES = 1 << 20
 _TYPES: dict[str, pl.DataType] = {

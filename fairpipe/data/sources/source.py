@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fairpipe.base.notices import Notice
 from fairpipe.data.sources.part import Part
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
@@ -20,7 +21,7 @@ class Source:
         spec: SourceSpec,
         wanted: Wanted,
         *,
-        notes: Sequence[str] = (),
+        notices: Sequence[Notice] = (),
         is_examined: bool = False,
     ) -> None:
         tables = _with_late_columns(tables, wanted)
@@ -31,20 +32,20 @@ class Source:
         self.columns = tuple(dict.fromkeys(name for table in tables for name in table.headers))
         self.schema = pl.Schema({name: c.dtype for name, c in self.parts[0].columns.items()})
         self._spec, self._wanted, self._is_examined = spec, wanted, is_examined
-        self._opening_notes, self._typing_notes = tuple(notes), tuple(typer.notes)
+        self._opening_notices, self._typing_notices = tuple(notices), tuple(typer.notices)
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notices(self) -> tuple[Notice, ...]:
         """What was guessed. Scans can add to it, so read it after them."""
-        by_note: dict[str, list[str]] = {}
+        by_note: dict[Notice, list[str]] = {}
         for part in self.parts:
-            for note in part.table.notes:
+            for note in part.table.notices:
                 by_note.setdefault(note, []).append(part.name)
         of_files = [
-            f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {note}"
+            note.at(f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}")
             for note, names in by_note.items()
         ]
-        return (*self._opening_notes, *of_files, *self._typing_notes)
+        return (*self._opening_notices, *of_files, *self._typing_notices)
 
     def scan(self) -> pl.LazyFrame:
         scans = [part.scan() for part in self.parts]
@@ -75,7 +76,7 @@ class Source:
             [part.table.examined() for part in self.parts],
             self._spec,
             self._wanted,
-            notes=self._opening_notes,
+            notices=self._opening_notices,
             is_examined=True,
         )
 

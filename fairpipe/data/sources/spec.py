@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from fairpipe.base.schema import Section
 from fairpipe.data.sources.files import legible
 from fairpipe.data.spelling import listed
-from fairpipe.schema import Section
 
 Format = Literal["csv", "jsonl", "parquet", "arrow", "excel", "delta"]
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from fairpipe.errors import TransientError
+from fairpipe.base.errors import TransientError
 
 IN_MEMORY_BYTES = 1 << 18
 PIECE_BYTES = 1 << 26

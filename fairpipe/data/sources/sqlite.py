@@ -9,12 +9,12 @@ from pathlib import Path
 
 import polars as pl
 
+from fairpipe.base.errors import InputError, TransientError
+from fairpipe.base.wording import some
 from fairpipe.data.sources.files import LocalFile
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import SAMPLE_ROWS, CopiedTable
-from fairpipe.errors import InputError, TransientError
-from fairpipe.wording import some
 
 _BATCH_ROWS = 20_000
 

@@ -1,19 +1,28 @@
 """The rows of one file, query or frame, before their columns are named and typed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from fairpipe.base.notices import Notice
 from fairpipe.data.sources.files import Origin
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
 
 SAMPLE_ROWS = 200
-OnRows = Callable[[int], None]
-"""Told how many more rows have been read."""
+
+
+class RowGroup(NamedTuple):
+    """What a footer says of some rows, and of their times in days or microseconds since 1970."""
+
+    rows: int | None = None
+    nulls: int | None = None
+    """None where nothing is known of the times."""
+    least: int | None = None
+    greatest: int | None = None
 
 
 class Table(ABC):
@@ -24,7 +33,7 @@ class Table(ABC):
     headers: list[str]
     dtypes: list[pl.DataType]
     origin: Origin | None = None
-    notes: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     separator: str | None = None
     """Tables with one separator are taken to write their numbers and dates alike."""
 
@@ -32,12 +41,12 @@ class Table(ABC):
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         """These columns, named by position. A reading that is given may be applied already."""
 
-    def countable_rows(self, columns: Collection[int]) -> int:
-        """The number of rows, if `distinct` may work on these columns; otherwise 0."""
-        return 0
+    def row_groups(self, time: int | None) -> list[RowGroup]:
+        """The pieces that can be read apart, with the extent of the column at `time`."""
+        return [RowGroup()]
 
-    def distinct(self, columns: Collection[int], on_rows: OnRows) -> pl.DataFrame | None:
-        """As `read`, with equal rows as one and their number in REPEATS; None if they are many."""
+    def constant(self, index: int) -> pl.Series | None:
+        """The one cell that all rows have in this column, if that is known without reading."""
         return None
 
     def is_untyped(self, index: int) -> bool:

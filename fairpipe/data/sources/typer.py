@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fairpipe.base.errors import InputError, list_problems
+from fairpipe.base.notices import Notice, notice
 from fairpipe.data.sources.columns import common_type, is_text, match_columns
 from fairpipe.data.sources.inference import Evidence, settle
 from fairpipe.data.sources.part import Column, Part
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
-from fairpipe.errors import InputError, list_problems
 
 
 @contextmanager
@@ -33,7 +34,7 @@ class Typer:
     wanted: Wanted
 
     def __post_init__(self) -> None:
-        self.notes: list[str] = []
+        self.notices: list[Notice] = []
         self._positions = match_columns(self.description, self.tables, self.spec, self.wanted)
         self._evidence: dict[tuple[str, str | None], Evidence] = {}
         for table, positions in zip(self.tables, self._positions, strict=True):
@@ -141,8 +142,8 @@ class Typer:
         if name in self.wanted.named:
             guesses = dict.fromkeys(reading.note for _, reading in found if reading)
             is_declared = self.spec.decimal is not None
-            self.notes += [
-                f"{self.description}: column {name!r} was {guess}"
+            self.notices += [
+                notice("column_read_as", column=name, how=guess).at(self.description)
                 for guess in guesses
                 if guess and not (is_declared and guess.endswith("with a decimal comma"))
             ]

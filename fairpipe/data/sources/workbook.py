@@ -7,15 +7,16 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.notices import notice
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.sources.extent import refuse_far_cells, xlsx_extent
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import File
-from fairpipe.data.sources.headers import TOTALS_NOTE, Layout, Row, find_layout, footer_rows
+from fairpipe.data.sources.headers import TOTALS_NOTICE, Layout, Row, find_layout, footer_rows
 from fairpipe.data.sources.readings import PADDING, Reading, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
-from fairpipe.errors import InputError
-from fairpipe.wording import did_you_mean, some
 
 _GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 _DECIMAL_COMMA = re.compile(r"\s*-?(0,\d+|[\d.]+,(\d\d?|\d{4,}))\s*")
@@ -39,10 +40,12 @@ class SheetTable(Table):
         sheets = _sheets(file, spec.sheet)
         sheet, layout = _choose(file.name, sheets, spec, wanted)
         self.headers, self.dtypes = layout.headers, [pl.String()] * len(layout.headers)
-        self.notes = layout.notes + ((f"read the sheet {sheet!r}",) if len(sheets) > 1 else ())
+        self.notices = layout.notices + (
+            (notice("chose_sheet", sheet=sheet),) if len(sheets) > 1 else ()
+        )
         body = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
         footer = footer_rows(spec.footer, body[-1][1] if body else [])
-        self.notes += (TOTALS_NOTE,) if footer and not spec.footer else ()
+        self.notices += (TOTALS_NOTICE,) if footer and not spec.footer else ()
         body = body[: max(len(body) - footer, 0)]
         if body and len(body[0][1]) < len(self.headers):
             raise InputError(f"{file.name}: `names` has more names than the sheet has columns")

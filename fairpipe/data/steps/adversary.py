@@ -1,32 +1,50 @@
 """An attack step at work on one world: from rows to tensors and back."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import polars as pl
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from fairpipe.base.errors import ConfigError, list_problems
+from fairpipe.base.notices import People
+from fairpipe.base.wording import choices
 from fairpipe.data import outcomes
 from fairpipe.data.batches import once_in_batches
 from fairpipe.data.models.scorer import Scorer, matrix
+from fairpipe.data.spelling import Key, Names
 from fairpipe.data.steps.base import StepContext, noted
 from fairpipe.data.steps.grouping import distinct_keys, keys
+from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.world import Attacked, World
-from fairpipe.errors import ConfigError, list_problems
 from fairpipe.statistics.attack import Affine, Attacker, Found
 from fairpipe.statistics.ball import Ball
 from fairpipe.statistics.device import choose_device, rows_at_once
-from fairpipe.wording import choices, counted
 
-if TYPE_CHECKING:
-    from fairpipe.data.steps.attack import Attack
+
+class AttackOptions(RegionStep):
+    model: str
+    """A name from `models`."""
+    radius: float = Field(gt=0)
+    """How far a row may move, in units of `scale`."""
+    immutable: Names = ()
+    """Inputs that stay. Without `columns`, all other numeric inputs may move."""
+    target: Key | None = None
+    """The class to aim for (in regression `higher` or `lower`); by default any wrong answer."""
+    steps: int = Field(default=20, ge=1, le=10_000)
+    """Gradient steps in a search. A linear model needs none."""
+    restarts: int = Field(default=0, ge=0, le=1000)
+    """Further searches, from random points."""
+
 
 _DIRECTIONS = {"higher": 1.0, "lower": -1.0}
 
 
 class Adversary:
-    def __init__(self, step: "Attack", scorer: Scorer, world: World, context: StepContext) -> None:
+    def __init__(
+        self, step: AttackOptions, scorer: Scorer, world: World, context: StepContext
+    ) -> None:
         self._step, self._scorer, self._world, self._context = step, scorer, world, context
         self._model = scorer.differentiable()
         self._features = scorer.features(world)
@@ -49,11 +67,7 @@ class Adversary:
         world = replace(self._world, frame=frame, attacked=attacked)
         if not self._stuck:
             return world
-        return noted(
-            world,
-            f"attack: found no way to move {counted(self._stuck, 'row')}; a flat gradient can hide "
-            "a weakness, so try restarts, and a model that gives logits",
-        )
+        return noted(world, "attack_stuck", rows=People(self._stuck))
 
     def _movable_columns(self) -> list[str]:
         step, world = self._step, self._world

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from fairpipe.base.notices import notice
+from fairpipe.base.schema import Section
 from fairpipe.data.models import AnyModel
 from fairpipe.data.world import Attacked, World
-from fairpipe.schema import Section
+
+Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class StepContext:
     models: Mapping[str, AnyModel] = field(default_factory=dict)
     folder: Path = Path()
     """Where `module:name` is looked for first."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
 
 
 class Step(Section):
@@ -76,6 +79,11 @@ class Step(Section):
         return frozenset()
 
     @property
+    def operands(self) -> Mapping[str, frozenset[str]]:
+        """For each column that it creates, in their order, those that it is made from."""
+        return dict.fromkeys(sorted(self.creates), self.reads)
+
+    @property
     def writes(self) -> frozenset[str]:
         """The columns whose values it sets, new or not."""
         return self.creates
@@ -113,5 +121,5 @@ class Step(Section):
         return None
 
 
-def noted(world: World, note: str) -> World:
-    return replace(world, notes=(*world.notes, note))
+def noted(world: World, code: str, /, **fields: object) -> World:
+    return replace(world, notices=(*world.notices, notice(code, **fields)))

@@ -6,6 +6,7 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationError
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from fairpipe.base.wording import did_you_mean
 from fairpipe.data.steps.attack import Attack
 from fairpipe.data.steps.base import Step
 from fairpipe.data.steps.counts import CountTable
@@ -21,7 +22,6 @@ from fairpipe.data.steps.sampling import Balance, Sample
 from fairpipe.data.steps.selection import Deduplicate, Filter
 from fairpipe.data.steps.threshold import Threshold
 from fairpipe.data.steps.use import Use
-from fairpipe.wording import did_you_mean
 
 STEPS: dict[str, type[Step]] = {
     step.keyword: step

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
+from fairpipe.base.errors import ConfigError, InputError, list_problems, without_query_plan
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.models import AnyModel
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.randomness import derived_seed
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import ConfigError, InputError, list_problems, without_query_plan
-from fairpipe.wording import did_you_mean, some
 
 
 def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> World:
@@ -29,8 +29,8 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
             "the steps end with new scores but no threshold that suits them; "
             "add a last step such as 'threshold: 0.5'"
         )
-    for note in _idle_perturbations(steps, roles, after, context.models):
-        world = noted(world, note)
+    for code, step in _idle_perturbations(steps, roles, after, context.models):
+        world = noted(world, code, step=step.keyword, columns=some(sorted(step.writes)))
     return world
 
 
@@ -97,23 +97,22 @@ def can_pair_rows(name: str, step_lists: Mapping[str, Sequence[Step]], roles: Ro
 
 def _idle_perturbations(
     steps: Sequence[Step], before: Roles, after: Roles, models: Mapping[str, AnyModel]
-) -> Iterator[str]:
+) -> Iterator[tuple[str, Step]]:
     """A check of robustness passes for nothing if its perturbation reaches no decision."""
     is_idle = not can_change_decisions(steps, before)
     for position, step in enumerate(steps, start=1):
         later = steps[position:]
         if not step.perturbs or before.label in step.writes:
             continue
-        change = f"{step.keyword} of {some(sorted(step.writes))} changes no decision"
         is_output = not step.writes.isdisjoint({after.score, after.prediction})
         if is_idle:
-            yield f"{change} without {'a threshold step' if is_output else 'predict'}"
+            yield "idle_without_threshold" if is_output else "idle_without_predict", step
         elif any(each.is_opaque for each in later) or step.writes & columns_read(later, models):
             continue
         elif any(each.scores_with for each in later):
-            yield f"{change}: the model does not read it"
+            yield "idle_unread", step
         elif not is_output:
-            yield f"{change} without predict"
+            yield "idle_without_predict", step
 
 
 def _apply(world: World, step: Step, context: StepContext) -> World:

@@ -5,10 +5,10 @@ from typing import Self
 import polars as pl
 from pydantic import model_validator
 
+from fairpipe.base.errors import ConfigError, InputError, list_problems
+from fairpipe.base.wording import figure
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import World
-from fairpipe.errors import ConfigError, InputError, list_problems
-from fairpipe.wording import figure
 
 _ROWS_NAMED = 10
 

@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 from pydantic import Field
 
+from fairpipe.base.errors import ConfigError, InputError
+from fairpipe.base.wording import some
 from fairpipe.data.batches import once_in_batches
 from fairpipe.data.imports import Reference, importing_from, load_object, users_code
 from fairpipe.data.outcomes import weight
@@ -15,8 +17,6 @@ from fairpipe.data.spelling import Names
 from fairpipe.data.steps.base import StepContext
 from fairpipe.data.steps.randomness import RandomStep
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import ConfigError, InputError
-from fairpipe.wording import some
 
 _ROW = HIDDEN + "row_number"
 _FORMER_WEIGHT = HIDDEN + "former_weight"

@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 from pydantic import Field, field_validator
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.sql import MOST_TERMS, Survey, survey
 from fairpipe.data.world import HIDDEN, World, named
-from fairpipe.errors import ConfigError
 
 _RESULT = HIDDEN + "derived"
 
@@ -59,6 +59,10 @@ class Derive(Step):
     @property
     def creates(self) -> frozenset[str]:
         return frozenset(self.columns)
+
+    @property
+    def operands(self) -> dict[str, frozenset[str]]:
+        return {name: found.columns for name, found in self._surveys.items()}
 
     def apply(self, world: World, context: StepContext) -> World:
         for name, found in self._surveys.items():

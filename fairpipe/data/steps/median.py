@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.outcomes import weight
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import is_counted
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import ConfigError
 
 ABOVE = HIDDEN + "above_median"
 
@@ -44,4 +44,4 @@ class AboveMedian(Step):
         world = world.with_roles(prediction=ABOVE, positive_prediction=None, threshold=None)
         if upper is None:
             return world
-        return noted(world, f"above_median: the median score is {(lower + upper) / 2:.10g}")
+        return noted(world, "median", score=f"{(lower + upper) / 2:.10g}")

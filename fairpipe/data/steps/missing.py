@@ -5,13 +5,13 @@ from typing import Any, Literal, Self, get_args
 import polars as pl
 from pydantic import Field, model_validator
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.keys import key_of
 from fairpipe.data.outcomes import weight
 from fairpipe.data.spelling import NAMES_SCHEMA, Names, Value
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.grouping import keys
 from fairpipe.data.world import World
-from fairpipe.errors import InputError
 
 Estimate = Literal["mean", "median", "mode"]
 

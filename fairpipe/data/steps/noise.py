@@ -5,12 +5,12 @@ from typing import Any, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.steps.base import StepContext, noted
 from fairpipe.data.steps.grouping import is_counted
 from fairpipe.data.steps.randomness import POSITION, normal, uniform
 from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import ConfigError
 
 
 class Noise(RegionStep):
@@ -78,7 +78,7 @@ class Noise(RegionStep):
         ]
         frame = world.frame.with_row_index(POSITION).with_columns(**draws).with_columns(moved)
         if is_counted(world):
-            world = noted(world, "noise: the cases that share a row share its noise")
+            world = noted(world, "noise_shared")
         return world.with_frame(frame.drop(POSITION, *draws))
 
     def _moved(self, world: World, name: str, move: pl.Expr) -> pl.Expr:

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fairpipe.base.errors import ConfigError
+from fairpipe.base.wording import did_you_mean
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import ConfigError
-from fairpipe.wording import did_you_mean
 
 if TYPE_CHECKING:
     from fairpipe.data.models.scorer import Scorer

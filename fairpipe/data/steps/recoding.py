@@ -6,13 +6,14 @@ from typing import Any, ClassVar, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.notices import Nearest
+from fairpipe.base.wording import nearest, some
 from fairpipe.data.keys import key_of
 from fairpipe.data.spelling import Key, Keys, Value
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import distinct_keys, keys
 from fairpipe.data.world import World
-from fairpipe.errors import InputError
-from fairpipe.wording import did_you_mean, some
 
 
 class _ColumnStep(Step):
@@ -182,8 +183,8 @@ class Swap(_ColumnStep):
         if len(absent) == 2:
             raise InputError(f"neither {pair[0]!r} nor {pair[1]!r} occurs; {listing}")
         if absent and (others := set(found).difference(pair)):
-            hint = did_you_mean(absent[0], others)
-            world = noted(world, f"swap: {absent[0]!r} does not occur in {self.column!r}{hint}")
+            near = Nearest(nearest(absent[0], others))
+            world = noted(world, "swap_absent", value=absent[0], column=self.column, nearest=near)
         old = keys(world, self.column)
         first, second = (self._typed(key, world.dtype(self.column)) for key in pair)
         rest = old if first.dtype == pl.String else world.column(self.column)

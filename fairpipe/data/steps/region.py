@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fairpipe.base.wording import did_you_mean
 from fairpipe.data.spelling import Bounds, Names
 from fairpipe.data.steps.randomness import RandomStep
-from fairpipe.wording import did_you_mean
 
 
 class RegionStep(RandomStep):

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 import polars as pl
 from pydantic import Field, model_validator
 
+from fairpipe.base.errors import ConfigError, InputError
+from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.outcomes import actual, weight
 from fairpipe.data.spelling import NAMES_SCHEMA, Key, SomeNames
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import group_keys, is_counted, keys, with_group_values
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import ConfigError, InputError
-from fairpipe.wording import did_you_mean, some
 
 REWEIGHED = HIDDEN + "reweighed"
 _LABEL = HIDDEN + "label_key"
@@ -67,7 +67,7 @@ class Reweigh(Step):
         if self.to == "independent":
             wanted = mass.sum().over(*groups) * mass.sum().over(_LABEL) / mass.sum()
             if cells.height < cells.n_unique([*groups]) * cells[_LABEL].n_unique():
-                world = noted(world, "reweigh: a group lacks a class, so its labels stay uneven")
+                world = noted(world, "reweigh_lacks_class")
         elif self.to == "equal":
             wanted = mass.mean()
         else:
@@ -79,7 +79,7 @@ class Reweigh(Step):
             (former * pl.col(_FACTOR).fill_null(1.0)).alias(REWEIGHED)
         )
         if is_counted(world):
-            world = noted(world, "after reweigh, a row counts as one case in sizes and intervals")
+            world = noted(world, "reweigh_counts")
         return world.with_frame(frame.drop(_FACTOR)).with_roles(
             weight=REWEIGHED, weights="sampling"
         )

@@ -8,13 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.batches import once_in_batches
 from fairpipe.data.spelling import NAMES_SCHEMA, SomeNames
 from fairpipe.data.steps.base import StepContext, noted
 from fairpipe.data.steps.grouping import group_keys, is_counted
 from fairpipe.data.steps.randomness import POSITION, RandomStep, bits
 from fairpipe.data.world import HIDDEN, World
-from fairpipe.errors import InputError
 
 Counts = NDArray[np.int64]
 
@@ -101,7 +101,7 @@ class Balance(RandomStep):
         )
         if world.roles.weight is None:
             return world
-        return noted(world, "balance evens out rows, not their weights; reweigh can even out those")
+        return noted(world, "balance_weights")
 
 
 def _levelled(

@@ -5,12 +5,12 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import field_validator
 
+from fairpipe.base.errors import FormulaError
 from fairpipe.data.rows import numeric_columns, row_expression
 from fairpipe.data.spelling import NAMES_SCHEMA, Names
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import is_counted
 from fairpipe.data.world import HIDDEN, World, named
-from fairpipe.errors import FormulaError
 from fairpipe.statel.parser import parse_row
 from fairpipe.statel.syntax import Outcome, Row, columns_in, walk
 
@@ -116,7 +116,7 @@ class Deduplicate(Step):
         is_kept = key.is_first_distinct() if self.keep == "first" else key.is_last_distinct()
         for name in self.order_by:
             if _holds_other_text_than_dates(world, name):
-                world = noted(world, f"deduplicate: {name!r} is text, so '10' comes before '9'")
+                world = noted(world, "ordered_as_text", column=name)
         return world.with_frame(frame.filter(is_kept | stays))
 
 

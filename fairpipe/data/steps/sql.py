@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fairpipe.errors import without_query_plan
+from fairpipe.base.errors import without_query_plan
 
 MOST_TERMS = 500
 """Polars takes time in the cube of an expression's depth, and at last overflows its stack."""

@@ -5,13 +5,12 @@ from typing import Any, Literal, Self
 import polars as pl
 from pydantic import Field, StrictFloat, model_validator
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.outcomes import weight
 from fairpipe.data.spelling import Names
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import group_keys, is_counted, with_group_values
 from fairpipe.data.world import HIDDEN, Attacked, World
-from fairpipe.errors import ConfigError
-from fairpipe.wording import figure
 
 SELECTED = HIDDEN + "selected"
 _CUT = HIDDEN + "cut"
@@ -98,11 +97,8 @@ class Threshold(Step):
         world = world.with_frame(frame.with_columns(is_selected.alias(SELECTED)).drop(_CUT))
         if not cuts["splits_tie"].any():
             return world
-        taken, wanted = (figure(float(cuts[name].sum())) for name in ("taken", "wanted"))
-        return noted(
-            world,
-            f"threshold: equal scores share a decision, so {taken} are selected, not {wanted}",
-        )
+        taken, wanted = (float(cuts[name].sum()) for name in ("taken", "wanted"))
+        return noted(world, "tied_scores", taken=taken, wanted=wanted)
 
     def _cuts(self, world: World, score: pl.Expr, groups: dict[str, pl.Expr]) -> pl.DataFrame:
         """For each group the lowest selected score, if any, and how much that selects."""

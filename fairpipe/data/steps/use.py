@@ -6,11 +6,11 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import model_validator
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.outcomes import POSITIVE, binary_class
 from fairpipe.data.spelling import Key
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.world import Roles, World
-from fairpipe.errors import ConfigError
 
 
 class Use(Step):

@@ -13,8 +13,8 @@ from great_expectations.render.components import RenderedStringTemplateContent
 from great_expectations.render.renderer.renderer import renderer
 
 from fairpipe.audit.api import check
-from fairpipe.audit.config.validation import validate
-from fairpipe.errors import ConfigError
+from fairpipe.base.errors import ConfigError
+from fairpipe.config.validation import validate
 from fairpipe.publishing.gx.suite import as_text
 
 METRIC = "table.fairpipe_verdict"

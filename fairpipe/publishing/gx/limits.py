@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Literal
 
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.checks.verdict import Verdict
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.printer import to_text

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from fairpipe.audit.archive import Store
 from fairpipe.publishing.gx.context import own_context, without_progress_bars
 from fairpipe.publishing.gx.suite import TABLE
+from fairpipe.store import Store
 
 PROJECT_FILE = "great_expectations.yml"
 SOURCE = "fairpipe"

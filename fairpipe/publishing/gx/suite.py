@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.audit.result import Result
+from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.gx.limits import Limit, limits_of
 
 TABLE = "expectations.arrow"
@@ -43,7 +43,7 @@ def suites_of(result: Result) -> Suites:
 
     rows: list[dict[str, Any]] = []
     gating, advisory = list[Any](), list[Any]()
-    gates = {*result.model.config.fail_on, "pass"}
+    gates = {*result.plan.config.fail_on, "pass"}
     for verdict in result.verdicts:
         is_gating = verdict.severity == "error" and verdict.status in gates
         for pool in _pools(limits_of(verdict)):

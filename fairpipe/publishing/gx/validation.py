@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from fairpipe.audit.archive.cubes import arrow_bytes
-from fairpipe.audit.results.result import Result
-from fairpipe.errors import PublishError
+from fairpipe.audit.result import Result
+from fairpipe.base.errors import PublishError
 from fairpipe.publishing.gx.context import own_context
 from fairpipe.publishing.gx.suite import TABLE, suites_of
+from fairpipe.store.cubes import arrow_bytes
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
-from fairpipe.audit.archive.manifest import Manifest, RunSummary
-from fairpipe.audit.results.result import Result
-from fairpipe.publishing.report import coverage, groups, hiring, provenance, rivals, scores, words
+from fairpipe.audit.result import Result
+from fairpipe.publishing.report import (
+    comparison,
+    coverage,
+    groups,
+    hiring,
+    provenance,
+    scores,
+    words,
+)
 from fairpipe.publishing.report.cards import cards
 from fairpipe.publishing.report.pages import render
 from fairpipe.publishing.report.selection import Statistics
+from fairpipe.store.manifest import Manifest, RunSummary
 
 MOST_WARNINGS = 30
 
@@ -17,8 +25,8 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
     statistics = Statistics(result)
     sections = [
         *hiring.sections(result),
-        *rivals.sections(result, statistics),
-        *rivals.changes(result),
+        *comparison.sections(result, statistics),
+        *comparison.changes(result),
         *groups.intersections(statistics),
         *scores.calibration(result),
         *coverage.sections(result),

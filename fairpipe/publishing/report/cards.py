@@ -7,15 +7,15 @@ from typing import Literal
 
 from markupsafe import Markup
 
-from fairpipe.audit.archive.manifest import RunSummary
-from fairpipe.audit.checks.scan import ScanCheck
-from fairpipe.audit.explaining.certificates import kind_of_verdict
-from fairpipe.audit.results.result import Result
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.audit.result import Result
+from fairpipe.checks.certificates import kind_of_verdict
+from fairpipe.checks.scan import ScanCheck
+from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.report import evidence, scores, sentences, tree, trend, words
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel.status import WORST_FIRST
+from fairpipe.store.manifest import RunSummary
 
 MOST_CARDS = 40
 MOST_EXHIBITS = 6
@@ -55,9 +55,9 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
     for place, verdict in enumerate(ranked, start=1):
         scan, message = _scan(verdict, result), sentences.message(verdict)
         if scan is None:
-            plain = sentences.sentence(verdict, result.model)
+            plain = sentences.sentence(verdict, result)
         else:
-            plain = sentences.about_subgroups(verdict, scan, result.model.config.positive_is)
+            plain = sentences.about_subgroups(verdict, scan, result.plan.config.positive_is)
         past, details = history.get(verdict.check, ()), None
         if place <= MOST_CARDS:
             details = Details(
@@ -82,7 +82,7 @@ def _weight(verdict: Verdict, violations: set[str]) -> Weight:
 def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
     panels: list[Panel | None] = []
     if (finding := verdict.finding) is not None:
-        panels += islice(exhibits(finding, result.model), MOST_EXHIBITS)
+        panels += islice(exhibits(finding, result), MOST_EXHIBITS)
         panels += [*islice(scores.thresholds(finding, result), 2), tree.left_out(finding)]
     scan = _scan(verdict, result)
     panels += [*evidence.panels(verdict, scan.term if scan else None), trend.panel(verdict, past)]
@@ -102,10 +102,10 @@ def _basis(verdict: Verdict, result: Result) -> str:
         basis = f"Judged for the population behind these rows, at {level} confidence."
     if tree.has_alternatives(verdict.finding):
         basis += " Not every part has to hold: the formula is below."
-    attack = kind_of_verdict(verdict.finding, result.model)
+    attack = kind_of_verdict(verdict.finding, result.cubes)
     return Markup("<b>{}.</b> {}").format(attack, basis) if attack else basis
 
 
 def _scan(verdict: Verdict, result: Result) -> ScanCheck | None:
-    scans = (check for check in result.model.config.checks if isinstance(check, ScanCheck))
+    scans = (check for check in result.plan.config.checks if isinstance(check, ScanCheck))
     return next((check for check in scans if check.name == verdict.check), None)

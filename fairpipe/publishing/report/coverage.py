@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
 from fairpipe.publishing.report import charts, tables, trend
 from fairpipe.publishing.report.parts import Cell, Panel, Section
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.base.wording import counted
+from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.report import charts, tables, trend, words
 from fairpipe.publishing.report.parts import Cell, Panel, number
 from fairpipe.publishing.report.tables import Columns, Row
 from fairpipe.statel import syntax as s
-from fairpipe.wording import counted
 
 MOST_SUBGROUPS = 8
 

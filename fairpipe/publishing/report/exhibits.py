@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairpipe.audit.explaining.messages import decisive_path
+from fairpipe.audit.result import Result
+from fairpipe.checks.messages import decisive_path
 from fairpipe.data.keys import key_of
-from fairpipe.publishing.report import charts, lanes, sentences, words
+from fairpipe.publishing.report import charts, dot_plots, sentences, words
 from fairpipe.publishing.report.canvas import Span
 from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel import syntax as s
@@ -20,11 +20,8 @@ from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import Member, Scope
 from fairpipe.statel.status import WORST_FIRST
 
-if TYPE_CHECKING:
-    from fairpipe.audit.model import Model
 
-
-def exhibits(finding: Finding, model: "Model") -> Iterator[Panel]:
+def exhibits(finding: Finding, result: Result) -> Iterator[Panel]:
     """The one behind the verdict first."""
     decisive = decisive_path(finding)[-1]
     alike: dict[s.Test, list[Finding]] = defaultdict(list)
@@ -40,9 +37,9 @@ def exhibits(finding: Finding, model: "Model") -> Iterator[Panel]:
         measure = worst.measure
         has_groups = measure is not None and measure.breakdown is not None
         if len(parts) > 1 or not has_groups:
-            yield from _across(test, parts, worst, model)
+            yield from _across(test, parts, worst, result)
         if has_groups:
-            yield from _groups(worst, model)
+            yield from _groups(worst, result)
 
 
 def _of_any_class(test: s.Test) -> s.Test:
@@ -54,7 +51,7 @@ def _of_any_class(test: s.Test) -> s.Test:
     return replace(test, term=stripped(test.term))
 
 
-def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") -> Iterator[Panel]:
+def _across(test: s.Test, parts: list[Finding], worst: Finding, result: Result) -> Iterator[Panel]:
     """One test in each of the worlds, groups or classes that it is made in."""
 
     def value(part: Finding) -> float:
@@ -62,45 +59,47 @@ def _across(test: s.Test, parts: list[Finding], worst: Finding, model: "Model") 
 
     shown, unit, shared = parts, words.unit_of(test.term), _shared(parts)
     values, bands = np.array([*map(value, parts)]), charts.bands_of(test.allowed)
-    if len(parts) > lanes.MOST_ROWS:
+    if len(parts) > dot_plots.MOST_ROWS:
         first = next(place for place, part in enumerate(parts) if part is worst)
-        shown = [parts[place] for place in lanes.extremes(values, [first])]
+        shown = [parts[place] for place in dot_plots.extremes(values, [first])]
     marks = []
     for part in shown:
         assert isinstance(part.formula, s.Test)
-        mark = lanes.mark_of(part.measure, _label(part, shared), model, part.formula)
+        mark = dot_plots.mark_of(part.measure, _label(part, shared), result, part.formula)
         if part.bounds is not None:
             mark = replace(mark, interval=(float(part.bounds.low), float(part.bounds.high)))
         marks.append(replace(mark, status=part.status))
     is_by_class = any(part.formula != test for part in parts)
-    title = words.title(test.term, None if is_by_class else model.config.positive_is)
+    title = words.title(test.term, None if is_by_class else result.plan.config.positive_is)
     notes = [_gloss(test.term, is_by_class), f"Shaded: {words.requirement(test.allowed, unit)}."]
     if any(part.bounds for part in shown):
         notes.append("Lines: the limits that the verdict rests on.")
     elif any(mark.interval for mark in marks):
-        notes.append(_about_intervals(model))
+        notes.append(_about_intervals(result))
     if len(shown) < len(parts):
         notes.append(f"Shown: the {len(shown)} most extreme of {len(parts):,}.")
     title = _placed(f"{title}, class by class" if is_by_class and len(parts) > 1 else title, shared)
     if any(mark.value is not None for mark in marks):
-        yield lanes.panel(title, notes, marks, bands, unit)
-    yield from lanes.distribution(title, "test", values, bands, unit)
+        yield dot_plots.panel(title, notes, marks, bands, unit)
+    yield from dot_plots.distribution(title, "test", values, bands, unit)
 
 
-def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
+def _groups(finding: Finding, result: Result) -> Iterator[Panel]:
     test, measure = finding.formula, finding.measure
     assert isinstance(test, s.Test)
     assert isinstance(test.term, s.Disparity)
     assert measure is not None
     assert measure.breakdown is not None
-    term, breakdown, polarity = test.term, measure.breakdown, model.config.positive_is
+    term, breakdown, polarity = test.term, measure.breakdown, result.plan.config.positive_is
     keys, values = breakdown.groups.keys, np.array(breakdown.values, float)
-    unit, anchor = words.unit_of(term.term), _anchor(test, measure, model)
+    unit, anchor = words.unit_of(term.term), _anchor(test, measure, result)
     kept = [keys.index(_key(part)) for part in measure.parts if _key(part) in keys]
     marks, beyond = [], "inconclusive" if finding.status == "inconclusive" else "fail"
-    for place in lanes.extremes(values, kept):
+    for place in dot_plots.extremes(values, kept):
         part = breakdown.measure(place)
-        mark = lanes.mark_of(part, words.group(keys[place]), model, has_interval=not term.control)
+        mark = dot_plots.mark_of(
+            part, words.group(keys[place]), result, has_interval=not term.control
+        )
         if anchor is not None and part.value is not None:
             is_near = allows(test.allowed, _apart(term, part.value, anchor.value or 0))
             mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else beyond)
@@ -112,7 +111,7 @@ def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
         bands = [band]
         notes.append(f"Shaded: where the {term.kind} to {sentences.group_of(anchor)} is {needed}.")
     if any(mark.interval for mark in marks):
-        notes.append(_about_intervals(model))
+        notes.append(_about_intervals(result))
     if term.control:
         notes.append(f"Every group is given the same mix of {words.grouping(term.control)}.")
     title = f"{words.title(term.term, polarity)}, by {words.grouping(term.by)}"
@@ -120,19 +119,20 @@ def _groups(finding: Finding, model: "Model") -> Iterator[Panel]:
     if len(marks) < len(keys):
         notes.append(f"Shown: the {len(marks)} most extreme of {len(keys):,} groups.")
     if marks:
-        yield lanes.panel(title, notes, marks, bands, unit)
-    yield from lanes.distribution(title, "group", values, bands, unit)
+        yield dot_plots.panel(title, notes, marks, bands, unit)
+    yield from dot_plots.distribution(title, "group", values, bands, unit)
 
 
-def _anchor(test: s.Test, measure: Measure, model: "Model") -> Measure | None:
+def _anchor(test: s.Test, measure: Measure, result: Result) -> Measure | None:
     """The group that the band is drawn around: the reference, or else the best off."""
     assert isinstance(test.term, s.Disparity)
     if not measure.parts or not sentences.limits_disparity(test):
         return None
     if test.term.against is not None:
-        return next(each for each in measure.parts if _key(each) == model.key(test.term.against))
+        reference = tuple(key_of(literal.value) for literal in test.term.against)
+        return next(each for each in measure.parts if _key(each) == reference)
     return measure.parts[
-        0 if words.better_side(test.term.term, model.config.positive_is) < 0 else 1
+        0 if words.better_side(test.term.term, result.plan.config.positive_is) < 0 else 1
     ]
 
 
@@ -180,14 +180,16 @@ def _placed(title: str, scope: Scope) -> str:
 def _gloss(term: s.Term, is_by_class: bool) -> str:
     if isinstance(term, s.Disparity):
         return "The lower value over the higher." if term.kind == "ratio" else ""
-    found = words.meaning(term)
+    found = words.described(term)
     if found is None:
         return ""
     return f"{found.gloss} “Positive” means of the class." if is_by_class else found.gloss
 
 
-def _about_intervals(model: "Model") -> str:
-    return f"Lines: {words.round_amount(model.config.confidence or 0.95, 'percent')} intervals."
+def _about_intervals(result: Result) -> str:
+    return (
+        f"Lines: {words.round_amount(result.plan.config.confidence or 0.95, 'percent')} intervals."
+    )
 
 
 def _key(measure: Measure) -> tuple[str | None, ...]:

@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import polars as pl
 
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
+from fairpipe.base.wording import counted
 from fairpipe.publishing.report import tables, words
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
 from fairpipe.statel.syntax import Bound
-from fairpipe.wording import counted
 
 MOST_CATEGORIES = 100
 _FOUR_FIFTHS = Bound(">=", Fraction(4, 5))

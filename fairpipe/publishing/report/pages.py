@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fairpipe.base.wording import counted
 from fairpipe.publishing.formats import SIGNS, visible
-from fairpipe.wording import counted
 
 
 def render(template: str, **values: Any) -> str:

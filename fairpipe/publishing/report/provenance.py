@@ -2,28 +2,27 @@
 
 import yaml
 
-from fairpipe.audit.archive.manifest import Manifest
-from fairpipe.audit.results.result import Result
-from fairpipe.data.cube import Need
+from fairpipe.audit.result import Result
+from fairpipe.base.wording import counted, figure
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import moment
 from fairpipe.publishing.report.parts import Cell, Panel, Table
-from fairpipe.wording import counted, figure
+from fairpipe.store.manifest import Manifest
 
 MOST_INPUTS = 20
 LONGEST_CONFIG = 20_000
 
 
 def size(result: Result) -> str:
-    if result.model.roles(()).weights != "counts":
+    if result.cubes.roles(()).weights != "counts":
         return counted(result.rows, "row")
-    return counted(result.model.view((), Need()).total("size")[0], "case")
+    return counted(result.cubes.size(()), "case")
 
 
 def setting(result: Result) -> list[str]:
     """What a reader must know before any figure makes sense."""
-    config, roles = result.model.config, result.model.roles(())
+    config, roles = result.plan.config, result.cubes.roles(())
     said = []
     if roles.is_soft:
         said.append(f"Each “{roles.score}” counts as the probability of a positive decision.")

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
+from fairpipe.base.wording import figure
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.canvas import Axis, span_of
 from fairpipe.publishing.report.parts import Panel, Section
@@ -13,7 +14,6 @@ from fairpipe.statel.evidence import Finding
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import scope_text
-from fairpipe.wording import figure
 
 FEWEST_ROWS_FOR_A_POINT = 20
 
@@ -46,14 +46,14 @@ def calibration(result: Result) -> Iterator[Section]:
 def _against_threshold(curve: pl.DataFrame, part: Finding, test: s.Test, result: Result) -> Panel:
     assert isinstance(test.term, s.Disparity)
     assert part.measure is not None
-    now, value = result.model.roles(part.scope).threshold, part.measure.value
+    now, value = result.cubes.roles(part.scope).threshold, part.measure.value
     assert isinstance(now, int | float)
     unit, points = words.unit_of(test.term), dict(curve.select("threshold", "value").iter_rows())
     marked = []
     if value is not None:
         points[float(now)] = float(value)
         marked = [(float(now), float(value), part.status, f"now: {figure(now)}")]
-    subject = words.title(test.term.term, result.model.config.positive_is)
+    subject = words.title(test.term.term, result.plan.config.positive_is)
     title = f"{subject}: the {test.term.kind} at each threshold"
     chart = charts.lines(
         [charts.Line("", sorted(points.items()))],

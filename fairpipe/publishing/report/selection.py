@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from fairpipe.audit import catalog
-from fairpipe.audit.explaining.messages import decisive_path
-from fairpipe.audit.results.result import Result
+from fairpipe.audit.result import Result
+from fairpipe.checks.messages import decisive_path
+from fairpipe.metrics.catalog import named
+from fairpipe.metrics.table import cases
 from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding
@@ -18,10 +19,9 @@ MAIN = (
 
 class Statistics:
     def __init__(self, result: Result) -> None:
-        self.config, frame = result.model.config, result.statistics_frame
-        if result.model.roles(()).weights == "counts":
-            cases = pl.when(pl.col("statistic").is_in(catalog.LABEL_FREE)).then("denominator")
-            frame = frame.with_columns(rows=cases.max().over("world", "by", "key").fill_null(0))
+        self.config, frame = result.plan.config, result.statistics_frame
+        if result.cubes.roles(()).weights == "counts":
+            frame = frame.with_columns(rows=cases().fill_null(0))
         self._frame = frame
         self._named: dict[str, pl.DataFrame] = {}
         overall = frame.filter(pl.col("by").list.len() == 0).filter(world="")
@@ -55,7 +55,7 @@ def _tested(result: Result) -> list[s.Statistic]:
 
     leaves = [decisive_path(each.finding)[-1] for each in result.verdicts if each.finding]
     return [
-        s.Statistic(catalog.main_name(node.name), node.of_class)
+        s.Statistic(named(node.name).name, node.of_class)
         for leaf in sorted(leaves, key=rank)
         for node in s.walk(leaf.formula)
         if isinstance(node, s.Statistic)

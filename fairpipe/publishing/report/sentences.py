@@ -1,27 +1,24 @@
 """A verdict as a sentence, with its direction, its counts and who is harmed."""
 
 import math
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from fairpipe.audit.checks.scan import ScanCheck
-from fairpipe.audit.explaining.messages import decisive_path
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.audit.result import Result
+from fairpipe.base.wording import counted, figure
+from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.scan import ScanCheck
+from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.scope import Member
-from fairpipe.wording import counted, figure
-
-if TYPE_CHECKING:
-    from fairpipe.audit.model import Model
 
 LONGEST_MESSAGE = 2_000
 
 
-def sentence(verdict: Verdict, model: "Model") -> Markup | None:
+def sentence(verdict: Verdict, result: Result) -> Markup | None:
     """None where only the verdict's own message would be true to the formula."""
     if verdict.finding is None:
         return None
@@ -34,7 +31,7 @@ def sentence(verdict: Verdict, model: "Model") -> Markup | None:
         return Markup("{} {}: {}.").format(formula, outcome, message(verdict))
     if not isinstance(test, s.Test) or measure is None:
         return None
-    polarity, where = model.config.positive_is, words.world(leaf.scope)
+    polarity, where = result.plan.config.positive_is, words.world(leaf.scope)
     subject = test.term.term if isinstance(test.term, s.Disparity | s.Change) else test.term
     head = Markup("<b>{}</b>{}: ").format(
         words.name(words.title(subject, polarity)), where and ", " + words.name(where)
@@ -44,7 +41,7 @@ def sentence(verdict: Verdict, model: "Model") -> Markup | None:
         if leaf.status == "no_data":
             return head + Markup("this cannot be judged: {}. {}").format(reason, _spread(path[0]))
     parts = [
-        head + _figures(measure, test, model),
+        head + _figures(measure, test, result),
         _population(leaf, test, verdict.confidence),
         _harm(measure, test, polarity) if verdict.status == "fail" else "",
         _spread(verdict.finding),
@@ -77,12 +74,12 @@ def message(verdict: Verdict) -> Markup:
     return escape(visible(words.shortened(verdict.message, LONGEST_MESSAGE)))
 
 
-def counts(measure: Measure, model: "Model") -> str:
+def counts(measure: Measure, result: Result) -> str:
     """`805 of 1,795`; nothing where the sums are not numbers of cases."""
     part, whole = measure.numerator, measure.denominator
     if part is None or whole is None or words.unit_of(measure.term) != "percent":
         return ""
-    roles = model.roles(measure.scope)
+    roles = result.cubes.roles(measure.scope)
     is_weighted = roles.weight is not None and roles.weights == "sampling"
     return "" if is_weighted or roles.is_soft else f"{figure(part)} of {figure(whole)}"
 
@@ -100,7 +97,7 @@ def limits_disparity(test: s.Test) -> bool:
     return test.allowed.operator in ((">", ">=") if test.term.kind == "ratio" else ("<", "<="))
 
 
-def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
+def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
     term, unit = test.term, words.unit_of(test.term)
     value = words.amount(measure.value, unit, test.allowed)
     if measure.value is None:
@@ -108,36 +105,36 @@ def _figures(measure: Measure, test: s.Test, model: "Model") -> Markup:
         value = f"{words.amount(measure.partial, unit, test.allowed)} among the groups with a value"
     needed = words.requirement(test.allowed, unit)
     if isinstance(term, s.Disparity):
-        is_higher_worse = words.better_side(term.term, model.config.positive_is) < 0
+        is_higher_worse = words.better_side(term.term, result.plan.config.positive_is) < 0
         first, second = measure.parts[::-1] if is_higher_worse else measure.parts
         control = term.control and words.name(f", like with like by {words.grouping(term.control)}")
         return Markup("{} against {}{}. The {} is {}, and must be {}.").format(
-            *(_side(each, model) for each in (first, second)),
+            *(_side(each, result) for each in (first, second)),
             control or "",
             term.kind,
             value,
             needed,
         )
     if isinstance(term, s.Change):
-        here, there = (_value(part, model) for part in measure.parts)
+        here, there = (_value(part, result) for part in measure.parts)
         value = f"+{value}" if (measure.value or 0) > 0 else value
         other = "in the previous run" if term.world == s.PREVIOUS else f"for “{term.world}”"
         return Markup("{} here against {} {}. The change is {}, and must be {}.").format(
             here, there, words.name(other), value, needed
         )
-    share = counts(measure, model)
+    share = counts(measure, result)
     return Markup("{}{}. It must be {}.").format(value, share and f" ({share})", needed)
 
 
-def _side(measure: Measure, model: "Model") -> Markup:
-    value, share = words.amount(measure.value, words.unit_of(measure.term)), counts(measure, model)
+def _side(measure: Measure, result: Result) -> Markup:
+    value, share = words.amount(measure.value, words.unit_of(measure.term)), counts(measure, result)
     return Markup("{} for {}{}").format(
         value, words.name(group_of(measure)), share and f" ({share})"
     )
 
 
-def _value(measure: Measure, model: "Model") -> str:
-    share = counts(measure, model)
+def _value(measure: Measure, result: Result) -> str:
+    share = counts(measure, result)
     return words.amount(measure.value, words.unit_of(measure.term)) + (share and f" ({share})")
 
 

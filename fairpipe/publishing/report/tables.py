@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.wording import figure
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import moment
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
-from fairpipe.wording import figure
 
 MOST_ROWS = 30
 MOST_COLUMNS = 16

@@ -7,7 +7,8 @@ from itertools import islice
 
 from markupsafe import Markup
 
-from fairpipe.audit.explaining.messages import decisive_path
+from fairpipe.base.wording import counted, figure
+from fairpipe.checks.messages import decisive_path
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.parts import Cell, Panel, Table
@@ -17,7 +18,6 @@ from fairpipe.statel.notation import to_notation
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope
 from fairpipe.statel.status import WORST_FIRST, Status
-from fairpipe.wording import counted, figure
 
 MOST_PARTS = 8
 MOST_BRANCHES = 60

@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 from markupsafe import Markup
 
-from fairpipe.audit.archive.manifest import RunSummary, VerdictSummary
-from fairpipe.audit.results.verdict import Verdict
+from fairpipe.base.wording import counted
+from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.formats import SIGNS, status_text
 from fairpipe.publishing.report import charts, words
 from fairpipe.publishing.report.canvas import Axis
 from fairpipe.publishing.report.pages import moment
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
 from fairpipe.statel import syntax as s
-from fairpipe.wording import counted
+from fairpipe.store.manifest import RunSummary, VerdictSummary
 
 MOST_RUNS = 60
 MOST_LISTED = 10

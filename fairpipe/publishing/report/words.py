@@ -1,90 +1,26 @@
 """Terms, numbers and worlds as a reader who does not know the logic would say them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from fractions import Fraction
 from typing import Literal
 
 from markupsafe import Markup
 
-from fairpipe.audit import catalog
+from fairpipe.base.wording import figure
 from fairpipe.data.keys import key_of
+from fairpipe.metrics.base import Metric
+from fairpipe.metrics.catalog import metric_of
 from fairpipe.publishing.formats import visible
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Number
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import Allowed, allows
 from fairpipe.statel.scope import Member, Move, Restrict, Scope, Transform
-from fairpipe.wording import figure
 
 Polarity = Literal["favourable", "adverse"] | None
 Unit = Literal["percent", "points", "plain"]
 LONGEST_NAME = 200
-
-
-@dataclass(frozen=True)
-class Meaning:
-    titles: tuple[str, ...]
-    """The neutral one; then, if they differ, for favourable and for adverse positives."""
-    gloss: str = ""
-    leans: int = 0
-    """1 if a higher value means readier positive decisions, -1 if more reluctant ones."""
-    serves: int = 0
-    """1 if a higher value is better for anyone, -1 if it is worse."""
-
-
-def _rate(titles: str, among: str, share: str, leans: int) -> Meaning:
-    return Meaning(tuple(titles.split("|")), f"Of {among}, the share {share}.", leans)
-
-
-_POSITIVES, _NEGATIVES = (f"the cases whose true outcome is {x}" for x in ("positive", "negative"))
-_YES, _NO = (f"given a {each} decision" for each in ("positive", "negative"))
-MEANINGS = {
-    "positive_rate": _rate("Positive decisions|Accepted|Flagged", "all cases", _YES, 1),
-    "true_positive_rate": _rate(
-        "Positive cases found|Accepted rightly|Flagged rightly", _POSITIVES, _YES, 1
-    ),
-    "false_positive_rate": _rate(
-        "False positives|Accepted wrongly|Flagged wrongly", _NEGATIVES, _YES, 1
-    ),
-    "true_negative_rate": _rate(
-        "Negative cases found|Turned down rightly|Cleared rightly", _NEGATIVES, _NO, -1
-    ),
-    "false_negative_rate": _rate(
-        "Positive cases missed|Turned down wrongly|Cleared wrongly", _POSITIVES, _NO, -1
-    ),
-    "positive_predictive_value": _rate(
-        "Precision|Acceptances that were right|Flags that were right",
-        "the positive decisions",
-        "that were right",
-        -1,
-    ),
-    "false_discovery_rate": _rate(
-        "False discoveries|Acceptances that were wrong|Flags that were wrong",
-        "the positive decisions",
-        "that were wrong",
-        1,
-    ),
-    "negative_predictive_value": _rate(
-        "Negative decisions that were right", "the negative decisions", "that were right", 1
-    ),
-    "false_omission_rate": _rate(
-        "Negative decisions that were wrong", "the negative decisions", "that were wrong", -1
-    ),
-    "base_rate": _rate("Positive outcomes", "all cases", "whose true outcome is positive", 0),
-    "accuracy": Meaning(("Decided rightly",), "Of all cases, the share decided rightly.", serves=1),
-    "f_score": Meaning(("F-score",), "The harmonic mean of precision and recall.", serves=1),
-    "auc": Meaning(("AUC",), "How often a positive case outscores a negative one.", serves=1),
-    "calibration_error": Meaning(
-        ("Calibration error",), "How far scores lie from the rates that follow them.", serves=-1
-    ),
-    "mean_prediction": Meaning(("Mean prediction",), leans=1),
-    "mean_error": Meaning(("Mean error",), "The prediction less the true value.", leans=1),
-    "mean_absolute_error": Meaning(("Mean absolute error",), serves=-1),
-    "mean_squared_error": Meaning(("Mean squared error",), serves=-1),
-}
-_NO_SHARES = ("f_score", "false_negative_false_positive_fraction")
 _BOUNDS = {"<": "under", "<=": "at most", "==": "exactly", "!=": "other than", ">": "over"}
 
 
@@ -110,8 +46,10 @@ def grouping(by: Sequence[str]) -> str:
     return " and ".join(by)
 
 
-def meaning(term: s.Term) -> Meaning | None:
-    return MEANINGS.get(catalog.main_name(term.name)) if isinstance(term, s.Statistic) else None
+def described(term: s.Term) -> Metric | None:
+    """The metric of a statistic that has a title."""
+    metric = metric_of(term)
+    return metric if metric and metric.titles else None
 
 
 def title(term: s.Term, polarity: Polarity) -> str:
@@ -120,7 +58,7 @@ def title(term: s.Term, polarity: Polarity) -> str:
             return f"Predicted as class {key_of(value)}"
         case s.Statistic(of_class=s.Literal(value)):
             return f"{title(s.Statistic(term.name), None)}, class {key_of(value)}"
-        case s.Statistic() if found := meaning(term):
+        case s.Statistic() if found := described(term):
             return found.titles[(None, "favourable", "adverse").index(polarity) % len(found.titles)]
         case s.Disparity(kind, inner, by):
             return f"{title(inner, polarity)}: {kind} by {grouping(by)}"
@@ -151,24 +89,19 @@ def _share_title(term: s.Probability, polarity: Polarity) -> str:
 
 def better_side(term: s.Term, polarity: Polarity) -> int:
     """1 if the group with the higher value is the better off, -1 if the other; else 0."""
-    found = meaning(term)
+    found = described(term)
     if found is None:
         return 0
     is_about_positives = isinstance(term, s.Statistic) and term.of_class is None
     sign = {"favourable": 1, "adverse": -1, None: 0}[polarity] if is_about_positives else 0
-    return found.serves or found.leans * sign
+    return found.leans * sign if found.leans else found.better
 
 
 def unit_of(term: s.Term) -> Unit:
     match term:
-        case s.Probability() | s.FlipRate():
-            return "percent"
-        case s.Statistic():
-            main = catalog.main_name(term.name)
-            return "percent" if main in catalog.RATES and main not in _NO_SHARES else "plain"
         case s.Disparity("gap", inner) | s.Change(inner):
             return "plain" if unit_of(inner) == "plain" else "points"
-    return "plain"
+    return "percent" if (metric := metric_of(term)) and metric.is_proportion else "plain"
 
 
 def amount(value: Number | None, unit: Unit, allowed: Allowed | None = None) -> str:

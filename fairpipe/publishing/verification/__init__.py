@@ -1,11 +1,11 @@
 """Checking a published run without its data."""
 
-from fairpipe.audit.archive import Run
-from fairpipe.audit.archive.manifest import MANIFEST
-from fairpipe.audit.archive.run import digest
+from fairpipe.base.wording import counted, some
 from fairpipe.publishing.verification import copies, replay
 from fairpipe.publishing.verification.findings import Verification
-from fairpipe.wording import counted, some
+from fairpipe.store import Run
+from fairpipe.store.manifest import MANIFEST
+from fairpipe.store.run import digest
 
 __all__ = ["Verification", "verify"]
 

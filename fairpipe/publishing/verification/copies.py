@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.audit.archive import Run, RunSummary
-from fairpipe.audit.archive.manifest import SUMMARY
 from fairpipe.publishing.gx.suite import TABLE
 from fairpipe.publishing.tables import csv_bytes
 from fairpipe.publishing.verification.findings import Verification, difference
 from fairpipe.statel.status import conjunction
+from fairpipe.store import Run, RunSummary
+from fairpipe.store.manifest import SUMMARY
 
 
 def compare(run: Run, found: Verification) -> None:

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fairpipe.audit.archive.manifest import NewerFormatError
-from fairpipe.audit.model import RowsNeededError
-from fairpipe.errors import FairpipeError, TransientError
+from fairpipe.base.errors import FairpipeError, MissingCubeError, TransientError
 from fairpipe.statel.scope import key_text
+from fairpipe.store.manifest import NewerFormatError
 
 # Another machine may round a sum or a quantile differently.
 TOLERANCE = 1e-9
 _NAMING = ("check", "world", "statistic", "text", "key", "group")
 
 
-class WithheldError(RowsNeededError):
+class WithheldError(MissingCubeError):
     def __init__(self) -> None:
         super().__init__("it rests on counts that are withheld")
 
@@ -36,7 +35,7 @@ class Verification:
         problems: list[str | None] = []
         try:
             yield problems
-        except RowsNeededError as error:
+        except MissingCubeError as error:
             self.not_recomputed.append(f"{subject}: {_root(error)}")
             return
         except (TransientError, NewerFormatError):
@@ -52,7 +51,7 @@ class Verification:
 
 
 def _root(error: BaseException) -> BaseException:
-    return _root(error.__cause__) if isinstance(error.__cause__, RowsNeededError) else error
+    return _root(error.__cause__) if isinstance(error.__cause__, MissingCubeError) else error
 
 
 def difference(stored: pl.DataFrame, expected: pl.DataFrame) -> str | None:

@@ -6,27 +6,31 @@ from dataclasses import replace
 import polars as pl
 import polars.selectors as cs
 
-import fairpipe
-from fairpipe.audit.archive import Run
-from fairpipe.audit.archive.manifest import METHODS_VERSION
-from fairpipe.audit.checks.base import Check
-from fairpipe.audit.checks.monitor import MonitorCheck
-from fairpipe.audit.model import Model
-from fairpipe.audit.nightly.context import context_tables
-from fairpipe.audit.nightly.judging import judged
-from fairpipe.audit.nightly.monitoring import ledger_need
-from fairpipe.audit.planning.planner import Planner
+from fairpipe.audit.planning import planned
 from fairpipe.audit.profiles import profile_tables
-from fairpipe.audit.results import verdict as verdicts
-from fairpipe.audit.results.evidence_table import evidence_table
-from fairpipe.audit.results.statistics_table import statistics_table
-from fairpipe.audit.results.withholding import WITHHELD, large_groups
-from fairpipe.data.cube import Need
+from fairpipe.audit.withholding import WITHHELD, large_groups
+from fairpipe.base.version import __version__
+from fairpipe.base.wording import some
+from fairpipe.checks import verdict as verdicts
+from fairpipe.checks.base import Check
+from fairpipe.checks.evidence_table import evidence_table
+from fairpipe.checks.ledger import ledger_spec
+from fairpipe.checks.monitor import MonitorCheck
+from fairpipe.checks.planner import Planner
+from fairpipe.checks.previous import judged
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.config.validation import validate
+from fairpipe.cubes.specs import Spec
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.rates import RowSums
+from fairpipe.metrics.table import statistics_table
 from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference
 from fairpipe.publishing.verification.margins import contradictions
 from fairpipe.statel.scope import scope_id
-from fairpipe.wording import some
+from fairpipe.store.cubes import read_cubes
+from fairpipe.store.manifest import METHODS_VERSION
+from fairpipe.store.run import Run
 
 _WORDING = ("message", "witness", "reason")
 _INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
@@ -36,13 +40,13 @@ _INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
 def compare(run: Run, found: Verification) -> None:
     replay = None
     with found.about("the cubes and each other") as problems:
-        replay = _Replay(run, run.model())
+        replay = _Replay(run)
         problems += replay.cubes()
     if replay is None:
         return
     with found.about("the statistics") as problems:
         problems += replay.statistics()
-    for check in replay.model.config.checks:
+    for check in replay.config.checks:
         part = "the values of " if replay.is_unsettled(check) else ""
         with found.about(f"{part}check {check.name!r}") as problems:
             problems += replay.check(check)
@@ -57,7 +61,7 @@ def compare(run: Run, found: Verification) -> None:
         found.not_recomputed.append(f"the tables {some(others)}")
     if replay.has_other_methods:
         subject = "the intervals and p-values"
-        if names := [repr(c.name) for c in replay.model.config.checks if replay.is_unsettled(c)]:
+        if names := [repr(c.name) for c in replay.config.checks if replay.is_unsettled(c)]:
             subject += f", and with them the status of {some(names)}"
         found.not_recomputed.append(
             f"{subject}: they were made with version {run.manifest.methods_version} of the "
@@ -70,42 +74,48 @@ def compare(run: Run, found: Verification) -> None:
 class _Cubes(dict[str, pl.DataFrame]):
     """Asking for a withheld cube raises, where the audit might quietly do without it."""
 
-    def __init__(self, cubes: Mapping[str, pl.DataFrame], planned: Iterable[Need]) -> None:
+    def __init__(self, cubes: Mapping[str, pl.DataFrame], planned: Iterable[Spec]) -> None:
         super().__init__(cubes)
-        self._withheld = {need.id for need in planned} - cubes.keys()
+        self._withheld = {spec.id for spec in planned if not spec.is_private} - cubes.keys()
 
-    def __contains__(self, need: object) -> bool:
-        if need in self._withheld:
+    def __contains__(self, spec: object) -> bool:
+        if spec in self._withheld:
             raise WithheldError
-        return super().__contains__(need)
+        return super().__contains__(spec)
 
-    def __missing__(self, need: str) -> pl.DataFrame:
-        raise WithheldError if need in self._withheld else KeyError(need)
+    def __missing__(self, spec: str) -> pl.DataFrame:
+        raise WithheldError if spec in self._withheld else KeyError(spec)
 
 
-def _noticing_gaps(model: Model, planner: Planner) -> Model:
-    planned = {
-        scope_id(world): needs for world, needs in (planner.needs | planner.recalled).items()
-    }
-    readings = {
-        world: replace(reading, cubes=_Cubes(reading.cubes, planned.get(world, ())))
-        for world, reading in model.readings.items()
-    }
-    return Model(model.plan, readings, model.files)
+def _noticing_gaps(cubes: Cubes, planner: Planner) -> Cubes:
+    asked: dict[str, Iterable[Spec]] = {scope_id(w): specs for w, specs in planner.specs.items()}
+    asked |= {scope_id(world): specs for world, specs in planner.recalled.items()}
+    return cubes.with_worlds(
+        {
+            name: replace(world, cubes=_Cubes(world.cubes, asked.get(name, ())))
+            for name, world in cubes.worlds.items()
+        }
+    )
 
 
 class _Replay:
-    def __init__(self, run: Run, model: Model) -> None:
-        self.run, self.least = run, model.config.withhold_under
-        self.planner = Planner(model.config, model.files, model)
-        self.model = model if self.least is None else _noticing_gaps(model, self.planner)
-        self.guards = model.reading(()).objections
+    """The cubes under the stored config, none of whose code is run."""
+
+    def __init__(self, run: Run) -> None:
+        stored = read_cubes(run)
+        self.config = config = validate(run.manifest.config, f"the config stored in {run.address}")
+        numbers = {name: stored.statistics.get(name) for name in config.statistics}
+        custom = {name: RowSums(**dict(sums)) if sums else None for name, sums in numbers.items()}
+        cubes = Cubes(config, stored.worlds, stored.files, custom)
+        self.run, self.least, self.guards = run, config.withhold_under, stored.guards
+        self.planner = planned(config, cubes.files, cubes)
+        self._cubes = cubes if self.least is None else _noticing_gaps(cubes, self.planner)
         self.compared: set[str] = set()
         self.has_other_methods = run.manifest.methods_version != METHODS_VERSION
         self.passed_over = ""
         """Why words are not compared."""
-        if (version := run.manifest.versions.get("fairpipe")) != fairpipe.__version__:
-            self.passed_over = f"fairpipe {version} wrote them, and this is {fairpipe.__version__}"
+        if (version := run.manifest.versions.get("fairpipe")) != __version__:
+            self.passed_over = f"fairpipe {version} wrote them, and this is {__version__}"
         elif self.has_other_methods:
             self.passed_over = "they may quote intervals and p-values"
         elif self.least is not None:
@@ -116,29 +126,26 @@ class _Replay:
         """Its status rests on intervals that today's methods may draw otherwise."""
         if not self.has_other_methods or isinstance(check, MonitorCheck):
             return False
-        return check.confidence_in(self.model.config) is not None
+        return check.confidence_in(self.config) is not None
 
     def cubes(self) -> Iterator[str]:
-        checks = self.model.config.checks
-        ledgers = {ledger_need(check).id for check in checks if isinstance(check, MonitorCheck)}
-        for world, reading in self.model.readings.items():
-            is_whole = self.least is None and reading.run is None
-            for problem in contradictions(reading, ledgers, is_whole=is_whole):
-                yield f"{problem} in the world {world}" if world else problem
-        rows = int(self.model.view((), Need()).total("n")[0])
-        if rows != self.run.manifest.rows:
+        ledgers = {ledger_spec(monitor.by).id for monitor in self.config.monitors}
+        for name, world in self._cubes.worlds.items():
+            is_whole = self.least is None and world.run is None
+            for problem in contradictions(world, ledgers, is_whole=is_whole):
+                yield f"{problem} in the world {name}" if name else problem
+        if (rows := self._cubes.rows) != self.run.manifest.rows:
             yield f"they hold {rows:,} rows, but the manifest says {self.run.manifest.rows:,}"
 
     def statistics(self) -> Iterator[str | None]:
-        model = self.model
-        table = statistics_table(model, self.planner.reported)
+        table = statistics_table(self._cubes, self.planner.reported)
         if self.least is not None:
-            table = large_groups(table, model, self.least)
+            table = large_groups(table, self._cubes, self.least)
         yield difference(self._repeatable(self.run.table("statistics")), table)
 
     def names(self) -> Iterator[str]:
         stored = self._stored["verdicts"]["check"].to_list()
-        expected = [check.name for check in self.model.config.checks]
+        expected = [check.name for check in self.config.checks]
         expected += [guard.name for guard in self.guards]
         if stored != expected:
             yield f"there are verdicts on {some(stored)}, but should be on {some(expected)}"
@@ -151,7 +158,8 @@ class _Replay:
         stored = {name: table.filter(check=check.name) for name, table in self._stored.items()}
         if self.least is not None and stored["evidence"]["reason"].str.starts_with(WITHHELD).any():
             raise WithheldError
-        verdict = judged(check, self.model)
+        structure = CubeStructure(self.config, self._cubes, self.run.manifest.as_of)
+        verdict = judged(check, structure, self.planner.recalled)
         if is_unsettled := self.is_unsettled(check):
             stored = {name: table.drop("status", strict=False) for name, table in stored.items()}
         row = pl.DataFrame([verdict.to_dict()], verdicts.SCHEMA)
@@ -167,7 +175,11 @@ class _Replay:
     def profiles(self) -> Iterator[str]:
         if self.least is not None:
             raise WithheldError
-        yield from self._tables(None, profile_tables(self.model) | context_tables(self.model))
+        tables = profile_tables(self.config, self._cubes, self.run.manifest.as_of)
+        if self.has_other_methods:
+            # Where the clocks change, a window's start is a matter of method too.
+            tables.pop("windows", None)
+        yield from self._tables(None, tables)
 
     def _tables(self, check: str | None, tables: Mapping[str, pl.DataFrame]) -> Iterator[str]:
         for entry in self.run.manifest.tables:

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.data.sources.headers import TOTALS_NOTE, Layout, find_layout, footer_rows
+from fairpipe.data.sources.headers import TOTALS_NOTICE, Layout, find_layout, footer_rows
 from fairpipe.data.sources.readings import Number, Reading, Truth, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.spool import Spool
@@ -59,8 +59,8 @@ class DelimitedTable(Table):
         self._sample = _sample(rows, layout, spec.footer)
         self._has_odd_head = bool(re.search("\r(?!\n)|\ufffd", start))
         self._survey: _Survey | None = None
-        self._layout_notes = layout.notes
-        self.notes = (*text.notes, *layout.notes)
+        self._layout_notices = layout.notices
+        self.notices = (*text.notices, *layout.notices)
 
     def __getstate__(self) -> dict[str, Any]:
         is_local = self._survey is not None and self._survey.copy is not None
@@ -103,8 +103,8 @@ class DelimitedTable(Table):
         while self._survey is None:
             with suppress(EncodingChangedError):
                 self._survey = self._copy(used)
-        totals = (TOTALS_NOTE,) if self._body.skips_totals else ()
-        self.notes = (*text.notes, *self._layout_notes, *totals)
+        totals = (TOTALS_NOTICE,) if self._body.skips_totals else ()
+        self.notices = (*text.notices, *self._layout_notices, *totals)
         return self._survey
 
     def _copy(self, used: Collection[int]) -> _Survey:

@@ -11,11 +11,11 @@ from typing import Any
 
 import polars as pl
 
+from fairpipe.base.errors import InputError
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
 from fairpipe.data.sources.text.stream import TextFile
-from fairpipe.errors import InputError
 
 _SPACE = re.compile(r"[\s,\ufeff\x1a]*")
 _LONGEST_OBJECT = 1 << 24
@@ -87,7 +87,7 @@ class JsonTable(Table):
 
     def _name_columns(self, keys: Mapping[str, object]) -> None:
         self.headers, self.dtypes = list(keys), [pl.String()] * len(keys)
-        self.notes = self._text.notes
+        self.notices = self._text.notices
 
     def _tidy(self) -> Spool:
         """Copy the rows as strict JSON Lines, and learn the keys that only later rows have."""

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.wording import counted
 from fairpipe.data.sources.headers import footer_rows
 from fairpipe.data.sources.readings import PADDING
 from fairpipe.data.sources.text.blocks import Peeking, is_utf8, whole_quotes
 from fairpipe.data.sources.text.shapes import Shape, regular_shape
 from fairpipe.data.sources.text.stream import UNDECODED, TextFile
-from fairpipe.errors import InputError
-from fairpipe.wording import counted
 
 Record = tuple[int, list[str]]
 """A row's cells, and the line on which it starts."""

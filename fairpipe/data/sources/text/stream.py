@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
 from typing import IO, Any
 
+from fairpipe.base.errors import InputError
+from fairpipe.base.notices import Notice, notice
 from fairpipe.data.sources.files import File, is_data
-from fairpipe.errors import InputError
 
 BLOCK_BYTES = 1 << 20
 _START_BYTES = 1 << 15
@@ -60,9 +61,9 @@ class TextFile:
         return self.encoding == "utf-8" and not self.is_compressed and self.file.path is not None
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notices(self) -> tuple[Notice, ...]:
         if self.encoding == "cp1252" and not self._is_certain:
-            return ("not UTF-8, so read as Windows-1252; if accents look wrong, set `encoding`",)
+            return (notice("windows_encoding"),)
         return ()
 
     def fall_back_if_legacy(self, data: bytes) -> bool:

@@ -1,0 +1,123 @@
+"""From the datasets to the cubes of every world, and those that earlier runs add."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fairpipe.audit import inspection, misspellings
+from fairpipe.audit.past import Past
+from fairpipe.audit.plan import Plan
+from fairpipe.audit.planning import Datasets, planned
+from fairpipe.base.notices import Notice, Notices
+from fairpipe.checks.guards import Arrivals
+from fairpipe.checks.planner import Planner
+from fairpipe.cubes.cube import WorldCubes
+from fairpipe.cubes.fields import PREDICTED, outputs
+from fairpipe.cubes.specs import TOTALS, AggregateSpec, ColumnsSpec, Spec
+from fairpipe.data.dataset import Dataset
+from fairpipe.data.inputs import Inputs
+from fairpipe.engines.base import Answer, Engine, Request
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel.scope import scope_id, scope_text
+
+
+class Aggregates:
+    """All that was read, and what it was read for. No dataclass, which Prefect would search."""
+
+    def __init__(
+        self, plan: Plan, inputs: Inputs, planner: Planner, cubes: Cubes, notices: Sequence[Notice]
+    ) -> None:
+        self.plan, self.inputs, self.planner, self.cubes = plan, inputs, planner, cubes
+        self.notices, self.past = notices, Past(plan)
+        reader = inputs.readers[None]
+        written = [part.modified for part in reader.source.parts if part.modified is not None]
+        self.arrivals = Arrivals(
+            reader.source.description, reader.clock, reader.timeline.calendar, written
+        )
+
+
+def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Dataset]) -> Aggregates:
+    """One call to the engine, and one more wherever a transformation must see each group alone."""
+    config, inputs, datasets = plan.config, source.inputs, Datasets(source, built)
+    calendar = replace(plan.guards.calendar_spec, counts_later=plan.is_as_of_now)
+    cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
+    notices: dict[Notice, str] = {}
+    spelling = misspellings.StepNames()
+    while True:
+        planner = planned(config, inputs.files, cubes)
+        requests = [
+            request
+            for scope in planner.specs
+            if (request := _request(datasets.at(scope, planner), planner, cubes)).specs
+        ]
+        searches = spelling.requests(datasets.transformed(planner))
+        answers = engine.answer(inputs, [*requests, *searches], calendar)
+        inspection.refuse_undated(inputs)
+        for request, answer in zip(requests, answers, strict=False):
+            name = scope_id(request.dataset.scope)
+            world, found = _world(request, answer, cubes.worlds.get(name))
+            cubes = cubes.with_worlds({name: world})
+            # A transformation inherits its parent's rows, and so most of what is said of them.
+            for notice in found:
+                notices.setdefault(notice, scope_text(request.dataset.scope))
+        spelling.learn(answers[len(requests) :])
+        if planner.is_complete:
+            break
+
+    found_all = Notices()
+    found_all.add(*(notice for each in inputs.sources for notice in each.notices))
+    found_all.add(*(notice.at(world) for notice, world in notices.items()))
+    found_all.add(*misspellings.in_formulas(cubes, planner, datasets), *spelling.notices())
+    aggregates = Aggregates(plan, inputs, planner, cubes, [*found_all])
+    aggregates.cubes = cubes.with_worlds(aggregates.past.added_to(cubes, planner))
+    return aggregates
+
+
+def _request(dataset: Dataset, planner: Planner, cubes: Cubes) -> Request:
+    """For the planned specs that earlier rounds have left."""
+    known, roles = cubes.worlds.get(scope_id(dataset.scope)), dataset.outline.roles
+    specs = [*planner.specs[dataset.scope]]
+    if not dataset.period.is_context:
+        specs.append(inspection.spec_for(roles))
+    fresh: dict[str, Spec] = {}
+    for spec in specs:
+        if known is not None and (spec.id in known.cubes or spec.id in known.private):
+            continue
+        if isinstance(spec, ColumnsSpec):
+            fresh[spec.id] = spec
+        elif dataset.period.is_context:
+            # No verdict rests on these rows, so the model's outputs need not even be decoded.
+            fresh[spec.id] = replace(spec, dimensions=spec.dimensions - {PREDICTED})
+        else:
+            fresh[spec.id] = spec | AggregateSpec(quantities=outputs(roles))
+    return Request(dataset, tuple(fresh.values()))
+
+
+def _world(
+    request: Request, answer: Answer, known: WorldCubes | None
+) -> tuple[WorldCubes, list[Notice]]:
+    dataset, outline = request.dataset, request.dataset.outline
+    public = {spec.id: answer.cubes[spec.id] for spec in request.specs if not spec.is_private}
+    private = {spec.id: answer.cubes[spec.id] for spec in request.specs if spec.is_private}
+    if dataset.period.is_context:
+        public = {name: _undecided(cube) for name, cube in public.items()}
+    if known is not None:
+        more = (
+            {**known.cubes, **public},
+            {**known.private, **private},
+            {**known.rows, **answer.rows},
+        )
+        return replace(known, cubes=more[0], private=more[1], rows=more[2]), []
+    window = dataset.period if dataset.reader.clock else None
+    world = WorldCubes(outline.roles, public, outline.attacked, None, window, private, answer.rows)
+    if dataset.period.is_context:
+        return world, []
+    roles, notices = inspection.inspect(dataset, outline.roles, public)
+    return replace(world, roles=roles), [*outline.notices, *answer.notices, *notices]
+
+
+def _undecided(cube: pl.DataFrame) -> pl.DataFrame:
+    """Every stored cube has both classes."""
+    place = cube.columns.index(TOTALS.keys[-1])
+    return cube.insert_column(place, pl.Series(PREDICTED.name, [None] * cube.height, pl.String))

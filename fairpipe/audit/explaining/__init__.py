@@ -1,1 +1,0 @@
-"""The sentences of verdicts and warnings."""

@@ -1,0 +1,82 @@
+"""What the source's past, its joins and earlier runs say of tonight's rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fairpipe.audit.aggregation import Aggregates
+from fairpipe.audit.planning import kept_start
+from fairpipe.base.notices import Notice, People, notice
+from fairpipe.base.wording import counted
+from fairpipe.checks import trends
+from fairpipe.checks.guards import JOINED
+from fairpipe.data.lookup import matched_column
+from fairpipe.statel.scope import scope_id, scope_text
+from fairpipe.store.cubes import TrippedGuard
+
+
+@dataclass(frozen=True)
+class Guarded:
+    tripped: Sequence[TrippedGuard]
+    notices: Sequence[Notice]
+
+
+def guard(aggregates: Aggregates) -> Guarded:
+    plan, cubes, arrivals, past = (
+        aggregates.plan,
+        aggregates.cubes,
+        aggregates.arrivals,
+        aggregates.past,
+    )
+    config, guards = plan.config, plan.guards
+    jumps = [*trends.jumps_in_time(cubes)]
+    notices = [*jumps, *guards.thin_last_day(arrivals), *_left_out(aggregates)]
+    notices += trends.vanished_groups(cubes, aggregates.planner)
+    has_past = config.is_nightly and config.columns.label and not (plan.is_candidate or jumps)
+    for run in past.runs[:1] if has_past else ():
+        if (then := past.worlds(run).get(scope_id(config.label_start))) is not None:
+            notices += trends.jumps_since(run.run_id, then, cubes)
+
+    kept = trends.by_day(cubes, kept_start(config))
+    kept_days = [] if kept is None else sorted(trends.days_of(kept))
+    tripped = [
+        *guards.staleness(arrivals, kept_days),
+        *guards.shortfall(arrivals, cubes.rows, past),
+    ]
+    for found in _unmatched(aggregates):
+        if isinstance(found, TrippedGuard):
+            tripped.append(found)
+        else:
+            notices.append(found)
+    return Guarded(tripped, notices)
+
+
+def _left_out(aggregates: Aggregates) -> Iterator[Notice]:
+    clock, calendar = aggregates.arrivals.clock, aggregates.arrivals.calendar
+    if clock is not None and calendar.undated:
+        yield notice("undated_rows", column=clock.column, rows=People(calendar.undated))
+    if clock is not None and calendar.later and aggregates.plan.is_as_of_now:
+        last = str(clock.value(calendar.last or 0))
+        yield notice("future_rows", column=clock.column, last=last, rows=People(calendar.later))
+
+
+def _unmatched(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
+    config = aggregates.plan.config
+    for position, (join, table) in enumerate(
+        zip(config.join, aggregates.inputs.tables, strict=True)
+    ):
+        start = config.label_start if join.maturity else ()
+        view = aggregates.cubes.view(start, by=(matched_column(position),))
+        counts = dict(zip(view.grid.key_list, view.total("n").tolist(), strict=True))
+        rows, matched = sum(counts.values()), counts.get(("true",), 0)
+        # Without its key a row cannot be looked up, so it is not known to be negative.
+        negative = counts.get(("false",), 0) if join.absent == "negative" else 0
+        among = counted(rows, "row") + (f" of {scope_text(start)}" if start else "")
+        where = {"among": among, "table": table.description, "key": ", ".join(join.key)}
+        if negative and not matched:
+            message = notice("no_match_at_all", rows=negative, **where)
+            yield TrippedGuard(JOINED, "matched rows > 0", str(message), 0.0)
+        elif negative:
+            yield notice("unmatched_negative", rows=negative, **where)
+        if others := rows - matched - negative:
+            code = "unmatched_without_key" if join.absent == "negative" else "unmatched"
+            yield notice(code, rows=others, **where)

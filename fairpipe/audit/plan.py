@@ -1,0 +1,156 @@
+"""The plan: a valid config, and everything else that one audit of it depends on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from fairpipe.base.errors import ConfigError, naming
+from fairpipe.checks.guards import Guards
+from fairpipe.config.document import read_document
+from fairpipe.config.model import Config
+from fairpipe.config.plain import plain
+from fairpipe.config.usage import Usage
+from fairpipe.config.validation import validate
+from fairpipe.data.sources import SourceSpec, Wanted
+from fairpipe.data.steps.base import Device as Device
+from fairpipe.metrics.rates import RowSums
+from fairpipe.store.cache import Cache
+from fairpipe.store.store import Store
+
+PathLike: TypeAlias = str | os.PathLike[str]
+ConfigLike: TypeAlias = PathLike | Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    config: Config
+    folder: Path
+    """What the config's paths are relative to."""
+    as_of: datetime
+    path: Path | None = None
+    """The config's file, if it has one."""
+    other_source: SourceSpec | None = None
+    """Read in place of the config's source."""
+    device: Device = "auto"
+    data: object = field(default=None, repr=False)
+    """A table, read in place of any source."""
+    other_output: str | None = None
+    """Where runs are published, and earlier ones found, in place of the config's `output`."""
+    incremental: bool = False
+    """Keep each input file's counts, and use those that earlier runs kept."""
+    is_as_of_now: bool = False
+    """No as-of time was given, so nobody has asked for later rows to be left out."""
+    is_candidate: bool = False
+    """Other rows stand in for the config's source, so the run is no part of its history."""
+    seconds: dict[str, float] = field(default_factory=dict, init=False, repr=False)
+    """How long each stage has taken."""
+
+    @property
+    def settings(self) -> Config:
+        return self.config
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.config)
+
+    @property
+    def wanted(self) -> Wanted:
+        return self.usage.wanted
+
+    @cached_property
+    def custom(self) -> dict[str, RowSums]:
+        """The config's own statistics. Their code runs here, and nowhere else."""
+        own = self.config.statistics.items()
+        return {name: RowSums.loaded(name, reference, self.folder) for name, reference in own}
+
+    @cached_property
+    def guards(self) -> Guards:
+        config, schedule = self.config, self.config.schedule
+        due = [] if schedule is None or config.time else schedule.last_due(20, self.as_of)
+        return Guards(
+            config, self.as_of, config.is_nightly, config.limits_age, self.is_candidate, due
+        )
+
+    @property
+    def cache(self) -> Cache | None:
+        config = self.config
+        # The cache lies beside the published runs, and would show the groups that they withhold.
+        is_wanted = self.incremental and not self.is_candidate and config.withhold_under is None
+        if not (is_wanted and config.cache_megabytes):
+            return None
+        return Cache.beside(Store(self.output()).address(), config.name, config.cache_megabytes)
+
+    def output(self, chosen: PathLike | None = None) -> str:
+        """The folder or URL that runs are published under."""
+        if chosen is not None:
+            return _located(chosen, Path.cwd())
+        if self.other_output is not None:
+            return self.other_output
+        configured = self.config.output
+        return (
+            _located("audits", Path.cwd())
+            if configured is None
+            else _located(configured, self.folder)
+        )
+
+
+def make_plan(
+    config: ConfigLike,
+    *,
+    source: PathLike | None = None,
+    data: object = None,
+    as_of: datetime | str | None = None,
+    device: Device = "auto",
+    output: PathLike | None = None,
+    incremental: bool = False,
+) -> Plan:
+    """Read and validate a config. No data is touched."""
+    if isinstance(config, str | os.PathLike):
+        path = Path(config).expanduser()
+        settings = validate(read_document(path), str(path))
+        file, folder = path.absolute(), path.absolute().parent
+    else:
+        settings, file, folder = validate(plain(config), "the config"), None, Path.cwd()
+    if settings.schedule is not None:
+        with naming(str(file or "the config")):
+            settings.schedule.confirm_unambiguous()
+    if device not in ("auto", "cpu", "cuda"):
+        raise ConfigError(f"device must be auto, cpu or cuda, not {device!r}")
+    other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
+    place = None if output is None else _located(output, Path.cwd())
+    moment, is_now = as_of_time(as_of, settings.zone), as_of is None
+    is_candidate = settings.source is not None and (other is not None or data is not None)
+    options = other, device, data, place, incremental, is_now, is_candidate
+    return Plan(settings, folder, moment, file, *options)
+
+
+def _other_source(config: Config, path: str) -> SourceSpec:
+    try:
+        return config.source.at(path) if config.source else SourceSpec(path=path)
+    except ValueError:
+        raise ConfigError("the source must be a path or an address without a password") from None
+
+
+def _located(place: PathLike, folder: Path) -> str:
+    text = os.fspath(place)
+    if not text.strip():
+        # An unset shell variable must not mean whatever lies in the working directory.
+        raise ConfigError("the source or output is empty text; name a path, or leave it out")
+    return text if "://" in text else str(folder / Path(text).expanduser())
+
+
+def as_of_time(as_of: datetime | str | None, zone: tzinfo) -> datetime:
+    if as_of is None:
+        return datetime.now(UTC)
+    try:
+        # By way of text, since pendulum's and pandas' subclasses have arithmetic of their own.
+        moment = datetime.fromisoformat(str(as_of))
+    except ValueError:
+        raise ConfigError(f"the as-of time {as_of!r} is not like 2026-03-31T02:00+01:00") from None
+    if not 1000 <= moment.year < 9000:
+        raise ConfigError(f"the as-of time {as_of!r} is not in the years 1000 to 8999")
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)

@@ -1,1 +1,0 @@
-"""What one audit is to do, and what it needs of each world. No row is read here."""

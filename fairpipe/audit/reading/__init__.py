@@ -1,1 +1,0 @@
-"""From the sources to each world's cubes."""

@@ -1,0 +1,80 @@
+"""A monitor's ledger of counts by day and group.
+
+The evidence is worked out afresh from the ledger in every run. A day has one entry, so a rerun
+or a backfill can replace its rows but never add them twice.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from fairpipe.checks.trends import days_of
+from fairpipe.cubes.fields import GroupKey
+from fairpipe.cubes.grid import Floats
+from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.data.clock import DAY
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel import syntax as s
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.scope import Key, Scope, key_text
+
+
+def ledger_spec(by: s.Grouping) -> AggregateSpec:
+    return AggregateSpec.by((DAY, *by))
+
+
+def merged(now: pl.DataFrame, then: pl.DataFrame) -> pl.DataFrame:
+    """The source has the last word on a day, unless only a remnant of that day is left in it."""
+    day = GroupKey(DAY).name
+    rows = dict(now.group_by(day).agg(pl.col("n").sum()).rows())
+    earlier = then.group_by(day).agg(pl.col("n").sum()).rows()
+    is_kept = pl.col(day).is_in([name for name, count in earlier if rows.get(name, 0) < count / 2])
+    return pl.concat([then.filter(is_kept), now.filter(~is_kept)], how="vertical_relaxed")
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Its arrays are (days, groups)."""
+
+    days: list[date]
+    groups: list[Key]
+    sizes: Floats
+    counts: dict[s.Statistic, tuple[Floats, Floats]]
+    undefined: list[str]
+
+
+def read_ledger(
+    cubes: Cubes, start: Scope, by: s.Grouping, terms: Sequence[s.Statistic], today: date
+) -> Ledger:
+    """A day that is not over would come back with more rows, so `today` is left out."""
+    view = cubes.view(start, by=(DAY, *by))
+    cells = [
+        (place, day, key[1:])
+        for place, (day, key) in enumerate(zip(days_of(view), view.grid.key_list, strict=True))
+        if day < today and None not in key
+    ]
+    days = {day: row for row, day in enumerate(sorted({day for _, day, _ in cells}))}
+    groups = {key: column for column, key in enumerate(sorted({key for *_, key in cells}))}
+    places = [place for place, *_ in cells]
+    spots = [days[day] for _, day, _ in cells], [groups[key] for *_, key in cells]
+
+    def spread(values: Floats) -> Floats:
+        table = np.zeros((len(days), len(groups)))
+        table[spots] = values[places]
+        return table
+
+    sizes, counts, undefined = spread(view.total("size")), {}, []
+    for term in terms:
+        ratio = cubes.ratio_in(view, term)
+        counts[term] = spread(ratio.numerator), spread(ratio.denominator)
+        # Where one decision is never labelled, no day has a value.
+        has_value = spread(np.isfinite(ratio.values).astype(np.float64)).any(0)
+        for group in np.flatnonzero(~has_value):
+            for each in counts[term]:
+                each[:, group] = 0
+            if sizes[:, group].sum() >= cubes.settings.min_group_size:
+                undefined.append(f"{to_text(term)} is undefined for {key_text([*groups][group])}")
+    return Ledger([*days], [*groups], sizes, counts, undefined)

@@ -1,0 +1,160 @@
+"""A verdict in one sentence, with the counts that decide it."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from fairpipe.base.wording import counted, figure, some
+from fairpipe.checks.certificates import kind_of_verdict
+from fairpipe.checks.nearness import nearness
+from fairpipe.metrics.catalog import innermost
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure, Number
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.ranges import allows, edges
+from fairpipe.statel.scope import Member, key_text, scope_text
+
+_RELATION = {"pass": "which is", "fail": "not"}
+
+
+def message(finding: Finding, cubes: Cubes, confidence: float | None) -> str:
+    path = decisive_path(finding)
+    leaf = path[-1]
+    where = f"{scope_text(leaf.scope)}: " if leaf.scope else ""
+    sentences = [where + _leaf(leaf, confidence)]
+    tests = [part.status for part in finding.walk() if not part.parts]
+    if finding.status == "pass" and len(tests) > 1 and set(tests) == {"pass"}:
+        sentences = [f"all {len(tests):,} tests hold; the closest: {sentences[0]}"]
+    sentences += [text for step in path for text in _spread(step, cubes)]
+    return ". ".join(filter(None, [*sentences, kind_of_verdict(finding, cubes)]))
+
+
+def witness(finding: Finding) -> str | None:
+    if finding.status == "pass":
+        return None
+    leaf = decisive_path(finding)[-1]
+    names = [scope_text(leaf.scope)] if leaf.scope else []
+    measure = leaf.measure
+    while measure is not None and isinstance(measure.term, s.Change):
+        measure = measure.parts[0]
+    if measure is not None and measure.breakdown is not None:
+        breakdown = measure.breakdown
+        if leaf.status == "no_data":
+            groups = breakdown.groups
+            keys = [*groups.lacking, *(groups.keys[index] for index in breakdown.without_value)]
+            names.append(some([key_text(key) for key in keys], most=5))
+        else:
+            names.append(" against ".join(map(group_name, measure.parts)))
+    return ": ".join(filter(None, names)) or None
+
+
+def decisive_path(finding: Finding) -> list[Finding]:
+    """From the whole formula down to the part that best explains its status."""
+    path = [finding]
+    while parts := (current := path[-1]).parts:
+        if isinstance(current.formula, s.Not):
+            alike = list(parts)
+        elif isinstance(current.formula, s.Implies):
+            premise, conclusion = parts
+            alike = [conclusion if conclusion.status == current.status else premise]
+        else:
+            alike = [part for part in parts if part.status == current.status]
+        path.append(alike[0] if len(alike) == 1 else min(alike, key=_slack))
+    return path
+
+
+def group_name(measure: Measure) -> str:
+    member = measure.scope[-1]
+    assert isinstance(member, Member)
+    return key_text(member.key or ())
+
+
+def with_counts(measure: Measure) -> str:
+    """`0.4485 (805 of 1,795)`"""
+    return "no value" if measure.value is None else figure(measure.value) + _counts(measure)
+
+
+def _counts(measure: Measure) -> str:
+    term, numerator, denominator = measure.term, measure.numerator, measure.denominator
+    if numerator is None or denominator is None or isinstance(term, s.Count):
+        return ""
+    if innermost(term).is_mean:
+        return f" (over {counted((measure.rows or 0) - measure.undecided, 'row')})"
+    is_share = isinstance(measure.value, Fraction) and 0 <= numerator <= denominator
+    return f" ({figure(numerator)} {'of' if is_share else '/'} {figure(denominator)})"
+
+
+def _slack(finding: Finding) -> float:
+    """How far the deciding value is inside its bound; negative where it is outside."""
+    leaf = decisive_path(finding)[-1]
+    if not isinstance(leaf.formula, s.Test) or leaf.measure is None:
+        return 0.0
+    value = leaf.measure.partial if leaf.measure.value is None else leaf.measure.value
+    if value is None:
+        return 0.0
+    distance = min(abs(float(value - edge)) for edge in edges(leaf.formula.allowed))
+    return distance if leaf.status == "pass" else -distance
+
+
+def _leaf(finding: Finding, confidence: float | None) -> str:
+    formula, measure, bounds = finding.formula, finding.measure, finding.bounds
+    if finding.reason or measure is None:
+        return finding.reason or f"the formula is {to_text(formula)}"
+    if isinstance(formula, s.Given):
+        rows = counted(float(measure.value), "row") if measure.value else "no row"
+        return f"{to_text(formula.row)} is true of {rows}"
+    assert isinstance(formula, s.Test)
+    term = to_text(formula.term)
+    if measure.value is not None:
+        value = _told_apart(measure.value, formula) + _counts(measure)
+    elif measure.partial is not None:
+        is_ratio = isinstance(formula.term, s.Disparity) and formula.term.kind == "ratio"
+        value = f"at {'most' if is_ratio else 'least'} {_told_apart(measure.partial, formula)}"
+    else:
+        return f"{term} is undefined: {measure.reason}"
+    if bounds is not None and confidence is not None and math.isfinite(bounds.high - bounds.low):
+        value += f" ({100 * confidence:g}% bounds: {figure(bounds.low)} to {figure(bounds.high)})"
+    needed = to_text(formula).removeprefix(term).strip()
+    text = f"{term} is {value}, {_RELATION.get(finding.status, 'not known to be')} {needed}"
+    details = "; ".join(
+        filter(None, [_parts(measure), measure.reason, bounds.note if bounds else ""])
+    )
+    return f"{text}: {details}" if details else text
+
+
+def _parts(measure: Measure) -> str:
+    if isinstance(measure.term, s.Change):
+        here, there = map(with_counts, measure.parts)
+        return f"{here} here, {there} after {measure.term.world}"
+    return ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in measure.parts)
+
+
+def _told_apart(value: Number, test: s.Test) -> str:
+    """Enough digits that the shown value is on the same side of the bound as the true one."""
+    for shown in (figure(value), *(f"{float(value):.{digits}g}" for digits in range(5, 18))):
+        if allows(test.allowed, float(shown.replace(",", ""))) == allows(test.allowed, value):
+            break
+    return shown
+
+
+def _spread(finding: Finding, cubes: Cubes) -> Iterator[str]:
+    """How many groups or worlds share the status, and which worlds were near enough."""
+    formula, parts = finding.formula, finding.parts
+    alike = sum(part.status == finding.status for part in parts)
+    verb = {"pass": "holds", "fail": "fails"}.get(finding.status, f"is {finding.status}")
+    if isinstance(formula, s.ForEach) and parts and finding.status != "pass":
+        yield f"It {verb} in {alike:,} of {counted(len(parts), 'group')}"
+    if isinstance(formula, s.Knowledge):
+        if parts:
+            worlds = f"{alike:,} of the {counted(len(parts), 'world')} of {formula.relation}"
+            yield f"It {verb} in {worlds}"
+        measured = nearness(cubes, finding.scope, formula.relation)
+        for is_near, heading in ((True, "Near enough"), (False, "Too far")):
+            named = [
+                f"{scope_text(each.world) or 'self'} ({each.how})"
+                for each in measured
+                if each.is_near == is_near
+            ]
+            if named:
+                yield f"{heading}: {some(named, most=3)}"

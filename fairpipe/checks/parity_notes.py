@@ -1,0 +1,165 @@
+"""What stands beside a parity verdict: significance, strata, and rows without a group."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+import torch
+
+from fairpipe.base.notices import Notice, People, notice
+from fairpipe.base.wording import counted, figure
+from fairpipe.checks import confounding
+from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.significance import Comparison
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.checks.tables import ABOUT, LazyTables, Recipe, about
+from fairpipe.checks.verdict import Verdict
+from fairpipe.metrics.limits import compared_sample
+from fairpipe.metrics.ratios import RatioMetric
+from fairpipe.metrics.samples import defined_groups, shown_alpha
+from fairpipe.metrics.strata import strata_of
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure
+from fairpipe.statel.printer import grouping_text, to_text
+from fairpipe.statel.ranges import allows
+from fairpipe.statel.scope import Member
+from fairpipe.statel.terms import measure_term
+from fairpipe.statistics.estimates import Means, Rates
+from fairpipe.statistics.unknown import ratio_range
+
+UNKNOWN = pl.Schema(
+    {
+        **ABOUT,
+        "rows": pl.Int64(),
+        "worst_ratio": pl.Float64(),
+        "best_ratio": pl.Float64(),
+        "best_is_attained": pl.Boolean(),
+    }
+)
+
+
+def annotated(verdict: Verdict, structure: CubeStructure) -> Verdict:
+    assert verdict.finding is not None
+    decisive = decisive_path(verdict.finding)[-1]
+    recipes: dict[str, dict[s.Term, Recipe]] = defaultdict(dict)
+    sentences = [verdict.message]
+    for finding in verdict.finding.walk():
+        measure = finding.measure
+        if measure is not None and isinstance(measure.term, s.Disparity) and measure.parts:
+            notes = _Notes(structure, verdict, finding, measure, measure.term)
+            found = notes.sentences(is_decisive=finding is decisive)
+            sentences += filter(None, found)
+            for name, recipe in notes.recipes.items():
+                recipes[name][measure.term.term] = recipe
+    tables = LazyTables({name: list(parts.values()) for name, parts in recipes.items()})
+    return replace(verdict, message=". ".join(sentences), tables=tables)
+
+
+class _Notes:
+    """On one test of the check."""
+
+    def __init__(
+        self,
+        structure: CubeStructure,
+        verdict: Verdict,
+        test: Finding,
+        measure: Measure,
+        term: s.Disparity,
+    ) -> None:
+        assert isinstance(test.formula, s.Test)
+        assert measure.breakdown is not None
+        self._structure, self._cubes = structure, structure.cubes
+        self._verdict, self._test = verdict, test.formula
+        self._measure, self._term, self._breakdown = measure, term, measure.breakdown
+        self._defined, self._reference = defined_groups(measure)
+        self.recipes: dict[str, Recipe] = {}
+
+    def sentences(self, *, is_decisive: bool) -> list[str]:
+        """Those for the message. It also fills in `recipes` and gives the warnings."""
+        if not isinstance(self._cubes.metric(self._term.term), RatioMetric):
+            return []
+        sample = compared_sample(self._cubes, self._measure)
+        if not isinstance(sample, Rates | Means):
+            return []
+        keys = self._breakdown.groups.keys
+        if len(self._defined) < len(keys):
+            keys, sample = [keys[i] for i in self._defined.tolist()], sample.take(self._defined)
+        alpha = shown_alpha(self._verdict.confidence)
+        pooled = Comparison(self._term.term, keys, sample, self._reference, alpha)
+        self.recipes["significance"] = pooled.table
+        if self._term.control:
+            found = [self._on_strata(pooled)]
+        else:
+            found = [self._on_unknown_groups(pooled)]
+            if is_decisive:
+                lower, higher = (keys.index(key) for key in self._witnesses())
+                found.insert(0, pooled.sentence(higher, lower))
+        return found if is_decisive else []
+
+    def _witnesses(self) -> Iterator[object]:
+        for part in self._measure.parts:
+            member = part.scope[-1]
+            assert isinstance(member, Member)
+            yield member.key
+
+    def _warn(self, found: Notice) -> None:
+        self._cubes.warn(found.at(f"check {self._verdict.check!r}, {to_text(self._term.term)}"))
+
+    def _on_strata(self, pooled: Comparison) -> str:
+        cubes, scope, term = self._cubes, self._measure.scope, self._term
+        strata, control = strata_of(cubes, scope, term), grouping_text(term.control)
+        cells = strata.ratio.sample
+        rows = confounding.adjusted_rows(
+            pooled, self._breakdown.values, self._defined.tolist(), cells, len(strata.keys)
+        )
+        by_stratum = confounding.strata_table(strata, self._breakdown.groups.keys)
+        self.recipes["adjusted"] = partial(pl.DataFrame, rows, confounding.ADJUSTED)
+        self.recipes["strata"] = by_stratum.clone
+        for warning in confounding.notices(rows, pooled, control):
+            self._warn(warning)
+        crude = measure_term(self._structure, scope, replace(term, control=())).value
+        sentences = [confounding.odds_sentence(rows, pooled)]
+        if crude is not None:
+            sentences.insert(0, f"Pooled over {control}, the {term.kind} is {figure(crude)}")
+            own, allowed = self._measure.value, self._test.allowed
+            if own is not None and allows(allowed, crude) != allows(allowed, own):
+                fields = {"control": control, "kind": term.kind, "own": own, "crude": crude}
+                self._warn(notice("rests_on_control", **fields))
+        return ". ".join(filter(None, sentences))
+
+    def _on_unknown_groups(self, pooled: Comparison) -> str:
+        cubes, scope, term, known = self._cubes, self._measure.scope, self._term, pooled.sample
+        has_unknown = any(None in key for key in self._breakdown.groups.left_out)
+        estimate = cubes.estimate(scope, term.term, term.by) if has_unknown else None
+        if estimate is None or not isinstance(known, Rates) or not known.is_proportion:
+            return ""
+        keys, span = estimate.view.grid.key_list, cubes.span(scope, estimate.view)
+        unknown = np.array([place for place in span if None in keys[place]], np.intp)
+        spare = estimate.sample and estimate.sample.take(torch.from_numpy(unknown))
+        assert isinstance(spare, Rates)
+        if not spare.total.sum():
+            return ""
+        found = ratio_range(
+            known.hits,
+            known.total,
+            float(spare.hits.sum()),
+            float(spare.misses.sum()),
+            reference=self._reference,
+            whole_rows=spare.is_counted and len(term.by) == 1,
+        )
+        rows = int(estimate.view.total("size")[unknown].sum())
+        row = (*about(term.term).values(), rows, found.worst, found.best, found.best_is_attained)
+        self.recipes["unknown_groups"] = partial(pl.DataFrame, [row], UNKNOWN, orient="row")
+        text = (
+            f"{counted(rows, 'row')} without a group could make the ratio "
+            f"{figure(found.worst)} at worst and {figure(found.best)} at best"
+        )
+        allowed = self._test.allowed
+        if term.kind == "ratio" and allows(allowed, found.worst) != allows(allowed, found.best):
+            self._warn(
+                notice("unknown_groups", rows=People(rows), worst=found.worst, best=found.best)
+            )
+        return text

@@ -1,0 +1,204 @@
+"""What the checks need of each world, collected so that each world is read once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import product
+
+from fairpipe.base.errors import ConfigError, naming
+from fairpipe.checks.nearness import points_spec
+from fairpipe.checks.relations import candidates
+from fairpipe.checks.settings import CheckSettings
+from fairpipe.cubes.joint import Carried
+from fairpipe.cubes.specs import TOTALS, AggregateSpec, Spec
+from fairpipe.data.rows import comparisons
+from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.pairing import joint_spec
+from fairpipe.metrics.routes import route
+from fairpipe.metrics.strata import strata_spec
+from fairpipe.statel import syntax as s
+from fairpipe.statel.scope import (
+    Member,
+    Restrict,
+    Scope,
+    Transform,
+    at_present,
+    is_previous,
+    origin,
+    world_name,
+)
+
+
+class _GroupsNeededError(Exception):
+    """A transformation must see each group alone, so the groups must be known first."""
+
+
+class Planner:
+    """One round of planning. Most audits take one; `is_complete` says if another is needed."""
+
+    def __init__(
+        self, settings: CheckSettings, files: Mapping[str, Sequence[str]], cubes: Cubes | None
+    ) -> None:
+        """`cubes` are those of the rounds before."""
+        self.settings = settings
+        self.specs: dict[Scope, dict[Spec, None]] = {}
+        self.recalled: dict[Scope, dict[AggregateSpec, None]] = {}
+        """What is needed of the previous run's worlds."""
+        self.carried: dict[Scope, set[Carried]] = {}
+        """What joint cubes need carried through the last transformation of each world."""
+        self.reported: dict[Scope, None] = {}
+        """The worlds whose statistics are reported."""
+        self.estimated: dict[tuple[Scope, s.Term], str] = {}
+        """Each term that a check asks of this run, with its world, and that check."""
+        self.names: dict[tuple[Scope, str, str], None] = {}
+        """Each world, column and name that a formula looks for in it."""
+        self.is_complete = True
+        self._check, self._tests = "", 0
+        self._files, self._cubes = files, cubes
+        steps = [step for steps in settings.transforms.values() for step in steps]
+        self._is_opaque = any(step.is_opaque for step in steps)
+        self._written = {name for step in steps for name in step.writes}
+
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        self._check, self._tests = name, 0
+        with naming(f"check {name!r}"):
+            yield
+
+    def require(self, scope: Scope, spec: Spec = TOTALS) -> None:
+        found = route(scope, self.settings)
+        if any(isinstance(move, Member) and move.key is None for move in found.world):
+            raise _GroupsNeededError
+        whole = spec | found.spec
+        if is_previous(scope) and isinstance(whole, AggregateSpec):
+            self.recalled.setdefault(found.world, {TOTALS: None})[whole] = None
+        # Tonight's run is tomorrow's previous one, so it counts the same.
+        world = at_present(found.world)
+        self.specs.setdefault(world, {TOTALS: None})[whole] = None
+        if carried := spec.carried:
+            self.carried.setdefault(world, set()).update(carried)
+        if len(self.specs) > (limit := self.settings.limits.max_worlds):
+            raise ConfigError(
+                f"with it the audit reads more than {limit:,} worlds; "
+                "nest fewer relations, lower `repeats`, or raise `limits.max_worlds`"
+            )
+
+    def group_columns(self) -> dict[str, AggregateSpec]:
+        """Each that the source world's published cubes are keyed by, with one such cube."""
+        specs = (s for s in self.specs[()] if isinstance(s, AggregateSpec) and not s.is_private)
+        return {column: spec for spec in specs for column in spec.group_columns}
+
+    def enter(self, scope: Scope) -> Scope:
+        """Plan for asking whether the world is empty, and for its statistics."""
+        self.require(scope)
+        mature = self.settings.label_start
+        moves = scope[len(mature) :] if scope[: len(mature)] == mature else scope
+        if moves not in self.reported and world_name(moves) is not None and not is_previous(moves):
+            self.reported[moves] = None
+            for where, grouping in product((moves, mature + moves), ((), *self.settings.groups)):
+                self.require(where, AggregateSpec.by(grouping))
+        return scope
+
+    def groups(self, scope: Scope, grouping: s.Grouping) -> Scope:
+        """Plan for listing the groups. The scope that comes back stands for each of them."""
+        self.require(scope, AggregateSpec.by(grouping))
+        if self._stay_as_they_are(*grouping):
+            # To name the groups that a transformation removes whole.
+            self.require(origin(scope), AggregateSpec.by(grouping))
+        return (*scope, Member(grouping, None))
+
+    def formula(self, formula: s.Formula, scope: Scope, *, paired: bool = False) -> None:
+        """With `paired`, each `change` also gets the joint cube that its interval needs."""
+        self._tests += 1
+        limit_tests(self._tests, self.settings)
+        inner: list[tuple[s.Formula, Scope]] = []
+        match formula:
+            case s.Test(term):
+                self.term(term, scope, paired=paired)
+            case s.Reference(name):
+                inner = [(self.settings.named_formulas.formulas[name], scope)]
+            case s.Not() | s.And() | s.Or() | s.Implies():
+                inner = [(part, scope) for part in s.children(formula)]  # type: ignore[misc]
+            case s.Given(row, body):
+                self.term(s.Count(row), scope)
+                inner = [(body, self.enter((*scope, Restrict(row))))]
+            case s.After(name, body):
+                inner = [(body, self.enter((*scope, Transform(name))))]
+            case s.Knowledge(_, relation, body):
+                worlds = candidates(scope, relation, self.settings, self._files)
+                inner = [(body, self.enter(world)) for world in worlds]
+                if within := self.settings.relations[relation].within:
+                    for world in (scope, *(where for _, where in inner)):
+                        self.require(world, points_spec(within))
+            case s.ForEach(grouping, body):
+                self._in_each_group(body, scope, grouping, paired)
+        for part, where in inner:
+            self.formula(part, where, paired=paired)
+
+    def term(self, term: s.Term, scope: Scope, *, paired: bool = False) -> None:
+        self._tests += isinstance(term, s.Change)
+        limit_tests(self._tests, self.settings)
+        if isinstance(term, s.Disparity):
+            self._in_each_group(term.term, scope, term.by, paired)
+            self.require(scope, strata_spec(term, self.settings) if term.control else TOTALS)
+        elif isinstance(term, s.Change):
+            other = self.enter((*scope, Transform(term.world)))
+            self.term(term.term, scope, paired=paired)
+            self.term(term.term, other, paired=paired)
+            if paired and (joint := joint_spec(other, term.term, self.settings)):
+                self.require(other, joint)
+        else:
+            metric = metric_of(term)
+            assert metric is not None
+            world = metric.world(term, scope)
+            self._look_for_names(term, scope)
+            self.require(
+                scope if world == scope else self.enter(world), metric.spec(term, self.settings)
+            )
+            self.require(scope)
+            if not is_previous(scope):
+                self.estimated.setdefault((scope, term), self._check)
+
+    def _in_each_group(
+        self, body: "s.Formula | s.Term", scope: Scope, grouping: s.Grouping, paired: bool
+    ) -> None:
+        def plan(where: Scope) -> None:
+            if isinstance(body, s.Term):
+                self.term(body, where, paired=paired)
+            else:
+                self.formula(body, where, paired=paired)
+
+        try:
+            plan(self.groups(scope, grouping))
+        except _GroupsNeededError:
+            if any(isinstance(move, Member) and move.key is None for move in scope):
+                raise
+            now = at_present(scope)
+            if self._cubes is None or not self._cubes.has(now, AggregateSpec.by(grouping)):
+                self.is_complete = False
+                return
+            for key in self._cubes.compared(now, grouping)[0].keys:
+                plan((*scope, Member(grouping, key)))
+
+    def _look_for_names(self, term: s.Term, scope: Scope) -> None:
+        """A name is looked for in the whole world, since a restriction may well lack it."""
+        scope = at_present(scope)
+        for column, sign, literal in comparisons(term):
+            if sign in ("==", "!=") and literal.kind is str:
+                unchanged = self._stay_as_they_are(column)
+                world = origin(scope) if unchanged else route(scope, self.settings).world
+                self.require(
+                    world, AggregateSpec.deciding(s.Compare(s.Column(column), "==", literal))
+                )
+                self.names[world, column, str(literal.value)] = None
+
+    def _stay_as_they_are(self, *columns: str) -> bool:
+        return not self._is_opaque and self._written.isdisjoint(columns)
+
+
+def limit_tests(tests: int, settings: CheckSettings) -> None:
+    if tests > settings.limits.max_tests:
+        raise ConfigError(
+            f"it makes more than {settings.limits.max_tests:,} tests; nest fewer "
+            "`for each`, `known` and `possible`, or raise `limits.max_tests`"
+        )

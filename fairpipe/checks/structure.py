@@ -1,0 +1,70 @@
+"""The evaluator's questions, answered from the cubes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from fairpipe.checks.nearness import nearness
+from fairpipe.checks.relations import candidates
+from fairpipe.checks.settings import CheckSettings
+from fairpipe.checks.settling import bounds
+from fairpipe.data.keys import key_of
+from fairpipe.data.rows import classes_named
+from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.strata import standardised
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure
+from fairpipe.statel.scope import Key, Scope, is_previous
+
+
+@dataclass(frozen=True, eq=False)
+class CubeStructure:
+    settings: CheckSettings
+    cubes: Cubes
+    as_of: datetime
+    without_previous: str | None = None
+    """Why all of the previous run's worlds are taken for empty."""
+
+    def emptiness(self, scope: Scope) -> str | None:
+        if self.without_previous and is_previous(scope):
+            return self.without_previous
+        return None if self.cubes.size(scope) else "no row is left"
+
+    def groups(self, scope: Scope, grouping: s.Grouping) -> Groups:
+        return self.cubes.compared(scope, grouping)[0]
+
+    def reach(self, scope: Scope, relation: str) -> list[Scope]:
+        if self.settings.relations[relation].within is None:
+            return list(candidates(scope, relation, self.settings, self.cubes.files))
+        return [each.world for each in nearness(self.cubes, scope, relation) if each.is_near]
+
+    def key(self, literals: Sequence[s.Literal]) -> Key:
+        return tuple(key_of(literal.value) for literal in literals)
+
+    def measure(self, scope: Scope, term: s.Term) -> Measure:
+        return self.cubes.measure(scope, term)
+
+    def breakdown(self, scope: Scope, disparity: s.Disparity) -> Breakdown | None:
+        cubes, term, by = self.cubes, disparity.term, disparity.by
+        for name in classes_named(term):
+            if not cubes.may_have_class(name, scope):
+                # Its rate is zero in every group, which would pass for parity.
+                reason = f"there is no class {name!r}"
+                return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
+        if disparity.control:
+            return standardised(cubes, scope, disparity)
+        metric = metric_of(term)
+        if metric is None or metric.world(term, scope) != scope:
+            return None
+
+        def work_out() -> Breakdown | None:
+            estimate, (groups, places) = cubes.estimate(scope, term, by), cubes.compared(scope, by)
+            if (counts := estimate.counts(places)) is None:
+                return None
+            return Breakdown(term, scope, groups, estimate.values[places].tolist(), counts)
+
+        return cubes.remember(("breakdown", scope, term, by), work_out)
+
+    def bounds(self, test: s.Test, measure: Measure, alpha: float) -> Bounds:
+        return bounds(self.cubes, test, measure, alpha)

@@ -1,0 +1,44 @@
+"""The verdict on one check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import polars as pl
+
+from fairpipe.statel.evidence import Finding
+from fairpipe.statel.status import Status
+
+SCHEMA = pl.Schema(
+    {
+        "check": pl.String(),
+        "status": pl.String(),
+        "value": pl.Float64(),
+        "formula": pl.String(),
+        "message": pl.String(),
+        "severity": pl.String(),
+        "witness": pl.String(),
+        "confidence": pl.Float64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: str
+    status: Status
+    value: float | None
+    """The term's value, if the formula is one test, alone or under `given` and `after`."""
+    formula: str
+    message: str
+    severity: Literal["error", "warn"] = "error"
+    witness: str | None = None
+    """The world or the groups that keep the check from passing."""
+    confidence: float | None = None
+    finding: Finding | None = field(default=None, repr=False, compare=False)
+    """The tree of the formula's parts, with all evidence. Its classes are not public."""
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False, compare=False)
+    """Further evidence that this kind of check gives, by name."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SCHEMA}

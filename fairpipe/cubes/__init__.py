@@ -1,0 +1,1 @@
+"""Rows become cubes once, and cubes add."""

@@ -1,0 +1,166 @@
+"""Columns from another table, looked up by key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairpipe.base.errors import InputError
+from fairpipe.base.wording import counted, some
+from fairpipe.data.categories import Categories
+from fairpipe.data.key_index import KeyIndex
+from fairpipe.data.keys import as_key
+from fairpipe.data.sources import Source
+from fairpipe.data.sources.columns import common_type, is_text
+from fairpipe.data.world import HIDDEN, named
+
+KeyRange = tuple[Any, Any]
+"""The least and the greatest value of the first key among some rows."""
+
+_GLANCE = 1 << 12
+_MOST_ENTRIES = 1 << 15
+
+
+def matched_column(position: int) -> str:
+    """Whether a row is in this table of `join`; null if it is too young, or lacks its key."""
+    return f"{HIDDEN}matched_{position}"
+
+
+@dataclass(eq=False)
+class Lookup:
+    """A table with one row a key. It is read once, and reduced to a code for each key."""
+
+    table: Source
+    keys: Mapping[str, str]
+    """Each key's name in the rows, and in the table."""
+    columns: tuple[str, ...]
+    """What the table brings."""
+    schema: Mapping[str, pl.DataType]
+    """Of the rows that it is joined to."""
+    matched: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def keys_of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.select(
+            _comparable(own, self.schema[own], self.table.schema[other]).alias(name)
+            for name, (own, other) in zip(self._key_names, self.keys.items(), strict=True)
+        )
+
+    def looked_up(
+        self, keys: pl.DataFrame, is_mature: pl.Series | bool, as_codes: frozenset[str]
+    ) -> pl.DataFrame:
+        """The table's columns and `matched` for each key; all null unless it is mature."""
+        if is_mature is False or keys.is_empty():
+            schema = {name: self.table.schema[name] for name in self.columns}
+            found = pl.DataFrame(schema={**schema, self.matched: pl.Boolean}).clear(keys.height)
+            return found.cast(
+                {n: each.dtype for n, each in self._categories.items() if n in as_codes}
+            )
+        index, entries = self.indexed
+        codes, is_asked = index.codes(keys), is_mature
+        if any(column.has_nulls() for column in keys):
+            is_asked = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series() & is_asked
+        if isinstance(is_asked, pl.Series):
+            codes[~is_asked.to_numpy()] = entries.height - 1
+        stored = pl.Schema({n: self.table.schema[n] for n in self._categories.keys() - as_codes})
+        if entries.height < len(codes):
+            return entries.cast(stored)[pl.Series(codes, dtype=pl.UInt32)]
+        return entries[pl.Series(codes, dtype=pl.UInt32)].cast(stored)
+
+    @cached_property
+    def indexed(self) -> tuple[KeyIndex, pl.DataFrame]:
+        """Each key's code, and the codes' entries. The last two are: no match, and not asked."""
+        keys = self.frame.select(self._key_names)
+        if keys.n_unique() < keys.height:
+            twice = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
+            shown = [", ".join(map(str, key)) for key in twice.head(5).rows()]
+            raise InputError(
+                f"{self.table.description} cannot be joined on {some([*self.keys.values()])}: "
+                f"it repeats {counted(twice.height, 'key')} (first: {'; '.join(shown)}), "
+                "so rows would count twice; keep one row for each key"
+            )
+        entries, codes = _distinct(self.frame.drop(self._key_names))
+        rest = entries.clear(2).with_columns(pl.Series(self.matched, [False, None]))
+        narrow = codes.astype(np.min_scalar_type(entries.height + 1))
+        return KeyIndex(keys, narrow, entries.height), pl.concat([entries, rest], rechunk=True)
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        keys = [
+            _comparable(other, self.table.schema[other], self.schema[own]).alias(name)
+            for name, (own, other) in zip(self._key_names, self.keys.items(), strict=True)
+        ]
+        brought = [
+            named(name).cast(pl.String).cast(self._categories[name].dtype)
+            if name in self._categories
+            else named(name)
+            for name in self.columns
+        ]
+        rows = self.table.scan().select(*keys, *brought).drop_nulls(self._key_names)
+        return rows.with_columns(pl.lit(True).alias(self.matched)).collect()
+
+    def digest(self, within: KeyRange) -> str:
+        """Changes with any row of the table that rows with these keys could match."""
+        part = self._slice(within)
+        total = self._running_hash[part.stop] - self._running_hash[part.start]
+        return f"{part.stop - part.start} {total} {self.table.schema}"
+
+    @property
+    def _key_names(self) -> list[str]:
+        return [f"{HIDDEN}key_{position}" for position in range(len(self.keys))]
+
+    @cached_property
+    def _categories(self) -> dict[str, Categories]:
+        return {name: Categories() for name in self.columns if is_text(self.table.schema[name])}
+
+    @cached_property
+    def _sorted(self) -> pl.DataFrame:
+        return self.frame.sort(self._key_names[0])
+
+    @cached_property
+    def _running_hash(self) -> pl.Series:
+        # The codes of categories differ from one process to the next.
+        as_text = self._sorted.with_columns(pl.col(pl.Categorical).cast(pl.String))
+        return pl.Series([0], dtype=pl.Int128).append(as_text.hash_rows().cast(pl.Int128)).cum_sum()
+
+    def _slice(self, within: KeyRange) -> slice:
+        least, greatest = within
+        if least is None:
+            return slice(0, 0)
+        keys = self._sorted.to_series()
+        ends = pl.Series([least, greatest], dtype=keys.dtype)
+        return slice(keys.search_sorted(ends, "left")[0], keys.search_sorted(ends, "right")[1])
+
+
+def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """The distinct rows, where they are few, and each row's place among them."""
+    is_plain = not any(dtype.is_nested() or dtype == pl.Object for dtype in rows.dtypes)
+    if is_plain and rows.head(_GLANCE).n_unique() < _GLANCE // 2:
+        distinct = rows.unique(maintain_order=True)
+        if distinct.height < _MOST_ENTRIES:
+            numbered = distinct.with_row_index(HIDDEN)
+            on = [*map(named, rows.columns)]
+            places = rows.join(numbered, on, "left", nulls_equal=True, maintain_order="left")
+            return distinct, places[HIDDEN].to_numpy()
+    return rows, np.arange(rows.height)
+
+
+def _comparable(name: str, dtype: pl.DataType, other: pl.DataType) -> pl.Expr:
+    """A key in a type that both sides share: 7, 7.0 and "007" are one, if a side holds numbers."""
+    values = named(name)
+    if dtype.is_integer() and other.is_integer():
+        return values.cast(common_type([dtype, other]) or dtype)
+    if dtype == other and (dtype.is_temporal() or dtype == pl.Binary):
+        return values
+    if dtype == pl.Datetime and other == pl.Datetime and (common := common_type([dtype, other])):
+        return values.cast(common)
+    text = as_key(values, dtype)
+    if is_text(dtype) and other.is_numeric():
+        whole = text.str.strip_chars().str.replace(r"\.0+$", "").cast(pl.Int128, strict=False)
+        return pl.coalesce(whole.cast(pl.String), text)
+    return pl.when(text != "").then(text)

@@ -1,0 +1,1 @@
+"""The engine that counts in this process, or on the workers of a cluster."""

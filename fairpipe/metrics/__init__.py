@@ -1,0 +1,1 @@
+"""From cubes to estimates: one module a family of metrics."""

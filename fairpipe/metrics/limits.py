@@ -1,0 +1,90 @@
+"""Where any term lies in the population."""
+
+from fractions import Fraction
+
+import torch
+
+from fairpipe.metrics.base import LimitsAt, Span, as_span
+from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.influence import Sample
+from fairpipe.metrics.pairing import paired_limits
+from fairpipe.metrics.samples import defined_groups
+from fairpipe.metrics.strata import strata_of
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Measure, Number
+from fairpipe.statistics.pairwise import disparity_limits
+
+
+def limits_of(cubes: Cubes, measure: Measure) -> LimitsAt:
+    """For a measure that has a value, or a partial one."""
+    term = measure.term
+    if isinstance(term, s.Disparity):
+        return _of_disparity(cubes, measure, term)
+    if isinstance(term, s.Change):
+        return _of_change(cubes, measure)
+    estimate, group = cubes.locate(measure.scope, term)
+    return (lambda *_: (0.0, 0.0)) if group is None else estimate.limits(group)
+
+
+def compared_sample(cubes: Cubes, disparity: Measure) -> Sample | None:
+    """The compared groups with all strata pooled, or None if each must be taken alone."""
+    term, scope = disparity.term, disparity.scope
+    assert isinstance(term, s.Disparity)
+    metric = metric_of(term.term)
+    if metric is None or metric.world(term.term, scope) != scope:
+        return None
+    sample = cubes.estimate(scope, term.term, term.by).sample
+    return sample and sample.take(torch.from_numpy(cubes.compared(scope, term.by)[1]))
+
+
+def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt:
+    (defined, reference), breakdown = defined_groups(measure), measure.breakdown
+    assert breakdown is not None
+    if term.control:
+        whole: Sample | None = strata_of(cubes, measure.scope, term).standardised_sample(cubes)
+    else:
+        whole = compared_sample(cubes, measure)
+    if whole is not None:
+        sample = whole.take(defined)
+        return lambda alpha, growth: as_span(
+            disparity_limits(term.kind, sample.grown(growth), alpha, reference)
+        )
+    groups = [limits_of(cubes, breakdown.measure(index)) for index in defined.tolist()]
+    return lambda alpha, growth: _disparity_of_spans(
+        term, [group(alpha / len(groups), growth) for group in groups], reference
+    )
+
+
+def _disparity_of_spans(term: s.Disparity, spans: list[Span], reference: int | None) -> Span:
+    """The disparities that are possible if every group's value lies in its span."""
+    sides = [(spans, spans)]
+    if reference is not None:
+        own, others = [spans[reference]], spans[:reference] + spans[reference + 1 :]
+        sides = [(own, others), (others, own)]
+    sure = [(min(high for _, high in a), max(low for low, _ in b)) for a, b in sides]
+    possible = [(min(low for low, _ in a), max(high for _, high in b)) for a, b in sides]
+
+    def worst(pairs: list[Span]) -> Number:
+        if term.kind == "gap":
+            return max(Fraction(0), *(larger - smaller for smaller, larger in pairs))
+        return min(
+            Fraction(1) if smaller >= larger else smaller / larger if smaller > 0 else Fraction(0)
+            for smaller, larger in pairs
+        )
+
+    return (worst(sure), worst(possible)) if term.kind == "gap" else (worst(possible), worst(sure))
+
+
+def _of_change(cubes: Cubes, measure: Measure) -> LimitsAt:
+    here, there = measure.parts
+    if (limits := paired_limits(cubes, here, there)) is not None:
+        return limits
+    now, before = limits_of(cubes, here), limits_of(cubes, there)
+
+    def unpaired(alpha: float, growth: float) -> Span:
+        """Sound however the two worlds depend on each other."""
+        (low, high), (was_low, was_high) = now(alpha / 2, growth), before(alpha / 2, growth)
+        return low - was_high, high - was_low
+
+    return unpaired

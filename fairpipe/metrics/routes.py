@@ -1,0 +1,67 @@
+"""Where a scope's answers are found: which world is read, and which of its cells."""
+
+from dataclasses import dataclass, replace
+
+from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.data.settings import DataSettings
+from fairpipe.statel import syntax as s
+from fairpipe.statel.scope import (
+    Member,
+    Move,
+    Restrict,
+    Scope,
+    Start,
+    Transform,
+    at_present,
+    is_previous,
+    starting_with,
+)
+
+
+@dataclass(frozen=True)
+class Route:
+    """A world that is read, and the restrictions that are left to apply to its cells."""
+
+    world: Scope
+    rows: tuple[s.Row, ...]
+    members: tuple[Member, ...]
+
+    @property
+    def member_columns(self) -> s.Grouping:
+        return tuple(dict.fromkeys(name for member in self.members for name in member.grouping))
+
+    @property
+    def spec(self) -> AggregateSpec:
+        return AggregateSpec.deciding(*self.rows) | AggregateSpec.by(self.member_columns)
+
+
+def route(scope: Scope, settings: DataSettings) -> Route:
+    if is_previous(scope):
+        # That run's rows take the source's place, so the moves made so far apply to them too.
+        found = route(at_present(scope), settings)
+        return replace(found, world=starting_with(found.world, is_previous=True))
+    world: list[Move] = []
+    rows: list[s.Row] = []
+    members: list[Member] = []
+    for move in scope:
+        match move:
+            case Restrict(row):
+                rows.append(row)
+            case Member():
+                members.append(move)
+            case Start():
+                world.append(move)
+            case Transform(name):
+                world += map(Restrict, rows)
+                rows = []
+                if not _treats_groups_alike(name, members, settings):
+                    world += members
+                    members = []
+                world.append(move)
+    return Route(tuple(world), tuple(rows), tuple(members))
+
+
+def _treats_groups_alike(name: str, members: list[Member], settings: DataSettings) -> bool:
+    """Whether transforming all groups at once gives each what transforming it alone would."""
+    columns = {column for member in members for column in member.grouping}
+    return all(step.row_wise and not step.writes & columns for step in settings.transforms[name])

@@ -1,0 +1,59 @@
+"""What the metrics of scores share: which rows count, and why a group has no value."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairpipe.cubes.cube import UNDECIDED
+from fairpipe.cubes.fields import Known, Score
+from fairpipe.cubes.grid import Floats, Mask
+from fairpipe.cubes.view import View
+from fairpipe.metrics.base import Estimate
+from fairpipe.metrics.ratios import without_labels
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Measure
+from fairpipe.statel.scope import Scope
+
+HAS_SCORE = Known(Score())
+
+
+@dataclass(eq=False)
+class OfScores(Estimate):
+    view: View
+    needs: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        is_unlabelled = self.view.total("n", without_labels(self.view)) > 0
+        self.values = np.where(is_unlabelled, np.nan, self._values())
+
+    @abstractmethod
+    def _values(self) -> Floats: ...
+
+    def measure(self, group: int, term: s.Term, scope: Scope) -> Measure:
+        rows, left = int(self.view.total("n")[group]), int(self._undecided[group])
+        if math.isnan(value := float(self.values[group])):
+            return Measure(
+                term, scope, None, rows=rows, undecided=left, reason=f"it needs {self.needs}"
+            )
+        return Measure(term, scope, value, rows=rows, undecided=left)
+
+    @cached_property
+    def label(self) -> NDArray[np.int8]:
+        """Each cell's, or UNDECIDED where it does not count."""
+        counts = self.view.kept & self._is_known & (self.view.cube.measure("w") > 0)
+        return np.where(counts, self.view.cube.truth(s.Outcome("actual")), np.int8(UNDECIDED))
+
+    @cached_property
+    def _is_known(self) -> Mask:
+        cube = self.view.cube
+        has_label: Mask = cube.truth(s.Outcome("actual")) != UNDECIDED
+        return np.logical_and(has_label, cube.frame[HAS_SCORE.name].to_numpy())
+
+    @cached_property
+    def _undecided(self) -> Floats:
+        return self.view.total("n", ~self._is_known)

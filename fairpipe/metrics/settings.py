@@ -1,0 +1,26 @@
+"""The keys of a config that say what is measured, and in which groups."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from fairpipe.base.schema import written_as
+from fairpipe.data.imports import Reference
+from fairpipe.data.settings import DataSettings
+from fairpipe.data.spelling import listed
+from fairpipe.data.values import Confidence, Grouping, Keys, Name
+
+
+class MetricSettings(DataSettings):
+    groups: Annotated[tuple[Grouping, ...], written_as(str | list[Grouping], listed)] = ()
+    """The groupings that every statistic is reported for; a list is an intersection."""
+    min_group_size: int = Field(1, ge=1, le=10**15)
+    """Smaller groups are reported, but not compared."""
+    expect_groups: dict[Name, Keys] = Field(default_factory=dict)
+    """Values that must occur: if one vanishes, the checks on its column cannot pass."""
+    confidence: Confidence | None = None
+    """Judge the population that the rows were drawn from, at this confidence."""
+    statistics: dict[Name, Reference] = Field(default_factory=dict)
+    """Custom linear-fractional statistics, as module:Class."""
+    withhold_under: StrictInt | None = Field(None, ge=2)
+    """Name and describe no group of fewer people. `min_group_size` must be at least as large."""

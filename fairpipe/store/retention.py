@@ -1,0 +1,43 @@
+"""Removing old runs."""
+
+from datetime import UTC, datetime, tzinfo
+
+from fairpipe.base.time import earlier
+from fairpipe.store.manifest import RunSummary
+from fairpipe.store.store import Store
+
+
+def prune(
+    store: Store, audit: str, retention: int | str, as_of: datetime, zone: tzinfo
+) -> list[str]:
+    """Remove the runs that `retention` does not keep, and give their ids.
+
+    These always stay: the run just published, the latest (which holds every monitor's ledger),
+    the newest passing one, and those that a rerun of the latest would take these two from.
+    """
+    with store.lock(audit):
+        runs = store.runs(audit)
+        history = [run for run in runs if not run.is_candidate]
+        # Candidates are counted apart, so that a day of retraining cannot push out the history.
+        candidates = [run for run in runs if run.is_candidate]
+        kept = [*_recent(history, retention, zone), *_recent(candidates, retention, zone)]
+        before = [run for run in history if run.as_of < history[-1].as_of]
+        for some in (history, before):
+            kept += some[-1:] + [run for run in some if run.passed][-1:]
+        kept += [run for run in runs if run.as_of == as_of][-1:]
+        ids = {run.run_id for run in kept}
+        removed = [run.run_id for run in runs if run.run_id not in ids]
+        for run_id in removed:
+            store.remove(audit, run_id)
+    return removed
+
+
+def _recent(runs: list[RunSummary], retention: int | str, zone: tzinfo) -> list[RunSummary]:
+    if not isinstance(retention, str):
+        return runs[-retention:]
+    if not runs:
+        return []
+    # Neither a long outage nor a mistyped as-of time in the future may empty the history.
+    newest = min(runs[-1].as_of, datetime.now(UTC))
+    oldest = earlier(newest, retention, zone)
+    return [run for run in runs if run.as_of >= oldest]
