@@ -52,7 +52,8 @@ class OfScores(Estimate):
     def _is_known(self) -> Mask:
         cube = self.view.cube
         has_label: Mask = cube.truth(s.Outcome("actual")) != UNDECIDED
-        return np.logical_and(has_label, cube.frame[HAS_SCORE.name].to_numpy())
+        has_score: Mask = cube.frame[HAS_SCORE.name].to_numpy()
+        return has_label & has_score
 
     @cached_property
     def _undecided(self) -> Floats:
