@@ -30,7 +30,7 @@ class FormulaError(ConfigError):
 
 
 class TransientError(FairpipeError):
-    """A fault that can pass: a server is down, or a file changed while it was read."""
+    """A temporary failure: a server is down, or a file changed while it was read."""
 
 
 class PublishError(FairpipeError):

@@ -62,5 +62,5 @@ class OperationSettings(Section):
     retry_delays: tuple[Annotated[float, Field(ge=0, le=3600)], ...] = Field(
         DEFAULT_RETRY_DELAYS, max_length=20
     )
-    """The seconds that the flow waits before each new try, after a fault that can pass."""
+    """The seconds that the flow waits before each new try, after a transient failure."""
     dask: Cluster | None = None

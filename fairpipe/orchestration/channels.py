@@ -83,7 +83,7 @@ def confirm_usable(channel: Channel) -> None:
 
 
 def send(channel: Channel, message: Message) -> None:
-    """Send without a record. Another try would repeat it, so only a total failure may pass."""
+    """Send without a record. Another try would repeat it, so only a total failure is retried."""
     everyone, problems = recipients(channel), []
     for recipient in everyone:
         try:

@@ -26,7 +26,7 @@ from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, describe, state_name
 from fairpipe.statel.scope import Transform, scope_text
 
-_PASSING_FAULTS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, None}
+_TRANSIENT_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE, errno.ETIMEDOUT, None}
 # Prefect's default hashes every input, and would serve a stale result for a file that has changed.
 _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 
@@ -48,11 +48,11 @@ def _is_transient(error: object) -> bool:
     return isinstance(error, TransientError)
 
 
-def _write_may_pass(error: object) -> bool:
+def _is_transient_write(error: object) -> bool:
     """Not a full disk or a missing permission. An object store's faults have no number."""
     cause = error.__cause__ if isinstance(error, PublishError) else None
     return isinstance(cause, ConnectionError) or (
-        isinstance(cause, OSError) and cause.errno in _PASSING_FAULTS
+        isinstance(cause, OSError) and cause.errno in _TRANSIENT_ERRNOS
     )
 
 
@@ -143,7 +143,7 @@ def judge(cubes: Aggregates, statistics: pl.DataFrame) -> Result:
     return stages.judge(stages.Statistics(cubes, statistics), call(guard, cubes))
 
 
-@task(name="publish", task_run_name="publish", **_UNCACHED, **_retried(_write_may_pass))
+@task(name="publish", task_run_name="publish", **_UNCACHED, **_retried(_is_transient_write))
 def publish(result: Result) -> Result:
     """Write the run under the plan's output, and show its verdicts as artifacts."""
     from fairpipe.publishing import run
@@ -160,11 +160,11 @@ def publish(result: Result) -> Result:
 def notify(audience: Audience, outcome: Outcome, as_of: datetime, candidate: str | None) -> None:
     if problems := notifying.post(audience, News(outcome, as_of, candidate)):
         # Without its record, another try would repeat the messages that did go out.
-        may_pass = all(not isinstance(each, PublishError) for each in problems) and any(
+        is_retried = all(not isinstance(each, PublishError) for each in problems) and any(
             map(_is_transient, problems)
         )
         text = "; ".join(dict.fromkeys(map(str, problems)))
-        raise TransientError(text) if may_pass else FairpipeError(text)
+        raise TransientError(text) if is_retried else FairpipeError(text)
 
 
 @task(name="digest", task_run_name="digest", **_UNCACHED, **_retried(_is_transient))

@@ -82,7 +82,7 @@ class Bucket(Place):
 
     @contextmanager
     def lock(self, folder: str) -> Iterator[None]:
-        """Write a claim, then list: of two rivals at least one sees the other, and steps back."""
+        """Write a claim, then list: of two writers at least one sees the other, and backs off."""
         claim = PurePosixPath(folder, LOCK, secrets.token_hex(8))
         deadline = time.monotonic() + SECONDS_TO_WAIT
         while not self._is_alone(claim):

@@ -24,7 +24,7 @@ _TYPES: dict[str, pl.DataType] = {
     "timestamp": pl.Datetime("us"),
     "timestamptz": pl.Datetime("us", "UTC"),
 }
-_PASSING_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
+_TRANSIENT_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
 """SQLSTATEs of a lost connection, a conflict, a shortage, a lock, a shutdown, or a failing disk."""
 _BUSY = re.compile(
     r"too many|connection slots|no more connections|starting up|shutting down|recovery"
@@ -102,16 +102,16 @@ class PostgresTable(CopiedTable):
         except psycopg.Error as error:
             cause = error.diag.message_primary or " ".join(str(error).split())
             cause = cause.replace(password, "***") if password else cause
-            if _may_pass(psycopg, error, address):
+            if _is_transient(psycopg, error, address):
                 raise TransientError(f"{self.name} failed: {cause}") from None
             hint = "; `password_env` names the password's variable" if "password" in cause else ""
             raise InputError(f"{self.name} failed: {cause}{hint}") from None
 
 
-def _may_pass(psycopg: Any, error: Any, refusing: str | None) -> bool:
+def _is_transient(psycopg: Any, error: Any, refusing: str | None) -> bool:
     """`refusing` is the address, if no connection to it was made."""
     if error.sqlstate is not None:
-        return _PASSING_STATE.fullmatch(error.sqlstate) is not None
+        return _TRANSIENT_STATE.fullmatch(error.sqlstate) is not None
     if not isinstance(error, psycopg.OperationalError):
         return False
     if refusing is None or _BUSY.search(str(error)):
