@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 TOPICS = (
+    "nightly",
     "counting",
     "scaling",
+    "growth",
     "libraries",
     "csv_files",
     "incremental",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
 
 def data_folder() -> Path:
@@ -30,10 +31,32 @@ def race(*runners: Callable[[], object], rounds: int = 5) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
+class Cost(NamedTuple):
+    cpu_seconds: float
+    gigabytes: float
+    """The peak of resident memory."""
+
+
+def cost(work: Callable[[Any], object], argument: object, warm_up: object) -> Cost:
+    """In a fresh process, which first works on `warm_up`, so that no import is timed."""
+    return _alone(_cost, work, argument, warm_up)
+
+
 def peak_gigabytes(work: Callable[..., object], *arguments: object) -> float:
     """The peak resident memory of a fresh process that does only this work. Linux only."""
+    return _alone(_peak_after, work, *arguments)
+
+
+def _alone(work: Callable[..., Any], *arguments: object) -> Any:
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_peak_after, work, *arguments).result()
+        return pool.submit(work, *arguments).result()
+
+
+def _cost(work: Callable[[Any], object], argument: object, warm_up: object) -> Cost:
+    work(warm_up)
+    start = time.process_time()
+    gigabytes = _peak_after(work, argument)
+    return Cost(time.process_time() - start, gigabytes)
 
 
 def _peak_after(work: Callable[..., object], *arguments: object) -> float:

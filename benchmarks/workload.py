@@ -81,8 +81,8 @@ def rates_from_counts(counts: pl.DataFrame, by: str) -> dict[str, float]:
     return dict(counts.filter(label=0).group_by(by).agg(rate).iter_rows())
 
 
-def agree(ours: dict[str, float], theirs: dict[str, float]) -> None:
+def agree(ours: dict[str, float], theirs: dict[str, float], tolerance: float = 1e-12) -> None:
     if ours.keys() != theirs.keys() or not np.allclose(
-        [ours[key] for key in ours], [theirs[key] for key in ours], rtol=1e-12, atol=0
+        [ours[key] for key in ours], [theirs[key] for key in ours], rtol=tolerance, atol=0
     ):
         raise SystemExit("fairpipe and its peer disagree, so their times mean nothing")

@@ -92,7 +92,7 @@ class Check(Section):
                 scope=start,
                 definitions=settings.named_formulas.formulas,
                 confidence=confidence,
-                on_step=lambda: limit_tests(next(steps), settings),
+                on_step=lambda ahead: limit_tests(next(steps) + ahead, settings),
             )
         return replace(
             self.blank(settings, to_text(formula)),

@@ -28,6 +28,9 @@ from fairpipe.statel.scope import (
     world_name,
 )
 
+_DEEPEST_CHANGE = 6
+"""Each level doubles the terms."""
+
 
 class _GroupsNeededError(Exception):
     """A transformation must see each group alone, so the groups must be known first."""
@@ -142,6 +145,8 @@ class Planner:
             self._in_each_group(term.term, scope, term.by, paired)
             self.require(scope, strata_spec(term, self.settings) if term.control else TOTALS)
         elif isinstance(term, s.Change):
+            if sum(isinstance(part, s.Change) for part in s.walk(term)) > _DEEPEST_CHANGE:
+                raise ConfigError(f"it nests `change` more than {_DEEPEST_CHANGE} deep; nest fewer")
             other = self.enter((*scope, Transform(term.world)))
             self.term(term.term, scope, paired=paired)
             self.term(term.term, other, paired=paired)

@@ -21,9 +21,9 @@ def evaluate(
     scope: Scope = (),
     definitions: Mapping[str, s.Formula] | None = None,
     confidence: float | None = None,
-    on_step: Callable[[], None] = lambda: None,
+    on_step: Callable[[int], None] = lambda _: None,
 ) -> Finding:
-    """`on_step` is called for each part in each world, so that a caller can set a limit."""
+    """`on_step` is called for each part in each world, with the number that are sure to follow."""
     evaluator = _Evaluator(structure, definitions or {}, None, on_step)
     finding = evaluator.judge(formula, scope)
     if confidence is None:
@@ -31,7 +31,7 @@ def evaluate(
     # The error rate holds for the formula as a whole, so its tests share it.
     tests = sum(_is_estimate(part) for part in finding.walk())
     alpha = (1 - confidence) / max(tests, 1)
-    return replace(evaluator, alpha=alpha, on_step=lambda: None).judge(formula, scope)
+    return replace(evaluator, alpha=alpha, on_step=lambda _: None).judge(formula, scope)
 
 
 def _is_estimate(finding: Finding) -> bool:
@@ -44,10 +44,10 @@ class _Evaluator:
     structure: Structure
     definitions: Mapping[str, s.Formula]
     alpha: float | None
-    on_step: Callable[[], None]
+    on_step: Callable[[int], None]
 
     def judge(self, formula: s.Formula, scope: Scope) -> Finding:
-        self.on_step()
+        self.on_step(self._parts_ahead(formula, scope))
         match formula:
             case s.Constant(value):
                 return Finding(formula, scope, "pass" if value else "fail")
@@ -77,6 +77,20 @@ class _Evaluator:
                 return self._knowledge(formula, scope)
             case s.ForEach():
                 return self._for_each(formula, scope)
+
+    def _parts_ahead(self, formula: s.Formula, scope: Scope) -> int:
+        if not isinstance(formula, s.ForEach):
+            return 0
+        return len(self.structure.groups(scope, formula.grouping).keys) * self._parts(formula.body)
+
+    def _parts(self, formula: s.Node) -> int:
+        """Those that are judged whatever the rows."""
+        match formula:
+            case s.Reference(name):
+                return 1 + self._parts(self.definitions[name])
+            case s.Not() | s.And() | s.Or() | s.Implies():
+                return 1 + sum(map(self._parts, s.children(formula)))
+        return 1
 
     def _unless_empty(self, formula: s.Formula, scope: Scope) -> Finding:
         reason = self.structure.emptiness(scope)

@@ -19,6 +19,18 @@ def counted_in_batches(table, keys, sums, batch_rows):
     return add_up(counter.result(), keys)
 
 
+def looked_up(keys, codes, absent, asked):
+    """The code of each key that is asked for, from a join's index."""
+    from fairpipe.data.key_index import KeyIndex
+
+    return KeyIndex(keys, codes, absent).codes(asked)
+
+
+def forbid_tests(patch):
+    """From now on, judging any comparison in a formula is a fault."""
+    patch.delattr("fairpipe.statel.evaluator.measure_term")
+
+
 def text_coder(patch, *, slots, rows_in_cache):
     """The counter's function from text to codes, with a cache of this size."""
     from fairpipe.engines.polars import vocabulary
