@@ -8,6 +8,7 @@ from fairpipe.audit.stages import load
 from fairpipe.base.errors import naming
 from fairpipe.base.wording import counted, some
 from fairpipe.cubes.specs import ColumnsSpec, Spec
+from fairpipe.data.world import HIDDEN
 from fairpipe.engines.polars.query import expressions
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import start_of
@@ -51,4 +52,4 @@ def _described(spec: Spec) -> str:
         held = some([field.name.rpartition(":")[2] for field in spec.columns])
         return f"each row's {held}"
     keys = [each.name.removeprefix("key:").removeprefix("row:") for each in spec.crossed]
-    return f"by {some(keys)}" if keys else ""
+    return f"by {some([key.removeprefix(HIDDEN) for key in keys])}" if keys else ""

@@ -109,6 +109,7 @@ def test_plan_shows_the_reads_and_finds_a_wrong_type(config):
     ran = command("check", DEMO, "--plan")
     assert ran.status == 0
     assert "Worlds: 1 read" in ran.out
+    assert "by day, sex" in command("check", ROOT / "configs/nightly.yaml", "--plan").out
     assert command("check", DEMO, "--plan", "--json").status == 2
     Path(config).write_text(json.dumps(settings('P(y == "a") > 0', source="rows.csv")))
     ran = command("check", config, "--plan")
