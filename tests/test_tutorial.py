@@ -30,7 +30,7 @@ def test_each_command_prints_what_the_tutorial_shows(tmp_path, monkeypatch):
     statuses = []
     for kind, text in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
         if kind == "yaml":
-            with open("loans.yaml", "a") as config:
+            with Path("loans.yaml").open("a") as config:
                 config.write(text)
         for line, shown in COMMAND.findall(text):
             ran = command(*shlex.split(line))
