@@ -181,7 +181,7 @@ class Reader(Memo):
         rows = part.scan(names)
         if segment.rows is not None:
             rows = rows.slice(segment.offset, segment.rows)
-        if part.format in ("parquet", "delta"):
+        if part.format in ("parquet", "delta", "iceberg"):
             # Polars then keeps the file's dictionary codes, and never makes text of them.
             texts = (name for name in names if name in as_codes and is_text(schema[name]))
             rows = rows.with_columns(

@@ -7,6 +7,7 @@ from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import ConfigError, InputError
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.files import fixed_start, is_pattern, list_local
+from fairpipe.data.sources.lakes import ICEBERG_METADATA
 
 MAX_LENGTH = 1_000
 
@@ -22,6 +23,8 @@ def allowed_source(plan: Plan, named: object) -> str | None:
         raise InputError(f"the event must name data under {root}, as `source` in its payload")
     if len(named) > MAX_LENGTH or "\0" in named or ".." in named.replace("\\", "/").split("/"):
         raise _outside(named, root)
+    if ICEBERG_METADATA.fullmatch(named):
+        raise _table(named)
     if "://" in root:
         address = named if "://" in named else f"{root}/{named}"
         if not address.startswith(f"{root}/") or "%" in named:
@@ -34,7 +37,7 @@ def allowed_source(plan: Plan, named: object) -> str | None:
         raise _outside(named, root)
     listing = list_local(str(path), plan.folder)
     if listing.is_delta:
-        raise _delta(named)
+        raise _table(named)
     if not all(_is_under(file.name, root) for file, _ in listing.files):
         raise _outside(named, root)
     return str(path)
@@ -45,8 +48,8 @@ def confirm_confined(plan: Plan, source: Source) -> None:
     root = _root(plan)
     if root is None:
         return
-    if any(part.format == "delta" for part in source.parts):
-        raise _delta(source.description)
+    if any(part.format in ("delta", "iceberg") for part in source.parts):
+        raise _table(source.description)
     if "://" not in root and not all(_is_under(part.name, root) for part in source.parts):
         raise _outside(source.description, root)
 
@@ -68,8 +71,8 @@ def _outside(named: str, root: str) -> InputError:
     return InputError(f"the event names {named[:200]!r}, which reaches outside {root}")
 
 
-def _delta(named: str) -> InputError:
+def _table(named: str) -> InputError:
     return InputError(
-        f"the event names {named!r}, a Delta table, whose log may point at files anywhere; "
-        "name Parquet files"
+        f"the event names {named!r}, an Iceberg or a Delta table, whose log may point at files "
+        "anywhere; name Parquet files"
     )

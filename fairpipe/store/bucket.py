@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from fairpipe.data.sources import SourceSpec
-from fairpipe.data.sources.buckets import Server
+from fairpipe.data.sources.clouds import S3
 from fairpipe.store.manifest import MANIFEST
 from fairpipe.store.place import LOCK, PARTIAL, SECONDS_TO_WAIT, Place
 
@@ -27,7 +27,7 @@ class Bucket(Place):
 
     @property
     def _client(self) -> Any:
-        return Server.of(SourceSpec(path=self.address())).client()
+        return S3.of(SourceSpec(path=self.address())).client()
 
     def _key(self, *parts: str) -> str:
         return "/".join(filter(None, (self.root, *parts)))

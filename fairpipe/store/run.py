@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from fairpipe.base.errors import InputError, TransientError
-from fairpipe.data.sources.buckets import without_keys
+from fairpipe.data.sources.clouds import without_keys
 from fairpipe.store.addresses import place_at
 from fairpipe.store.manifest import LATEST, MANIFEST, Hashes, Manifest, RunSummary
 from fairpipe.store.place import Place

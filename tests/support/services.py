@@ -1,10 +1,12 @@
 """Real servers on 127.0.0.1, for the length of a test run. `.ci/install-services` installs them."""
 
+import base64
 import json
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -19,7 +21,8 @@ ACCESS_KEY = "key-of-the-tests"
 
 def program(name):
     prefix = Path(os.environ.get("FAIRPIPE_SERVICES", Path.home() / ".cache/fairpipe/services"))
-    folders = [os.environ["PATH"], prefix / "bin", *Path("/usr/lib/postgresql").glob("*/bin")]
+    folders = [os.environ["PATH"], prefix / "bin", f"{prefix}-npm/bin"]
+    folders += Path("/usr/lib/postgresql").glob("*/bin")
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         pytest.skip(f"{name} is not installed; .ci/install-services installs it")
@@ -151,3 +154,63 @@ def s3(bucket):
                 Path(f"/tmp/seaweedfs-{option.split('.')[0]}-grpc-{port}.sock").unlink(
                     missing_ok=True
                 )
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def google(bucket):
+    """Gives the endpoint of an emulator of Google Cloud Storage, and a function that uploads."""
+    pytest.importorskip("gcp_storage_emulator")
+    import httpx
+
+    (port,) = free_ports(1)
+    endpoint = f"http://{HOST}:{port}"
+    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--in-memory"]
+    command += [f"--host={HOST}", f"--port={port}", f"--default-bucket={bucket}"]
+
+    def put(key, content):
+        address = f"{endpoint}/upload/storage/v1/b/{bucket}/o"
+        query = {"uploadType": "media", "name": key}
+        headers = {"Content-Type": "application/octet-stream"}
+        sent = httpx.post(address, params=query, content=content, headers=headers, trust_env=False)
+        sent.raise_for_status()
+
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        patch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+        with running(command, Path(name), lambda: _listens(port)):
+            yield endpoint, put
+
+
+@contextmanager
+def azure(container):
+    """Gives the endpoint of Azurite, and a function that uploads. The environment has its key."""
+    from pyarrow.fs import AzureFileSystem
+
+    (port,) = free_ports(1)
+    command = [program("azurite-blob"), "--blobHost", HOST, "--blobPort", str(port)]
+    command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    key, server = base64.b64encode(PASSWORD.encode()).decode(), f"{HOST}:{port}"
+    client = AzureFileSystem(
+        "tests",
+        account_key=key,
+        blob_storage_scheme="http",
+        blob_storage_authority=server,
+        dfs_storage_scheme="http",
+        dfs_storage_authority=server,
+    )
+
+    def put(name, content):
+        with client.open_output_stream(f"{container}/{name}", compression=None) as stream:
+            stream.write(content)
+
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AZURITE_ACCOUNTS", f"tests:{key}")
+        patch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "tests")
+        patch.setenv("AZURE_STORAGE_ACCOUNT_KEY", key)
+        with running(command, Path(name), lambda: _listens(port)):
+            client.create_dir(container)
+            yield f"http://{server}", put

@@ -1,81 +1,38 @@
-"""Files on S3 and on servers that speak its protocol."""
+"""Files in the buckets of a cloud."""
 
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 from fairpipe.base.errors import InputError, TransientError
-from fairpipe.data.sources.files import (
-    File,
-    Listing,
-    fixed_start,
-    inside_delta,
-    is_data,
-    is_pattern,
-)
-from fairpipe.data.sources.spec import SourceSpec
+from fairpipe.data.sources.clouds import Cloud, without_keys
+from fairpipe.data.sources.files import File, Listing, fixed_start, is_data, is_pattern
+from fairpipe.data.sources.lakes import DELTA_LOG, refuse_tables
 
-_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _LASTING = re.compile(
     r"ACCESS_DENIED|SIGNATURE|ACCESS_KEY|NO_SUCH|NOT_FOUND|not exist"
     r"|(HTTP status|code) (301|40[0134])"
+    r"|PERMISSION_DENIED|UNAUTHENTICATED|Authentication|Authorization|\] 40[0134] "
 )
-
-
-@dataclass(frozen=True)
-class Server:
-    """Credentials stay in the environment, so that a pickled part holds none."""
-
-    endpoint: str | None
-    region: str | None
-
-    @classmethod
-    def of(cls, spec: SourceSpec) -> "Server":
-        endpoint = spec.endpoint or _first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-        region = spec.region or _first("AWS_REGION", "AWS_DEFAULT_REGION")
-        return cls(endpoint, region or ("us-east-1" if endpoint else None))
-
-    @property
-    def is_anonymous(self) -> bool:
-        """Amazon's search for credentials would ask the instance's metadata service in vain."""
-        return self.endpoint is not None and not _first(
-            "AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE"
-        )
-
-    def client(self) -> Any:
-        return _client(self, *map(_first, _KEYS))
-
-    def storage_options(self) -> dict[str, str]:
-        """For delta-rs and Polars, which read the keys from the environment themselves."""
-        options = {
-            "aws_endpoint_url": self.endpoint,
-            "aws_region": self.region,
-            "aws_allow_http": "true" if (self.endpoint or "").startswith("http:") else None,
-            "aws_skip_signature": "true" if self.is_anonymous else None,
-        }
-        return {name: value for name, value in options.items() if value is not None}
+_VERSION_FIELDS = ("etag", "generation", "last-modified")
 
 
 class RemoteFile(File):
-    def __init__(self, server: Server, info: Any) -> None:
-        self._server, self._key = server, info.path
-        self.name = f"s3://{info.path}"
+    def __init__(self, cloud: Cloud, info: Any) -> None:
+        self._cloud, self._key = cloud, info.path
+        self.name = f"{cloud.scheme}://{info.path}"
         self.stamp = self._stamp()
         self.modified = info.mtime.astimezone(UTC)
 
     def open(self) -> IO[bytes]:
-        with _reaching(self.name):
-            return io.BufferedReader(
-                _Download(self._server.client().open_input_file(self._key), self)
-            )
+        with _reaching(self.name, self._cloud):
+            stream = self._cloud.client().open_input_file(self._key)
+        return io.BufferedReader(_Download(stream, self.name, self._cloud))
 
     def current_stamp(self) -> str | None:
         try:
@@ -84,17 +41,20 @@ class RemoteFile(File):
             return None
 
     def _stamp(self) -> str:
-        # Times on S3 are in whole seconds, so only the ETag shows a quick rewrite.
-        with _reaching(self.name), self._server.client().open_input_file(self._key) as stream:
-            about = stream.metadata()
-            return repr((stream.size(), about.get("ETag"), about.get("Last-Modified")))
+        # Times may be in whole seconds, so only the ETag or generation shows a quick rewrite.
+        with (
+            _reaching(self.name, self._cloud),
+            self._cloud.client().open_input_file(self._key) as stream,
+        ):
+            about = {name.lower(): value for name, value in stream.metadata().items()}
+            return repr((stream.size(), *(about[key] for key in _VERSION_FIELDS if key in about)))
 
 
 class _Download(io.RawIOBase):
     """A stream whose network faults are transient errors, not signs of a damaged file."""
 
-    def __init__(self, stream: Any, file: File) -> None:
-        self._stream, self._name = stream, file.name
+    def __init__(self, stream: Any, name: str, cloud: Cloud) -> None:
+        self._stream, self._name, self._cloud = stream, name, cloud
 
     def readable(self) -> bool:
         return True
@@ -106,26 +66,26 @@ class _Download(io.RawIOBase):
         return int(self._stream.seek(offset, whence))
 
     def readinto(self, buffer: Any) -> int:
-        with _reaching(self._name):
+        with _reaching(self._name, self._cloud):
             return int(self._stream.readinto(buffer))
 
     def readall(self) -> bytes:
-        with _reaching(self._name):
+        with _reaching(self._name, self._cloud):
             return bytes(self._stream.read())
 
 
-def list_bucket(address: str, server: Server) -> Listing:
+def list_bucket(address: str, cloud: Cloud) -> Listing:
     from pyarrow.fs import FileSelector, FileType
 
     key = PurePosixPath(address.partition("://")[2].lstrip("/"))
     root = PurePosixPath(fixed_start(key)) if is_pattern(str(key)) else key
     if not root.parts:
         raise InputError(f"{address} names no bucket")
-    with _reaching(address):
-        client = server.client()
+    with _reaching(address, cloud):
+        client = cloud.client()
         if (info := client.get_file_info(str(key))).type == FileType.File:
-            return Listing(address, [(RemoteFile(server, info), PurePosixPath(key.name))])
-        if _is_delta(client, key):
+            return Listing(address, [(RemoteFile(cloud, info), PurePosixPath(key.name))])
+        if _is_folder(cloud, key / DELTA_LOG):
             return Listing(address, [], is_delta=True)
         infos = client.get_file_info(FileSelector(str(root), recursive=True, allow_not_found=True))
     found = {PurePosixPath(i.path).relative_to(root): i for i in infos if i.type == FileType.File}
@@ -133,20 +93,27 @@ def list_bucket(address: str, server: Server) -> Listing:
     kept = [below for below in sorted(found) if _matches(below.parts, pattern) and is_data(below)]
     if not kept:
         raise InputError(f"there are no data files at {address}")
-    tables = {log.parent for below in found for log in below.parents if log.name == "_delta_log"}
-    if any(not tables.isdisjoint(below.parents) for below in kept) or any(
-        _is_delta(client, above) for above in root.parents[:-1]
-    ):
-        raise inside_delta(address)
-    return Listing(address, [(RemoteFile(server, found[below]), below) for below in kept])
+    listed = {root / above for below in found for above in below.parents}
+
+    def names_in(folder: PurePosixPath) -> list[str]:
+        with _reaching(address, cloud):
+            return [info.base_name for info in client.get_file_info(FileSelector(str(folder)))]
+
+    refuse_tables(
+        address,
+        {above for below in kept for above in (root / below).parents[:-1]},
+        lambda log: log in listed if root in log.parents else _is_folder(cloud, log),
+        names_in,
+    )
+    return Listing(address, [(RemoteFile(cloud, found[below]), below) for below in kept])
 
 
-def _is_delta(client: Any, folder: PurePosixPath) -> bool:
+def _is_folder(cloud: Cloud, key: PurePosixPath) -> bool:
     from pyarrow.fs import FileType
 
     # The keys may open one prefix only, and not the folders above it.
-    with suppress(InputError), _reaching(f"s3://{folder}"):
-        return bool(client.get_file_info(f"{folder}/_delta_log").type == FileType.Directory)
+    with suppress(InputError), _reaching(str(key), cloud):
+        return bool(cloud.client().get_file_info(str(key)).type == FileType.Directory)
     return False
 
 
@@ -160,40 +127,13 @@ def _matches(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
 
 
 @contextmanager
-def _reaching(name: str) -> Iterator[None]:
+def _reaching(name: str, cloud: Cloud) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
         cause = without_keys(str(error))
         if isinstance(error, ValueError | FileNotFoundError) or _LASTING.search(cause):
             raise InputError(
-                f"{name} cannot be read: {cause}; check the address, the region, "
-                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                f"{name} cannot be read: {cause}; check the address, and {cloud.to_check}"
             ) from None
         raise TransientError(f"{name} cannot be reached: {cause}") from None
-
-
-def without_keys(message: str) -> str:
-    for key in filter(None, map(_first, _KEYS)):
-        message = message.replace(key, "***")
-    return message
-
-
-@lru_cache(maxsize=8)
-def _client(server: Server, key: str | None, secret: str | None, token: str | None) -> Any:
-    from pyarrow.fs import S3FileSystem
-
-    return S3FileSystem(
-        endpoint_override=server.endpoint,
-        region=server.region,
-        access_key=key,
-        secret_key=secret,
-        session_token=token,
-        anonymous=server.is_anonymous,
-        connect_timeout=10,
-        request_timeout=60,
-    )
-
-
-def _first(*variables: str) -> str | None:
-    return next(filter(None, map(os.environ.get, variables)), None)

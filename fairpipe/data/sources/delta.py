@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from fairpipe.base.errors import InputError, TransientError
-from fairpipe.data.sources.buckets import without_keys
+from fairpipe.data.sources.clouds import Cloud, without_keys
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import Origin
 from fairpipe.data.sources.readings import Reading
@@ -23,8 +23,8 @@ class DeltaTable(Table):
 
     format = "delta"
 
-    def __init__(self, name: str, uri: str, version: int | None, options: dict[str, str]) -> None:
-        self.name, self._uri, self._options = name, uri, options
+    def __init__(self, name: str, uri: str, version: int | None, cloud: Cloud | None) -> None:
+        self.name, self._uri, self._cloud = name, uri, cloud
         latest = self._load(None)
         table = latest if version is None else self._load(version)
         self._version = table.version()
@@ -42,14 +42,16 @@ class DeltaTable(Table):
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         return by_position(self._scan(self._load(self._version)), columns)
 
+    @property
+    def _options(self) -> dict[str, str] | None:
+        return (self._cloud and self._cloud.storage_options()) or None
+
     def _scan(self, table: Any) -> pl.LazyFrame:
-        return pl.scan_delta(table, storage_options=self._options or None, credential_provider=None)
+        return pl.scan_delta(table, storage_options=self._options, credential_provider=None)
 
     def _load(self, version: int | None) -> Any:
         with self._reaching() as deltalake:
-            return deltalake.DeltaTable(
-                self._uri, version=version, storage_options=self._options or None
-            )
+            return deltalake.DeltaTable(self._uri, version=version, storage_options=self._options)
 
     @contextmanager
     def _reaching(self) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from typing import IO
 
 from fairpipe.base.errors import InputError, TransientError
 from fairpipe.base.wording import did_you_mean
+from fairpipe.data.sources.lakes import DELTA_LOG, refuse_tables
 
 _CLUTTER = re.compile(
     r"\..*|~\$.*|.*\.crc|.*_\$folder\$|thumbs\.db|desktop\.ini|__macosx|(readme|license)(\.(md|txt))?"
@@ -108,7 +109,7 @@ def list_local(given: str, folder: Path) -> Listing:
         given = _ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), given)
     path = folder / os.path.expanduser(given)  # noqa: PTH111 (pathlib raises on a name like ~$a)
     if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a name that is too long)
-        if (path / "_delta_log").is_dir():
+        if (path / DELTA_LOG).is_dir():
             return Listing(str(path), [], is_delta=True)
         return _listing(path, path, _walk(path))
     if os.path.lexists(path):
@@ -147,21 +148,13 @@ def is_data(below: PurePath) -> bool:
     return not any(_CLUTTER.fullmatch(name) for name in below.parts)
 
 
-def inside_delta(given: object) -> InputError:
-    return InputError(
-        f"{given} takes in part of a Delta table, whose files may hold deleted rows; "
-        "give that table's own folder"
-    )
-
-
 def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
     real = root.resolve()
     paths = [path for path in sorted(set(found)) if is_data(path.relative_to(root))]
-    folders = {
-        above for parent in {path.parent for path in paths} for above in (parent / "_").parents
-    }
-    if any(os.path.isdir(above / "_delta_log") for above in folders):  # noqa: PTH112
-        raise inside_delta(given)
+    # A link, or the working directory, may lie inside a table.
+    parents = {each.parent for path in paths for each in (path, Path(os.path.realpath(path)))}
+    folders = {above for parent in parents for above in (parent / "_").parents}
+    refuse_tables(given, folders, os.path.isdir, _names_in)
     # A link such as `latest` would count its target's rows twice.
     links = [path for path in paths if os.path.realpath(path) != str(real / path.relative_to(root))]
     seen = {str(real / path.relative_to(root)) for path in set(paths).difference(links)}
@@ -173,6 +166,10 @@ def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
         raise InputError(f"there are no data files at {given}")
     files = [(_listed(path), PurePath(legible(path.relative_to(root)))) for path in paths]
     return Listing(legible(given), files)
+
+
+def _names_in(folder: Path) -> list[str]:
+    return glob.glob("*", root_dir=folder)  # noqa: PTH207 (gives none where it may not enter)
 
 
 def _listed(path: Path) -> File:

@@ -7,10 +7,13 @@ from typing import Any
 
 from fairpipe.base.errors import InputError
 from fairpipe.base.notices import notice
-from fairpipe.data.sources.buckets import Server, list_bucket
+from fairpipe.data.sources.buckets import list_bucket
+from fairpipe.data.sources.clouds import cloud_at
 from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
 from fairpipe.data.sources.delta import DeltaTable
 from fairpipe.data.sources.files import File, Listing, list_local
+from fairpipe.data.sources.iceberg import IcebergTable
+from fairpipe.data.sources.lakes import ICEBERG_METADATA
 from fairpipe.data.sources.memory import NAME, open_table
 from fairpipe.data.sources.postgres import PostgresTable
 from fairpipe.data.sources.source import Source
@@ -40,24 +43,25 @@ _SUFFIXES: dict[str, Format] = {
 
 def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
     """Look at the start of each file. Relative paths start from `folder`."""
+    if spec.table is not None:
+        name = f"{spec.catalog}.{spec.table}"
+        return Source(name, [IcebergTable(name, spec)], spec, wanted)
     if spec.path is None:
         database = _open_database(spec, folder)
         return Source(database.name, [database], spec, wanted)
     scheme = _scheme(spec.path)
-    if scheme not in (None, "s3", "s3a"):
-        raise InputError(
-            f"{scheme}:// is not a place that `path` can name; use a local path or s3://, "
-            "or `database` and `query`"
-        )
-    server = Server.of(spec) if scheme else None
-    listing = list_bucket(spec.path, server) if server else list_local(spec.path, folder)
+    cloud = cloud_at(scheme, spec) if scheme else None
+    listing = list_bucket(spec.path, cloud) if cloud else list_local(spec.path, folder)
     name = listing.description
-    if listing.is_delta:
-        uri, options = (
-            (name, server.storage_options()) if server else (str(Path(name).resolve()), {})
-        )
+    if listing.is_delta or ICEBERG_METADATA.fullmatch(name):
+        uri = name if cloud else str(Path(name).resolve())
         with blaming(name):
-            return Source(name, [DeltaTable(name, uri, spec.version, options)], spec, wanted)
+            table = (
+                DeltaTable(name, uri, spec.version, cloud)
+                if listing.is_delta
+                else IcebergTable(uri, spec, cloud)
+            )
+            return Source(name, [table], spec, wanted)
     if spec.version is not None or spec.format == "delta":
         raise InputError(f"{name} is not a Delta table: it has no _delta_log folder")
     try:

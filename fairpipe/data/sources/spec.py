@@ -17,7 +17,7 @@ from fairpipe.data.spelling import listed
 Format = Literal["csv", "jsonl", "parquet", "arrow", "excel", "delta"]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
-_DATABASE_KEYS = ("database", "query", "password_env")
+_PLACE_KEYS = ("database", "query", "password_env", "catalog", "table")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class SourceSpec(Section):
     model_config = Section.model_config | {"hide_input_in_errors": True}
 
     path: str | None = Field(None, min_length=1)
-    """A file, a folder, a glob, or an s3:// address."""
+    """A file, a folder, a glob, or an s3://, gs:// or az:// address."""
     format: Format | None = None
     """The format, where the file's first bytes do not tell it."""
     separator: str | None = None
@@ -67,9 +67,13 @@ class SourceSpec(Section):
     fill_absent: bool = False
     """Read a column as missing in the files that lack it."""
     version: int | None = Field(None, ge=0)
-    """The version of a Delta table; the default is the latest."""
+    """The version of a Delta table, or an Iceberg snapshot's id; the default is the latest."""
+    catalog: str | None = Field(None, pattern=r"^[\w-]+$")
+    """The name of an Iceberg catalog, as PyIceberg's own configuration has it."""
+    table: str | None = Field(None, min_length=1)
+    """The Iceberg table in that catalog, as namespace.name."""
     endpoint: str | None = None
-    """The address of an S3-compatible server."""
+    """The address of a server that stands in for the cloud's own."""
     region: str | None = None
     """The region of an S3 bucket."""
     database: str | None = None
@@ -134,8 +138,12 @@ class SourceSpec(Section):
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
-        if (self.path is None) == (self.database is None):
-            raise ValueError("give either `path`, or `database` and `query`")
+        if (self.catalog is None) != (self.table is None):
+            raise ValueError("`catalog` and `table` go together")
+        if [self.path, self.database, self.catalog].count(None) != 2:
+            raise ValueError(
+                "give either `path`, or `database` and `query`, or `catalog` and `table`"
+            )
         if (self.database is None) != (self.query is None):
             raise ValueError("`database` and `query` go together")
         return self
@@ -144,7 +152,7 @@ class SourceSpec(Section):
         """The same options for another path."""
         if self.query is not None and os.fspath(path).endswith((".db", ".sqlite", ".sqlite3")):
             return self.model_copy(update={"database": os.fspath(path), "password_env": None})
-        options = self.model_dump(exclude={*_DATABASE_KEYS}, exclude_defaults=True)
+        options = self.model_dump(exclude={*_PLACE_KEYS}, exclude_defaults=True)
         return SourceSpec.model_validate(options | {"path": path})
 
     def markers(self, column: str) -> tuple[str, ...]:
