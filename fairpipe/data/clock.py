@@ -39,6 +39,7 @@ class Clock:
         return (moment - _EPOCH) // self._unit
 
     def ticks(self, times: pl.Series) -> pl.Series:
+        times = times.alias("tick")  # Polars may take its own name for a pattern.
         if isinstance(times.dtype, pl.Datetime) and times.dtype.time_unit != "us":
             times = times.dt.cast_time_unit("us")
         return times.to_physical()

@@ -15,7 +15,7 @@ from fairpipe.data.key_index import KeyIndex
 from fairpipe.data.keys import as_key
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.columns import common_type, is_text
-from fairpipe.data.world import HIDDEN, named
+from fairpipe.data.world import HIDDEN, named, with_series
 
 KeyRange = tuple[Any, Any]
 """The least and the greatest value of the first key among some rows."""
@@ -57,20 +57,22 @@ class Lookup:
         """The table's columns and `matched` for each key; all null unless it is mature."""
         if is_mature is False or keys.is_empty():
             schema = {name: self.table.schema[name] for name in self.columns}
-            found = pl.DataFrame(schema={**schema, self.matched: pl.Boolean}).clear(keys.height)
-            return found.cast(
-                {n: each.dtype for n, each in self._categories.items() if n in as_codes}
-            )
+            schema |= {n: each.dtype for n, each in self._categories.items() if n in as_codes}
+            return _blank(schema | {self.matched: pl.Boolean()}, keys.height)
         index, entries = self.indexed
         codes, is_asked = index.codes(keys), is_mature
         if any(column.has_nulls() for column in keys):
             is_asked = keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series() & is_asked
         if isinstance(is_asked, pl.Series):
             codes[~is_asked.to_numpy()] = entries.height - 1
-        stored = pl.Schema({n: self.table.schema[n] for n in self._categories.keys() - as_codes})
-        if entries.height < len(codes):
-            return entries.cast(stored)[pl.Series(codes, dtype=pl.UInt32)]
-        return entries[pl.Series(codes, dtype=pl.UInt32)].cast(stored)
+        places = pl.Series(codes, dtype=pl.UInt32)
+
+        def as_stored(rows: pl.DataFrame) -> pl.DataFrame:
+            texts = self._categories.keys() - as_codes
+            return with_series(rows, *(rows[n].cast(self.table.schema[n]) for n in texts))
+
+        is_short = entries.height < len(codes)
+        return as_stored(entries)[places] if is_short else as_stored(entries[places])
 
     @cached_property
     def indexed(self) -> tuple[KeyIndex, pl.DataFrame]:
@@ -85,7 +87,7 @@ class Lookup:
                 "so rows would count twice; keep one row for each key"
             )
         entries, codes = _distinct(self.frame.drop(self._key_names))
-        rest = entries.clear(2).with_columns(pl.Series(self.matched, [False, None]))
+        rest = with_series(_blank(entries.schema, 2), pl.Series(self.matched, [False, None]))
         narrow = codes.astype(np.min_scalar_type(entries.height + 1))
         return KeyIndex(keys, narrow, entries.height), pl.concat([entries, rest], rechunk=True)
 
@@ -135,6 +137,11 @@ class Lookup:
         keys = self._sorted.to_series()
         ends = pl.Series([least, greatest], dtype=keys.dtype)
         return slice(keys.search_sorted(ends, "left")[0], keys.search_sorted(ends, "right")[1])
+
+
+def _blank(schema: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
+    """`DataFrame.clear` would take some names for patterns."""
+    return pl.DataFrame([pl.Series(dtype=dtype).clear(rows).alias(name) for name, dtype in schema.items()])
 
 
 def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:

@@ -102,10 +102,13 @@ class World:
 
 
 def named(name: str) -> pl.Expr:
-    """The column of exactly this name; `pl.col` would take `*` and `^…$` for patterns."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        return pl.col(f"^{pl.escape_regex(name)}$")
-    return pl.col(name)
+    """The column of exactly this name."""
+    return pl.col(f"^{pl.escape_regex(name)}$" if looks_like_a_pattern(name) else name)
+
+
+def looks_like_a_pattern(name: str) -> bool:
+    """To `pl.col`, and so to many methods of a table, and of a series of this name."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def with_series(rows: pl.DataFrame, *columns: pl.Series) -> pl.DataFrame:

@@ -1,7 +1,9 @@
 """Every metric, and the one that a term stands for."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from fairpipe.data.world import Roles
 from fairpipe.metrics.base import Metric
@@ -23,7 +25,7 @@ METRICS: dict[str, Metric] = {
         CALIBRATION_ERROR,
     )
 }
-BUILT_IN = (*METRICS, *ALIASES)
+BUILT_IN = ChainMap[str, Any](ALIASES, METRICS).keys()
 
 Custom = Mapping[str, RowSums | None]
 """A config's own `statistics`."""

@@ -10,15 +10,15 @@ import torch
 
 from fairpipe import statistics
 from fairpipe.base.errors import ConfigError, InputError, MissingCubeError
-from fairpipe.cubes.cube import TRUE, UNDECIDED
-from fairpipe.cubes.fields import ACTUAL, PREDICTED, Output
+from fairpipe.cubes.fields import ACTUAL, Output
 from fairpipe.cubes.specs import TOTALS, AggregateSpec
 from fairpipe.cubes.view import View
 from fairpipe.data.imports import load_object
 from fairpipe.data.outcomes import names_positive
 from fairpipe.data.rows import class_key
 from fairpipe.metrics.base import Context
-from fairpipe.metrics.ratios import Kinds, Ratio, RatioMetric, unlabelled_groups
+from fairpipe.metrics.confusion import classified, unlabelled_rows
+from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.metrics.shares import Probability
 from fairpipe.statel import syntax as s
@@ -98,7 +98,7 @@ class Rate(RatioMetric):
             guarded = replace(context, are_labels_selective=True)
             return Probability().estimate(s.Probability(s.Outcome("correct")), view, guarded)
 
-        kinds = view.remember((reads, of_class), lambda: _classified(view, reads, of_class))
+        kinds = view.remember((reads, of_class), lambda: classified(view, reads, of_class))
         is_soft = roles.is_soft and reads != "label"
         weights = kinds.split_by_score("w") if is_soft else kinds.sums("w")
         top, bottom = np.array(self.sums.numerator), np.array(self.sums.denominator)
@@ -109,26 +109,10 @@ class Rate(RatioMetric):
         unlabelled = np.zeros(view.grid.size, bool)
         if reads != "decision" and roles.has_decisions and view.cube.frame[ACTUAL.name].has_nulls():
             uses = ((top != 0) | (bottom != 0)).reshape(2, 2).any(axis=1)
-            matters = uses[view.cube.truth(s.Outcome("predicted", of_class)).clip(0)]
-            unlabelled = unlabelled_groups(view, matters)
+            unlabelled = unlabelled_rows(view, of_class)[uses].sum(0) > 0
         sums = np.einsum("k,kg->g", top, weights), np.einsum("k,kg->g", bottom, weights)
         quantity = "prediction" if is_soft else None
         return Ratio(kinds, context, *sums, top, bottom, unlabelled, quantity)
-
-
-def _classified(view: View, reads: str, of_class: s.Literal | None) -> Kinds:
-    """Kind 2·decision + label, where a side that is not read is 0."""
-    cube = view.cube
-    said = true = np.zeros(len(view.kept), np.int8)
-    if reads != "label" and cube.roles.is_soft:
-        said = np.where(cube.is_known(PREDICTED.name), TRUE, UNDECIDED).astype(np.int8)
-    elif reads != "label":
-        said = cube.truth(s.Outcome("predicted", of_class))
-    if reads != "decision":
-        true = cube.truth(s.Outcome("actual", of_class))
-    is_undecided = (said == UNDECIDED) | (true == UNDECIDED)
-    kind = np.where(is_undecided, UNDECIDED, 2 * said + true).astype(np.int8)
-    return Kinds(view, kind, 4, is_undecided)
 
 
 def _share(name: str, statistic: Any, titles: str, among: str, share: str, **traits: Any) -> Rate:

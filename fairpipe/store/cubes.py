@@ -18,6 +18,7 @@ from fairpipe.store.run import Run
 
 INDEX = "cube/index.json"
 WORLD = "world"
+_MOST_PLAIN_ROWS = 50_000
 
 Four = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
@@ -82,8 +83,9 @@ class StoredCubes:
 
 def arrow_bytes(frame: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
+    compression: Any = "zstd" if frame.height > _MOST_PLAIN_ROWS else "uncompressed"
     # Polars' own string views would keep pyarrow from filtering and pandas from reading.
-    frame.rechunk().write_ipc(buffer, compat_level=pl.CompatLevel.oldest())
+    frame.rechunk().write_ipc(buffer, compression=compression, compat_level=pl.CompatLevel.oldest())
     return buffer.getvalue()
 
 

@@ -26,6 +26,13 @@ def looked_up(keys, codes, absent, asked):
     return KeyIndex(keys, codes, absent).codes(asked)
 
 
+def add_metric(patch, metric):
+    """The one line in the catalog."""
+    from fairpipe.metrics.catalog import METRICS
+
+    patch.setitem(METRICS, metric.name, metric)
+
+
 def forbid_tests(patch):
     """From now on, judging any comparison in a formula is a fault."""
     patch.delattr("fairpipe.statel.evaluator.measure_term")

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -45,18 +46,37 @@ def file_events(watcher):
         _watchers.remove(watcher)
 
 
-@contextmanager
 def decoding(column, watcher):
-    """Calls `watcher(path)` whenever Polars or pyarrow decodes this column of a Parquet file."""
+    """Calls `watcher(path)` whenever this column of a Parquet file is decoded."""
+    return _decoding(lambda path, names, _: column in names and watcher(path))
 
-    def tell(paths, names):
+
+@contextmanager
+def rows_decoded():
+    """For each column, how many rows were decoded from each Parquet file, by the file's stem."""
+    counts, lock = defaultdict(Counter), threading.Lock()
+
+    def count(path, names, rows):
+        with lock:
+            for name in names:
+                counts[name][path.stem] += rows
+
+    with _decoding(count):
+        yield counts
+
+
+@contextmanager
+def _decoding(watcher):
+    """Calls `watcher(path, columns, rows)` for each batch that Polars or pyarrow decodes."""
+
+    def tell(paths, names, rows):
         for path in paths if isinstance(paths, list | tuple) else [paths]:
-            if column in names and isinstance(path, str | os.PathLike):
-                watcher(Path(path))
+            if isinstance(path, str | os.PathLike):
+                watcher(Path(path), names, rows)
 
     def scan_parquet(source, *arguments, original=pl.scan_parquet, **options):
         def passing(batch):
-            tell(source, batch.columns)
+            tell(source, batch.columns, len(batch))
             return batch
 
         return original(source, *arguments, **options).map_batches(
@@ -65,7 +85,7 @@ def decoding(column, watcher):
 
     def read_parquet(source, original=pl.read_parquet, **options):
         table = original(source, **options)
-        tell(source, table.columns)
+        tell(source, table.columns, len(table))
         return table
 
     class ParquetFile(pq.ParquetFile):
@@ -86,7 +106,7 @@ def decoding(column, watcher):
             return self.told(super().read_row_groups(*arguments, **options))
 
         def told(self, table):
-            tell(self.source, table.column_names)
+            tell(self.source, table.column_names, len(table))
             return table
 
     with pytest.MonkeyPatch.context() as patch:

@@ -10,6 +10,7 @@ from fairpipe.base.notices import notice
 from fairpipe.data.sources.buckets import list_bucket
 from fairpipe.data.sources.clouds import cloud_at
 from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
+from fairpipe.data.sources.damaged import stand_in
 from fairpipe.data.sources.delta import DeltaTable
 from fairpipe.data.sources.files import File, Listing, list_local
 from fairpipe.data.sources.iceberg import IcebergTable
@@ -100,14 +101,23 @@ def _open_database(spec: SourceSpec, folder: Path) -> Table:
 
 
 def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
-    tables, notices = [], []
+    tables, notices, damaged, sound = [], [], [], None
     for file, below in listing.files:
-        with blaming(file.name):
-            table = _open_file(file, spec, wanted)
+        try:
+            with blaming(file.name):
+                table = _open_file(file, spec, wanted)
+        except InputError as error:
+            damaged.append((file, below, error))
+            continue
         if table is None:
             notices.append(notice("empty_file", file=file.name))
         else:
-            tables.append(with_partitions(table, below))
+            tables.append(with_partitions(sound := table, below))
+    for file, below, cause in damaged:
+        if sound is None:
+            raise cause
+        tables.append(stand_in(file, below, cause, sound, wanted))
+        notices.append(notice("damaged_outside", file=file.name, cause=cause))
     if not tables:
         raise InputError(f"{listing.description} has no rows: it is empty")
     return Source(listing.description, tables, spec, wanted, notices=notices)

@@ -13,7 +13,7 @@ from fairpipe.data.classes import too_many
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN, spans_in, within
-from fairpipe.data.world import World, with_series
+from fairpipe.data.world import World, looks_like_a_pattern, with_series
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of, expressions
 from fairpipe.engines.polars.vocabulary import Vocabulary
@@ -46,6 +46,8 @@ class Windows(Memo):
             dataset = self.dataset
             queried = self._expressions(dataset.outline, asked).values()
             named = {name for each in queried for name in each.meta.root_names()}
+            # Polars lists no such name among an expression's roots.
+            named.update(filter(looks_like_a_pattern, dataset.reader.schema))
             if not (dataset.derivations or named - dataset.reader.schema.keys()):
                 return named
             named.update(*(step.reads for step in dataset.steps))
