@@ -141,7 +141,9 @@ class Lookup:
 
 def _blank(schema: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
     """`DataFrame.clear` would take some names for patterns."""
-    return pl.DataFrame([pl.Series(dtype=dtype).clear(rows).alias(name) for name, dtype in schema.items()])
+    return pl.DataFrame(
+        [pl.Series(dtype=dtype).clear(rows).alias(name) for name, dtype in schema.items()]
+    )
 
 
 def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:

@@ -63,7 +63,11 @@ def test_as_many_classes_as_the_limit_allows():
 @pytest.mark.parametrize("pattern", ["^g$", "*"])
 def test_a_column_may_be_named_like_a_pattern(tmp_path, role, pattern):
     name = {each: each for each in ("g", "p", "y", "s", "w", "at", "id", "x")} | {role: pattern}
-    more = {"s": [0.9, 0.1, 0.6, 0.5], "w": [1, 2, 1, 1], "at": [f"2026-01-01 0{hour}:00" for hour in range(4)]}
+    more = {
+        "s": [0.9, 0.1, 0.6, 0.5],
+        "w": [1, 2, 1, 1],
+        "at": [f"2026-01-01 0{hour}:00" for hour in range(4)],
+    }
     rows = pl.DataFrame(ROWS | more | {"id": range(4), "x": [1, 2, 3, 4]})
     for file, columns in {"rows": "p y s w at id x", "people": "id g"}.items():
         table = pl.DataFrame({name[each]: rows[each] for each in columns.split()})

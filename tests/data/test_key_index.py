@@ -36,7 +36,9 @@ def test_the_codes_are_those_of_a_left_join(kind, size):
         pl.when(pl.Series(random.random(1000) > 0.05)).then(name) for name in asked.columns
     )
     asked = pl.concat([asked[600:], asked[:600]], rechunk=False)
-    joined = asked.join(table.with_columns(code=codes), table.columns, "left", maintain_order="left")
+    joined = asked.join(
+        table.with_columns(code=codes), table.columns, "left", maintain_order="left"
+    )
     found = inner.looked_up(table, codes, ABSENT, asked)
     assert found.tolist() == joined["code"].fill_null(ABSENT).to_list()
 
