@@ -47,7 +47,7 @@ def test_each_file_that_is_needed_is_decoded_once_and_no_other(tmp_path, has_hou
     assert decoded["p"] == {str(number): 48 for number in (*mature, *recent)}
     assert decoded["y"] == {"labels": 105 * 48}
     needed = {str(number): 48 for number in (*before, *mature, *recent)}
-    assert decoded["g"] | decoded["at"] == needed
+    assert decoded["g"] | decoded["at"] | decoded["id"] == needed | {"labels": 105 * 48}
 
 
 def overwrite_rows(path):
