@@ -124,6 +124,22 @@ def time_readings(cells: list[str], declared: str | None) -> list[Reading]:
     return _fit(frame, found)
 
 
+def plain_times(cells: pl.Series) -> pl.DataFrame:
+    """Each `cell` with the `time` that it means by itself, if any, and whether it `has_zone`."""
+    frame = cells.to_frame("cell")
+    spellings = _occurring(frame, _UNMISTAKABLE)
+
+    def parsed(*, zoned: bool) -> pl.Expr:
+        fitting = tuple(each for each in spellings if _is_zoned(each[1]) == zoned)
+        return (Time(fitting).parse(pl.col("cell")) if fitting else pl.lit(None)).cast(
+            pl.Datetime("us")
+        )
+
+    local, utc = parsed(zoned=False), parsed(zoned=True)
+    time = pl.coalesce(local, utc)
+    return frame.with_columns(time=time, has_zone=pl.when(time.is_not_null()).then(local.is_null()))
+
+
 def _fit(frame: pl.DataFrame, readings: list[Reading]) -> list[Reading]:
     def is_of_one_kind(reading: Reading) -> bool:
         # A time without a zone cannot be put in order with one that has a zone.

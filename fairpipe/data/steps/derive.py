@@ -9,9 +9,8 @@ from pydantic import Field, field_validator
 from fairpipe.base.errors import ConfigError
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.sql import MOST_TERMS, Survey, survey
+from fairpipe.data.steps.terms import Evaluation
 from fairpipe.data.world import HIDDEN, World, named
-
-_RESULT = HIDDEN + "derived"
 
 
 class Derive(Step):
@@ -66,7 +65,7 @@ class Derive(Step):
 
     def apply(self, world: World, context: StepContext) -> World:
         for name, found in self._surveys.items():
-            world = _with_column(world, name, self.columns[name], sorted(found.columns))
+            world = _with_column(world, name, found)
             if is_too_wide := world.dtype(name) == pl.Int128:  # for Arrow and pandas
                 world = world.with_frame(world.frame.with_columns(named(name).cast(pl.Int64)))
             if found.can_fail or is_too_wide:
@@ -75,25 +74,25 @@ class Derive(Step):
         return world
 
 
-def _with_column(world: World, name: str, sql: str, operands: list[str]) -> World:
+def _with_column(world: World, name: str, found: Survey) -> World:
+    operands = sorted(found.columns)
     stored = {f"{HIDDEN}stored_{index}": column for index, column in enumerate(operands)}
     rows = world.frame.with_columns(
         *(_operand(world, column) for column in operands),
         **{copy: named(column) for copy, column in stored.items()},
     )
-    query = f'SELECT *, ({sql}) AS "{_RESULT}" FROM self'
+    evaluation = Evaluation(rows, f"the SQL of {name!r} in `derive`")
     try:
-        # Some mistakes of types show only when the query runs; a row of nulls is enough.
-        pl.DataFrame(schema=rows.collect_schema()).clear(1).sql(query)
+        result = evaluation.column_of(found.tokens)
     except pl.exceptions.SQLSyntaxError as error:
         if "GROUP BY" in str(error):
             raise ConfigError(f"in the SQL of {name!r}, an aggregate needs OVER ()") from None
         raise
-    restored = {column: pl.col(copy) for copy, column in stored.items()} | {name: pl.col(_RESULT)}
+    restored = {column: pl.col(copy) for copy, column in stored.items()} | {name: pl.col(result)}
     return world.with_frame(
-        rows.sql(query)
-        .with_columns(*(values.alias(column) for column, values in restored.items()))
-        .drop(_RESULT, *stored)
+        evaluation.rows.with_columns(
+            *(values.alias(column) for column, values in restored.items())
+        ).drop(*evaluation.hidden, *stored, strict=False)
     )
 
 

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
-from fairpipe.base.errors import without_query_plan
+from fairpipe.base.errors import InputError, without_query_plan
 
 MOST_TERMS = 500
 """Polars takes time in the cube of an expression's depth, and at last overflows its stack."""
@@ -21,7 +22,7 @@ _TOKEN = re.compile(
       | (?P<quoted>(?<![\w&])(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`))
       | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w))
       | (?P<word>[^\W\d]\w*)
-      | (?P<sign>::|(?!--|/\*)[-+*/%<>=!|&^~(),\[\]])
+      | (?P<sign>::|//|\|\||->>?|!?~+\*?|[<>=!]+|(?!--|/\*)[-+*/%|&^(),\[\]])
     )""",
     re.VERBOSE,
 )
@@ -30,7 +31,10 @@ _KEYWORDS = _words("""
     from ilike in is leading like not null nulls or order over partition preceding regexp rlike
     then trailing true unbounded when xor
 """)
-_DEEPENING = _words("( [ :: + - * / % | & ^ ~ and or xor not div when is like ilike in between")
+_DEEPENING = _words("""
+    ( [ :: + - * / // % | || & ^ ~ !~ ~* !~* ~~ !~~ ~~* !~~* -> ->>
+    and or xor not div when is like ilike in between
+""")
 _PHRASES = frozenset(
     [
         *("current row", "rows between", "range between", "rows unbounded", "similar to"),
@@ -41,18 +45,38 @@ _QUERY_WORDS = frozenset(["select", "table", "with", "values", "join", "lateral"
 _RESHAPING = frozenset(["unnest", "explode", "columns"])
 _UNREPEATABLE = re.compile(r"random|rand|now|uuid|current_(date|time|timestamp)|localtime(stamp)?")
 _TAKES_FROM = frozenset(["extract", "substring", "substr", "trim", "overlay"])
-_CAN_FAIL = frozenset(["cast", "date", "time", "timestamp", "strptime", "regexp_like"])
+_CAN_FAIL = frozenset(["cast", "date", "datetime", "time", "timestamp", "strptime", "regexp_like"])
 # A function that is not listed counts as needing all rows, which costs time but is never wrong.
 _ROW_WISE = _words("""
     abs cbrt ceil ceiling char_length coalesce concat concat_ws cos date_part ends_with exp
     extract floor greatest if ifnull initcap least left length ln log log10 log1p log2 lower
     ltrim mod nullif pi pow power replace right round rtrim sign sin split_part sqrt starts_with
-    strftime strpos substr substring tan trim trunc try_cast upper cast
+    strftime strpos substr substring tan trim trunc try_cast upper cast date datetime timestamp
+    strptime
 """)
+
+
+class RowError(InputError):
+    """Raised within a query, whose plan Polars then adds to the message."""
+
+    def __str__(self) -> str:
+        return super().__str__().partition("\n\n")[0]
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    parts: tuple["Token", ...] = ()
+    """The values of a list."""
+
+    @property
+    def word(self) -> str:
+        return self.text.lower() if self.kind in ("word", "function", "sign") else ""
 
 
 @dataclass(frozen=True)
 class Survey:
+    tokens: tuple[Token, ...]
     columns: frozenset[str]
     is_row_wise: bool
     can_fail: bool
@@ -65,11 +89,11 @@ def survey(sql: str) -> Survey:
     Polars offers no parse without the columns' types, and its queries can open files.
     """
     tokens = _tokens(sql)
-    words = ["", *(text.lower() if kind in ("word", "sign") else "" for kind, text in tokens), ""]
+    words = ["", *(token.word for token in tokens), ""]
     _refuse_long(tokens, words)
     columns, functions = set(), set()
     enclosing: list[str] = []
-    for index, (kind, text) in enumerate(tokens):
+    for index, (kind, text, _) in enumerate(tokens):
         before, word, after = words[index : index + 3]
         if word == "(":
             enclosing.append(before)
@@ -81,41 +105,55 @@ def survey(sql: str) -> Survey:
             if after == "(":
                 raise ValueError(f"write the function {text} without quotes")
             columns.add(text[1:-1].replace(text[0] * 2, text[0]))
+            tokens[index] = Token("column", text)
         elif kind == "word":
             _refuse_forbidden(before, word, after, enclosing)
-            names_type = before in ("as", "::") or word == "as"
+            names_type = before in ("as", "::")
             names_literal = index + 1 < len(tokens) and tokens[index + 1][0] == "text"
             names_part = (before, enclosing[-1:]) == ("(", ["extract"])
-            if word in _KEYWORDS or names_type or names_literal or names_part:
+            if word in ("null", "true", "false"):
+                kind = "value"
+            elif (
+                word in _KEYWORDS
+                or word == "as"
+                or names_part
+                or (before, word) == ("time", "zone")
+            ):
                 continue
-            if after == "(":
+            elif names_type or names_literal:
+                kind = "type"
+            elif after == "(":
                 functions.add(word)
+                kind = "word" if (before, word) == (")", "filter") else "function"
             elif _PHRASES.isdisjoint([f"{before} {word}", f"{word} {after}"]):
                 columns.add(text)
+                kind = "column"
+            tokens[index] = Token(kind, text)
     _refuse_bad_syntax(sql)
     is_row_wise = "over" not in words and functions <= _ROW_WISE
-    return Survey(frozenset(columns), is_row_wise, "::" in words or bool(functions & _CAN_FAIL))
+    can_fail = "::" in words or bool(functions & _CAN_FAIL)
+    return Survey(tuple(tokens), frozenset(columns), is_row_wise, can_fail)
 
 
-def _tokens(sql: str) -> list[tuple[str, str]]:
+def _tokens(sql: str) -> list[Token]:
     tokens, position, sql = [], 0, sql.rstrip()
     while position < len(sql):
         if (match := _TOKEN.match(sql, position)) is None:
             raise ValueError(f"cannot read the expression from {sql[position:].strip()[:20]!r} on")
         assert match.lastgroup is not None
-        tokens.append((match.lastgroup, match[match.lastgroup]))
+        tokens.append(Token(match.lastgroup, match[match.lastgroup]))
         position = match.end()
     return tokens
 
 
-def _refuse_long(tokens: list[tuple[str, str]], words: list[str]) -> None:
+def _refuse_long(tokens: list[Token], words: list[str]) -> None:
     """Values in a list lie side by side, and each other term makes the tree deeper."""
     count = 0
-    for (kind, _), before, word in zip(tokens, words, words[1:], strict=False):
+    for (kind, *_), before, word in zip(tokens, words, words[1:], strict=False):
         count += kind in ("word", "quoted") if before == "," else word in _DEEPENING
-    # A term seldom has more than two comparisons, of two signs each.
-    comparisons = sum(word in ("<", ">", "=") for word in words)
-    if (count := max(count, comparisons // 4)) > MOST_TERMS:
+    # A term seldom has more than two comparisons.
+    comparisons = sum(word.startswith(("<", ">", "=", "!=")) for word in words)
+    if (count := max(count, comparisons // 2)) > MOST_TERMS:
         raise ValueError(
             f"it has {count:,} terms, and the limit is {MOST_TERMS}; split it over several "
             "columns, or use IN, `recode` or a join"
