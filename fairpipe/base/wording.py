@@ -1,8 +1,15 @@
-"""Small pieces of English that messages share."""
+"""Small pieces of English, and the numbers in it, that messages and reports share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from difflib import get_close_matches
 from fractions import Fraction
+from typing import Literal
+
+Number = Fraction | float
+Side = Callable[[Number], bool]
+"""Which side of a bound a number lies on."""
+Unit = Literal["percent", "points", "plain"]
 
 
 def nearest(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
@@ -33,9 +40,46 @@ def counted(count: float, noun: str) -> str:
     return f"{figure(count)} {noun}{'' if count == 1 else 's'}"
 
 
-def figure(value: float | Fraction) -> str:
-    """A number for people: whole ones in full, others to four significant digits."""
+def figure(value: Number, side: Side | None = None) -> str:
+    """Whole numbers in full, others to four significant digits, or enough to stay on their side."""
     number = float(value)
-    if number.is_integer() and abs(number) < 1e15:
-        return f"{int(number):,}"
-    return f"{number:,.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.4g}"
+    is_long = (number.is_integer() or abs(number) >= 1e4) and abs(number) < 1e15
+    text = f"{number:z,.0f}" if is_long else f"{number:.4g}"
+    for digits in range(5, 18):
+        if side is None or side(float(text.replace(",", ""))) == side(value):
+            break
+        text = f"{number:.{digits}g}"
+    return text
+
+
+def amount(value: Number | None, unit: Unit, side: Side | None = None) -> str:
+    """For reports: with enough digits to stay on its side, and not to pass for 0 or for all."""
+    if value is None or value != value:
+        return "–"
+    scale = 1 if unit == "plain" else 100
+    scaled = float(value) * scale
+    if not abs(scaled) < 1e15 or (unit == "plain" and scaled.is_integer()):
+        return figure(scaled)
+    for decimals in range(3 if unit == "plain" and abs(scaled) < 100 else 1, 18):
+        # Halves round up, as they do in printed tables.
+        with localcontext(rounding=ROUND_HALF_UP):
+            text = f"{Decimal(repr(float(value))) * scale:z,.{decimals}f}"
+        shown = Fraction(text.replace(",", "")) / scale
+        is_faithful = side is None or side(shown) == side(value)
+        if is_faithful and (shown not in (0, 1) or abs(float(value) - float(shown)) < 1e-12):
+            break
+    return _with_unit(text, unit)
+
+
+def round_amount(value: Number, unit: Unit) -> str:
+    """A bound or a tick, without trailing zeros."""
+    return _with_unit(f"{float(value) * (1 if unit == 'plain' else 100):,.10g}", unit)
+
+
+def p_text(p: float) -> str:
+    return "p < 1e-300" if p < 1e-300 else f"p = {p:.2g}"
+
+
+def _with_unit(text: str, unit: Unit) -> str:
+    points = " point" if text.lstrip("-") == "1" else " points"
+    return text.replace("-", "−") + {"percent": "%", "points": points, "plain": ""}[unit]

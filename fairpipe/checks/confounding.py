@@ -8,8 +8,8 @@ import polars as pl
 import torch
 
 from fairpipe.base.notices import Notice, notice
-from fairpipe.base.wording import figure, some
-from fairpipe.checks.significance import Comparison, p_text
+from fairpipe.base.wording import figure, p_text, some
+from fairpipe.checks.significance import Comparison
 from fairpipe.checks.tables import ABOUT, KEY, about
 from fairpipe.metrics.influence import Sample
 from fairpipe.metrics.strata import Strata

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
 from fairpipe.base.wording import counted, figure, some
 from fairpipe.checks.certificates import kind_of_verdict
@@ -10,7 +11,7 @@ from fairpipe.checks.nearness import nearness
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Finding, Measure, Number
+from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import allows, edges
 from fairpipe.statel.scope import Member, key_text, scope_text
@@ -105,12 +106,12 @@ def _leaf(finding: Finding, confidence: float | None) -> str:
         rows = counted(float(measure.value), "row") if measure.value else "no row"
         return f"{to_text(formula.row)} is true of {rows}"
     assert isinstance(formula, s.Test)
-    term = to_text(formula.term)
+    term, side = to_text(formula.term), partial(allows, formula.allowed)
     if measure.value is not None:
-        value = _told_apart(measure.value, formula) + _counts(measure)
+        value = figure(measure.value, side) + _counts(measure)
     elif measure.partial is not None:
         is_ratio = isinstance(formula.term, s.Disparity) and formula.term.kind == "ratio"
-        value = f"at {'most' if is_ratio else 'least'} {_told_apart(measure.partial, formula)}"
+        value = f"at {'most' if is_ratio else 'least'} {figure(measure.partial, side)}"
     else:
         return f"{term} is undefined: {measure.reason}"
     if bounds is not None and confidence is not None and math.isfinite(bounds.high - bounds.low):
@@ -128,14 +129,6 @@ def _parts(measure: Measure) -> str:
         here, there = map(with_counts, measure.parts)
         return f"{here} here, {there} after {measure.term.world}"
     return ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in measure.parts)
-
-
-def _told_apart(value: Number, test: s.Test) -> str:
-    """Enough digits that the shown value is on the same side of the bound as the true one."""
-    for shown in (figure(value), *(f"{float(value):.{digits}g}" for digits in range(5, 18))):
-        if allows(test.allowed, float(shown.replace(",", ""))) == allows(test.allowed, value):
-            break
-    return shown
 
 
 def _spread(finding: Finding, cubes: Cubes) -> Iterator[str]:

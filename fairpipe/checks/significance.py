@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import torch
 
+from fairpipe.base.wording import p_text
 from fairpipe.checks.tables import ABOUT, KEY, about
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Key, key_text
@@ -151,7 +152,3 @@ class Comparison:
             if variance > 0:
                 factor = exp(min(critical_z(self.alpha / 2) * sqrt(variance), 700))
         return {"ratio": ratio, "ratio_low": ratio / factor, "ratio_high": ratio * factor}
-
-
-def p_text(p: float) -> str:
-    return "p < 1e-300" if p < 1e-300 else f"p = {p:.2g}"

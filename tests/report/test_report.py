@@ -139,8 +139,8 @@ def test_intervals_are_those_of_the_statistics_table():
 
 def test_tree_has_both_notations_and_each_part_s_status():
     text = text_of(audit({"formula": 'given g == "a": accuracy >= 0.5 and recall >= 0.9'}))
-    assert "✓ Pass accuracy >= 0.5accuracy ≥ 0.5the value is 0.600" in text
-    assert "✗ Fail recall >= 0.9recall ≥ 0.9the value is 0.800" in text
+    assert "✓ Pass accuracy >= 0.5accuracy ≥ 0.5 accuracy = 0.6 (60 / 100)" in text
+    assert "✗ Fail recall >= 0.9recall ≥ 0.9 recall = 0.8 (40 / 50)" in text
 
 
 def test_subscripts_are_lowered_and_names_are_not():
@@ -161,7 +161,7 @@ def test_rounding_never_moves_a_value_across_its_bound():
         weights="counts",
     )
     text = text_of(config, pl.DataFrame(rows, ["g", "score", "n"], orient="row"))
-    assert "the value is 0.79996" in text
+    assert "by g) = 0.79996" in text
     assert "99.999% (99,999 of 100,000)" in text
     assert "56.3% (9 of 16)" in text
 

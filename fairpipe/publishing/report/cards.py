@@ -8,10 +8,11 @@ from typing import Literal
 from markupsafe import Markup
 
 from fairpipe.audit.result import Result
+from fairpipe.base.wording import round_amount
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.scan import ScanCheck
 from fairpipe.checks.verdict import Verdict
-from fairpipe.publishing.report import evidence, scores, sentences, tree, trend, words
+from fairpipe.publishing.report import evidence, scores, sentences, tree, trend
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel.status import WORST_FIRST
@@ -65,7 +66,7 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
                 _basis(verdict, result),
                 plain and message,
                 _panels(verdict, result, past),
-                [] if verdict.finding is None else tree.branches(verdict.finding),
+                tree.branches(result.evidence_frame, verdict.check),
                 verdict.finding is not None and tree.has_alternatives(verdict.finding),
             )
         news = trend.news(past) if past else ""
@@ -90,7 +91,7 @@ def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
 
 
 def _basis(verdict: Verdict, result: Result) -> str:
-    level = words.round_amount(verdict.confidence or 0, "percent")
+    level = round_amount(verdict.confidence or 0, "percent")
     if _scan(verdict, result) is not None:
         return f"A search at {level} confidence: what it finds is there, but it can miss."
     if "monitor" in verdict.tables:

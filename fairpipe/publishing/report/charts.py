@@ -9,6 +9,7 @@ from unicodedata import east_asian_width
 import numpy as np
 from markupsafe import Markup
 
+from fairpipe.base.wording import Unit, round_amount
 from fairpipe.publishing.formats import SIGNS, visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.canvas import Axis, Canvas, Pen, Point, Span, span_of
@@ -52,12 +53,12 @@ def bands_of(allowed: Allowed) -> list[Span]:
     ]
 
 
-def ticks_in(unit: words.Unit) -> Callable[[float], str]:
-    return lambda value: words.round_amount(value, unit).replace(" point", " pt")
+def ticks_in(unit: Unit) -> Callable[[float], str]:
+    return lambda value: round_amount(value, unit).replace(" point", " pt")
 
 
 def intervals(
-    marks: Sequence[Mark], bands: Sequence[Span], unit: words.Unit, description: str
+    marks: Sequence[Mark], bands: Sequence[Span], unit: Unit, description: str
 ) -> Markup | None:
     values = [end for m in marks for end in (m.value, m.other, *(m.interval or ()))]
     span = _span_for(values, bands, unit)
@@ -74,7 +75,7 @@ def intervals(
 
 
 def distribution(
-    values: np.ndarray, bands: Sequence[Span], unit: words.Unit, description: str
+    values: np.ndarray, bands: Sequence[Span], unit: Unit, description: str
 ) -> Markup | None:
     span = _span_for([values.min(), values.max()], bands, unit)
     if span is None:
@@ -98,7 +99,7 @@ def distribution(
 def lines(
     series: Sequence[Line],
     x: Axis,
-    unit: words.Unit,
+    unit: Unit,
     description: str,
     *,
     bands: Sequence[Span] = (),

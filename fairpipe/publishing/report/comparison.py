@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from fairpipe.audit.result import Result
+from fairpipe.base.wording import amount
 from fairpipe.data.steps.use import Use
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.dot_plots import MOST_ROWS
@@ -72,8 +73,8 @@ def _overall(statistics: Statistics, world: str) -> Panel:
             rows.append(
                 [
                     Cell(statistics.title(term)),
-                    *(number(words.amount(each, words.unit_of(term))) for each in (here, there)),
-                    number(words.amount(change, words.unit_of(s.Change(term, world)))),
+                    *(number(amount(each, words.unit_of(term))) for each in (here, there)),
+                    number(amount(change, words.unit_of(s.Change(term, world)))),
                 ]
             )
     return Panel(
@@ -89,7 +90,7 @@ def _by_group(statistics: Statistics, term: s.Statistic, by: s.Grouping, world: 
         charts.Mark(
             words.group(key),
             here,
-            f"{words.amount(there, unit)} → {words.amount(here, unit)}",
+            f"{amount(there, unit)} → {amount(here, unit)}",
             other=there,
         )
         for key, here, there in shown["key", "value", "other"].iter_rows()

@@ -1,10 +1,12 @@
 """Measured values as the rows of a chart, however many there are."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from fairpipe.audit.result import Result
+from fairpipe.base.wording import Unit, amount
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.ratios import RatioMetric
 from fairpipe.metrics.samples import shown_intervals
@@ -15,6 +17,7 @@ from fairpipe.publishing.report.charts import Mark
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
+from fairpipe.statel.ranges import allows
 
 MOST_ROWS = 12
 
@@ -40,7 +43,9 @@ def mark_of(
 ) -> Mark:
     if measure is None or measure.value is None:
         return Mark(label, None, "no value", status="no_data")
-    text = words.amount(measure.value, words.unit_of(measure.term), test.allowed if test else None)
+    text = amount(
+        measure.value, words.unit_of(measure.term), partial(allows, test.allowed) if test else None
+    )
     share = sentences.counts(measure, result)
     interval = _interval(measure, result) if has_interval else None
     return Mark(label, float(measure.value), text + (share and f" ({share})"), interval)
@@ -60,14 +65,12 @@ def _interval(measure: Measure, result: Result) -> Span | None:
     return None if np.isnan(low[group] + high[group]) else (float(low[group]), float(high[group]))
 
 
-def panel(
-    title: str, notes: list[str], marks: list[Mark], bands: list[Span], unit: words.Unit
-) -> Panel:
+def panel(title: str, notes: list[str], marks: list[Mark], bands: list[Span], unit: Unit) -> Panel:
     rows = [
         [
             Cell(mark.label),
             number(mark.text),
-            number(" to ".join(words.amount(end, unit) for end in mark.interval or ()) or "–"),
+            number(" to ".join(amount(end, unit) for end in mark.interval or ()) or "–"),
             Cell(status_text(mark.status) if mark.status else "–"),
         ]
         for mark in marks
@@ -78,7 +81,7 @@ def panel(
 
 
 def distribution(
-    title: str, noun: str, values: np.ndarray, bands: list[Span], unit: words.Unit
+    title: str, noun: str, values: np.ndarray, bands: list[Span], unit: Unit
 ) -> Iterator[Panel]:
     defined = values[np.isfinite(values)]
     if len(defined) <= MOST_ROWS:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
-from fairpipe.base.wording import counted
+from fairpipe.base.wording import Unit, amount, counted, figure, p_text
 from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.report import charts, tables, trend, words
 from fairpipe.publishing.report.parts import Cell, Panel, number
@@ -81,21 +81,21 @@ def _unknown_groups(frame: pl.DataFrame) -> Panel:
     columns: Columns = {
         "How many": "rows",
         **_statistic(frame),
-        "Ratio at worst": lambda row: number(words.amount(row["worst_ratio"], "plain")),
-        "Ratio at best": lambda row: number(words.amount(row["best_ratio"], "plain")),
+        "Ratio at worst": lambda row: number(amount(row["worst_ratio"], "plain")),
+        "Ratio at best": lambda row: number(amount(row["best_ratio"], "plain")),
     }
     note = "What the ratio could be if the groups of these rows were known."
     return Panel("Rows without a group", note, table=tables.table(frame, columns))
 
 
-def _subgroups(frame: pl.DataFrame, unit: words.Unit) -> Iterator[Panel]:
-    gap_unit: words.Unit = "points" if unit == "percent" else unit
+def _subgroups(frame: pl.DataFrame, unit: Unit) -> Iterator[Panel]:
+    gap_unit: Unit = "points" if unit == "percent" else unit
     frame = frame.with_row_index("rank", offset=1)
     marks = [
         charts.Mark(
             f"Subgroup {row['rank']} ({counted(row['rows'], 'row')})",
             row["value"],
-            words.amount(row["value"], unit),
+            amount(row["value"], unit),
             status="fail",
             other=row["other_value"],
         )
@@ -104,9 +104,9 @@ def _subgroups(frame: pl.DataFrame, unit: words.Unit) -> Iterator[Panel]:
     columns: Columns = {
         "Subgroup": lambda row: Cell(f"{row['rank']}. " + words.code(row["formula"])),
         "Rows": "rows",
-        "In it": lambda row: number(words.amount(row["value"], unit)),
-        "Elsewhere": lambda row: number(words.amount(row["other_value"], unit)),
-        "Gap, at least": lambda row: number(words.amount(row["gap_at_least"], gap_unit)),
+        "In it": lambda row: number(amount(row["value"], unit)),
+        "Elsewhere": lambda row: number(amount(row["other_value"], unit)),
+        "Gap, at least": lambda row: number(amount(row["gap_at_least"], gap_unit)),
     }
     title = "Subgroups against all other rows"
     yield Panel(
@@ -129,7 +129,7 @@ def _monitor(frame: pl.DataFrame) -> Panel:
         bands=[(-math.inf, math.log10(alarm))],
         y_label=lambda power: f"{10**power:,.6g}" if power.is_integer() else "",
     )
-    note = f"On a logarithmic scale. The alarm sounds when it leaves the shade, at {alarm:,.4g}."
+    note = f"On a logarithmic scale. The alarm sounds when it leaves the shade, at {figure(alarm)}."
     columns = {"Day": "day", "Rows": "rows", "Evidence": "evidence"}
     return Panel(title, note, chart, tables.table(frame.reverse(), columns))
 
@@ -149,18 +149,18 @@ def _statistic(frame: pl.DataFrame) -> Columns:
 
 
 def _value(row: Row, column: str) -> str:
-    return words.amount(row[column], words.unit_of(s.Statistic(row["statistic"])))
+    return amount(row[column], words.unit_of(s.Statistic(row["statistic"])))
 
 
-def _with_interval(row: Row, unit: words.Unit, *columns: str) -> Cell:
-    value, *ends = (words.amount(row[name], unit) for name in columns)
+def _with_interval(row: Row, unit: Unit, *columns: str) -> Cell:
+    value, *ends = (amount(row[name], unit) for name in columns)
     if "–" in ends:
         return number(value)
     return number(f"{value} ({' to '.join(end.removesuffix(' points') for end in ends)})")
 
 
 def _p(p: float | None) -> Cell:
-    return number("–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}")
+    return number("–" if p is None else p_text(p).lstrip("p ="))
 
 
 _KNOWN: dict[str, Callable[[pl.DataFrame], Panel]] = {

@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from fairpipe.audit.result import Result
+from fairpipe.base.wording import round_amount
 from fairpipe.checks.messages import decisive_path
 from fairpipe.data.keys import key_of
 from fairpipe.publishing.report import charts, dot_plots, sentences, words
@@ -187,9 +188,7 @@ def _gloss(term: s.Term, is_by_class: bool) -> str:
 
 
 def _about_intervals(result: Result) -> str:
-    return (
-        f"Lines: {words.round_amount(result.plan.config.confidence or 0.95, 'percent')} intervals."
-    )
+    return f"Lines: {round_amount(result.plan.config.confidence or 0.95, 'percent')} intervals."
 
 
 def _key(measure: Measure) -> tuple[str | None, ...]:

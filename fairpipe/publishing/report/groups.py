@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
+from fairpipe.base.wording import amount
 from fairpipe.publishing.report import tables, words
 from fairpipe.publishing.report.parts import Cell, Panel, Section, Table, number
 from fairpipe.publishing.report.selection import Statistics
@@ -53,7 +54,7 @@ def _heat_map(statistics: Statistics, term: s.Statistic, by: s.Grouping) -> Pane
         shade = f"h{min(int((row['value'] - low) / (spread or 1) * SHADES), SHADES - 1)}"
         is_small = row["rows"] < least
         size = "too few" if is_small else f"of {row['denominator']:,.0f}"
-        text = Markup("{}<small>{}</small>").format(words.amount(row["value"], unit), size)
+        text = Markup("{}<small>{}</small>").format(amount(row["value"], unit), size)
         return Cell(text, f"heat {'small' if is_small else shade}")
 
     cells = [
@@ -85,9 +86,7 @@ def _figures(statistics: Statistics, by: s.Grouping) -> Panel:
             found = statistics.of(term, grouping).select("key", "value")
             found = found.filter(pl.col("key").is_in(shown["key"].implode()))
             values = {tuple(key): value for key, value in found.iter_rows()}
-            texts = (
-                words.amount(values.get(tuple(key)), words.unit_of(term)) for key in shown["key"]
-            )
+            texts = (amount(values.get(tuple(key)), words.unit_of(term)) for key in shown["key"])
             columns.append([*map(number, texts)])
         rows += map(list, zip(*columns, strict=True))
         omitted += groups.height - shown.height

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
 import polars as pl
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import counted
+from fairpipe.base.wording import amount, counted
 from fairpipe.publishing.report import tables, words
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
+from fairpipe.statel.ranges import allows
 from fairpipe.statel.syntax import Bound
 
 MOST_CATEGORIES = 100
@@ -57,4 +59,6 @@ def _ratio(row: tables.Row) -> Cell:
     if row["excluded"]:
         return number("left out")
     # A ratio just short of four fifths must not print as 0.800.
-    return number(f"{ratio:.3f}" if ratio in (0, 1) else words.amount(ratio, "plain", _FOUR_FIFTHS))
+    return number(
+        f"{ratio:.3f}" if ratio in (0, 1) else amount(ratio, "plain", partial(allows, _FOUR_FIFTHS))
+    )

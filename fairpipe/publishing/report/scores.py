@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import figure
+from fairpipe.base.wording import amount, figure
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.canvas import Axis, span_of
 from fairpipe.publishing.report.parts import Panel, Section
@@ -79,7 +79,7 @@ def _nearest_inside(curve: pl.DataFrame, test: s.Test, now: float) -> str:
     nearest = min(inside, key=lambda row: abs(row["threshold"] - now))
     return (
         f"The nearest threshold inside is {figure(nearest['threshold'])}, where "
-        f"{words.amount(nearest['positive_rate'], 'percent')} of all decisions are positive."
+        f"{amount(nearest['positive_rate'], 'percent')} of all decisions are positive."
     )
 
 

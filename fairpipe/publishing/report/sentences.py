@@ -1,11 +1,12 @@
 """A verdict as a sentence, with its direction, its counts and who is harmed."""
 
 import math
+from functools import partial
 
 from markupsafe import Markup, escape
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import counted, figure
+from fairpipe.base.wording import Unit, amount, counted, figure, round_amount
 from fairpipe.checks.messages import decisive_path
 from fairpipe.checks.scan import ScanCheck
 from fairpipe.checks.verdict import Verdict
@@ -13,6 +14,7 @@ from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
+from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import Member
 
 LONGEST_MESSAGE = 2_000
@@ -54,18 +56,18 @@ def about_subgroups(verdict: Verdict, scan: ScanCheck, polarity: words.Polarity)
     if found is None or found.is_empty():
         return None
     first, unit = found.row(0, named=True), words.unit_of(scan.term)
-    gap_unit: words.Unit = "points" if unit == "percent" else unit
+    gap_unit: Unit = "points" if unit == "percent" else unit
     return Markup(
         "<b>{}</b>: {} where {} ({}), against {} elsewhere. Allowing for the search, the gap is "
         "at least {}, and must be at most {}.{}"
     ).format(
         words.name(words.title(scan.term, polarity)),
-        words.amount(first["value"], unit),
+        amount(first["value"], unit),
         words.code(first["formula"]),
         counted(first["rows"], "row"),
-        words.amount(first["other_value"], unit),
-        words.amount(first["gap_at_least"], gap_unit),
-        words.round_amount(scan.max_gap, gap_unit),
+        amount(first["other_value"], unit),
+        amount(first["gap_at_least"], gap_unit),
+        round_amount(scan.max_gap, gap_unit),
         f" That is the strongest of {found.height} subgroups." if found.height > 1 else "",
     )
 
@@ -98,11 +100,11 @@ def limits_disparity(test: s.Test) -> bool:
 
 
 def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
-    term, unit = test.term, words.unit_of(test.term)
-    value = words.amount(measure.value, unit, test.allowed)
+    term, unit, side = test.term, words.unit_of(test.term), partial(allows, test.allowed)
+    value = amount(measure.value, unit, side)
     if measure.value is None:
         # Groups without a value could only widen it.
-        value = f"{words.amount(measure.partial, unit, test.allowed)} among the groups with a value"
+        value = f"{amount(measure.partial, unit, side)} among the groups with a value"
     needed = words.requirement(test.allowed, unit)
     if isinstance(term, s.Disparity):
         is_higher_worse = words.better_side(term.term, result.plan.config.positive_is) < 0
@@ -127,7 +129,7 @@ def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
 
 
 def _side(measure: Measure, result: Result) -> Markup:
-    value, share = words.amount(measure.value, words.unit_of(measure.term)), counts(measure, result)
+    value, share = amount(measure.value, words.unit_of(measure.term)), counts(measure, result)
     return Markup("{} for {}{}").format(
         value, words.name(group_of(measure)), share and f" ({share})"
     )
@@ -135,16 +137,16 @@ def _side(measure: Measure, result: Result) -> Markup:
 
 def _value(measure: Measure, result: Result) -> str:
     share = counts(measure, result)
-    return words.amount(measure.value, words.unit_of(measure.term)) + (share and f" ({share})")
+    return amount(measure.value, words.unit_of(measure.term)) + (share and f" ({share})")
 
 
 def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
     if (bounds := leaf.bounds) is None:
         return ""
-    unit, said = words.unit_of(test.term), []
+    unit, side, said = words.unit_of(test.term), partial(allows, test.allowed), []
     if math.isfinite(bounds.high - bounds.low):
-        low, high = (words.amount(end, unit, test.allowed) for end in (bounds.low, bounds.high))
-        level = words.round_amount(confidence or 0, "percent")
+        low, high = (amount(end, unit, side) for end in (bounds.low, bounds.high))
+        level = round_amount(confidence or 0, "percent")
         low = low.removesuffix(" points")
         said.append(f"At {level} confidence, the population’s value lies between {low} and {high}")
     if leaf.status == "inconclusive":

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.base.wording import figure
+from fairpipe.base.wording import amount, figure
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import moment
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
@@ -51,7 +51,7 @@ def cell(value: object) -> Cell:
 
 
 def percent(column: str) -> Callable[[Row], Cell]:
-    return lambda row: number(words.amount(row[column], "percent"))
+    return lambda row: number(amount(row[column], "percent"))
 
 
 def _heading(name: str) -> str:

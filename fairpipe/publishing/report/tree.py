@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import polars as pl
 from markupsafe import Markup
 
-from fairpipe.base.wording import counted, figure
-from fairpipe.checks.messages import decisive_path
+from fairpipe.base.wording import figure
+from fairpipe.publishing.explanation import Node, tree
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.parts import Cell, Panel, Table
@@ -17,10 +18,10 @@ from fairpipe.statel.evidence import Counts, Finding, Groups, Measure
 from fairpipe.statel.notation import to_notation
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope
-from fairpipe.statel.status import WORST_FIRST, Status
+from fairpipe.statel.status import Status
 
 MOST_PARTS = 8
-MOST_BRANCHES = 60
+MOST_BRANCHES = 120
 MOST_LEFT_OUT = 20
 LONGEST_FORMULA = 600
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|`(?:[^`\\]|\\.)*`)"""
@@ -38,15 +39,16 @@ _QUOTED_OR_SUBSCRIPT = re.compile(
 class Branch:
     depth: int
     status: Status | None
-    """None for the line that stands for parts which are not shown."""
+    """None where it is no part of the formula."""
     note: str
     text: str = ""
     notation: str = ""
 
 
-def branches(finding: Finding) -> list[Branch]:
-    decisive = {id(step) for step in decisive_path(finding)}
-    found = list(islice(_branches(finding, (), 0, decisive), MOST_BRANCHES + 1))
+def branches(evidence: pl.DataFrame, check: str) -> list[Branch]:
+    """The tree of `fairpipe explain`, but for its groups, which the card's charts have."""
+    rows = evidence.filter(pl.col("kind").is_in(["formula", "term"]), check=check)
+    found = list(islice(_branches(tree(rows), 0), MOST_BRANCHES + 1)) if len(rows) else []
     if len(found) > MOST_BRANCHES:
         found[-1] = Branch(0, None, "The rest is in the run’s evidence table.")
     return found
@@ -73,20 +75,16 @@ def left_out(finding: Finding) -> Panel | None:
     return Panel("Left out", table=Table(["Who", "Why"], rows, omitted))
 
 
-def _branches(finding: Finding, outer: Scope, depth: int, decisive: set[int]) -> Iterator[Branch]:
-    formula, parts = finding.formula, finding.parts
-    notes = [words.world(finding.scope[len(outer) :]), _value(finding), finding.reason]
-    text, paper = (words.shortened(how(formula), LONGEST_FORMULA) for how in (to_text, to_notation))
-    yield Branch(depth, finding.status, "; ".join(filter(None, notes)), text, _typeset(paper))
-    shown = list(parts)
-    if len(parts) > MOST_PARTS:
-        shown.sort(key=lambda part: (id(part) not in decisive, WORST_FIRST.index(part.status)))
-    for part in shown[:MOST_PARTS]:
-        yield from _branches(part, finding.scope, depth + 1, decisive)
-    if rest := shown[MOST_PARTS:]:
-        counts = ((sum(part.status == each for part in rest), each) for each in WORST_FIRST)
-        listed = ", ".join(f"{count:,} {each.replace('_', ' ')}" for count, each in counts if count)
-        yield Branch(depth + 1, None, f"and {len(rest):,} more: {listed}")
+def _branches(node: Node, depth: int) -> Iterator[Branch]:
+    (shown, rest), status = node.shown(MOST_PARTS), node.row["status"]
+    texts = [node.note.lstrip(": ")]
+    texts += [node.row["text"], to_notation(node.formula)] if status else ["", ""]
+    note, text, paper = (words.shortened(each, LONGEST_FORMULA) for each in texts)
+    yield Branch(depth, status, note, text, _typeset(paper))
+    for each in shown:
+        yield from _branches(each, depth + 1)
+    if rest:
+        yield Branch(depth + 1, None, rest)
 
 
 def _typeset(notation: str) -> Markup:
@@ -100,18 +98,6 @@ def _typeset(notation: str) -> Markup:
             ]
             start = found.end()
     return Markup().join([*pieces, notation[start:]])
-
-
-def _value(finding: Finding) -> str:
-    measure = finding.measure
-    if measure is None:
-        return ""
-    if isinstance(finding.formula, s.Given):
-        return f"keeps {counted(float(measure.value or 0), 'row')}"
-    if measure.value is None:
-        return f"no value: {words.shortened(measure.reason, LONGEST_FORMULA)}"
-    assert isinstance(finding.formula, s.Test)
-    return f"the value is {words.amount(measure.value, 'plain', finding.formula.allowed)}"
 
 
 def _exclusions(finding: Finding) -> Iterator[tuple[int, Iterator[tuple[str, str]]]]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from markupsafe import Markup
 
-from fairpipe.base.wording import counted
+from fairpipe.base.wording import amount, counted
 from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.formats import SIGNS, status_text
 from fairpipe.publishing.report import charts, words
@@ -68,7 +68,7 @@ def panel(verdict: Verdict, past: Past) -> Panel | None:
         [
             Cell(moment(run.as_of), link=f"../{run.run_id}/report.html"),
             Cell(status_text(then.status)),
-            number(words.amount(then.value, unit)),
+            number(amount(then.value, unit)),
         ]
         for run, then in past[: -MOST_LISTED - 1 : -1]
     ]

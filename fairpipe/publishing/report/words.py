@@ -1,25 +1,21 @@
-"""Terms, numbers and worlds as a reader who does not know the logic would say them."""
+"""Terms, bounds and worlds as a reader who does not know the logic would say them."""
 
 from collections.abc import Sequence
-from decimal import ROUND_HALF_UP, Decimal, localcontext
-from fractions import Fraction
 from typing import Literal
 
 from markupsafe import Markup
 
-from fairpipe.base.wording import figure
+from fairpipe.base.wording import Unit, round_amount
 from fairpipe.data.keys import key_of
 from fairpipe.metrics.base import Metric
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.publishing.formats import visible
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Number
 from fairpipe.statel.printer import to_text
-from fairpipe.statel.ranges import Allowed, allows
+from fairpipe.statel.ranges import Allowed
 from fairpipe.statel.scope import Member, Move, Restrict, Scope, Transform
 
 Polarity = Literal["favourable", "adverse"] | None
-Unit = Literal["percent", "points", "plain"]
 LONGEST_NAME = 200
 _BOUNDS = {"<": "under", "<=": "at most", "==": "exactly", "!=": "other than", ">": "over"}
 
@@ -104,34 +100,6 @@ def unit_of(term: s.Term) -> Unit:
     return "percent" if (metric := metric_of(term)) and metric.is_proportion else "plain"
 
 
-def amount(value: Number | None, unit: Unit, allowed: Allowed | None = None) -> str:
-    """With enough digits to stay on its side of the bound, and not to pass for 0 or for all."""
-    if value is None or value != value:
-        return "–"
-    scale = 1 if unit == "plain" else 100
-    scaled = float(value) * scale
-    if not abs(scaled) < 1e15 or (unit == "plain" and scaled.is_integer()):
-        return figure(scaled)
-    for decimals in range(3 if unit == "plain" and abs(scaled) < 100 else 1, 18):
-        text = rounded(value, decimals, scale)
-        shown = Fraction(text.replace(",", "")) / scale
-        is_faithful = allowed is None or allows(allowed, shown) == allows(allowed, value)
-        if is_faithful and (shown not in (0, 1) or abs(float(value) - float(shown)) < 1e-12):
-            break
-    return _with_unit(text, unit)
-
-
-def rounded(value: Number, decimals: int, scale: int = 1) -> str:
-    """Halves round up, as they do in printed tables."""
-    with localcontext(rounding=ROUND_HALF_UP):
-        return f"{Decimal(repr(float(value))) * scale:z,.{decimals}f}"
-
-
-def round_amount(value: Number, unit: Unit) -> str:
-    """A bound or a tick, without trailing zeros."""
-    return _with_unit(f"{float(value) * (1 if unit == 'plain' else 100):,.10g}", unit)
-
-
 def requirement(allowed: Allowed, unit: Unit) -> str:
     if isinstance(allowed, s.Bound):
         return f"{_BOUNDS.get(allowed.operator, 'at least')} {round_amount(allowed.number, unit)}"
@@ -157,8 +125,3 @@ def _move(move: Move) -> str:
         case Transform():
             return f"after “{move.label}”"
     return str(move)
-
-
-def _with_unit(text: str, unit: Unit) -> str:
-    points = " point" if text.lstrip("-") == "1" else " points"
-    return text.replace("-", "−") + {"percent": "%", "points": points, "plain": ""}[unit]
