@@ -16,6 +16,7 @@ from fairpipe.cubes.fields import PREDICTED, GroupKey
 from fairpipe.cubes.specs import ROWS, size_measure
 from fairpipe.data.outcomes import POSITIVE
 from fairpipe.data.rows import classes_named
+from fairpipe.data.sources.readings import MARKERS
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import without_labels
 
@@ -39,6 +40,8 @@ def _about_groups(cubes: Cubes, column: str, cube: pl.DataFrame) -> Iterator[Not
     for spellings in _alike(distinct)[:20]:
         values = Values(tuple(spellings), are_quoted=True, joint=" and ")
         yield notice("alike_groups", column=column, spellings=values)
+    if markers := distinct.filter(distinct.is_in(MARKERS)).sort().to_list():
+        yield notice("marker_group", column=column, names=Values(tuple(markers), are_quoted=True))
     for value in cubes.settings.expect_groups.get(column, ()):
         if value not in distinct:
             yield replace(

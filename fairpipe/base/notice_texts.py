@@ -10,7 +10,12 @@ TEXTS = {
     "skipped_rows": "skipped {rows} {where}",
     "totals_row": "skipped the last row, which holds totals; `footer: 0` keeps it",
     "chose_sheet": "read the sheet {sheet!r}",
-    "windows_encoding": "not UTF-8, so read as Windows-1252; if accents look wrong, set `encoding`",
+    "total_is_no_sum": "the last row starts like a total but is no sum of the others, so it is "
+    "read; `footer: 1` skips it",
+    "repeated_header": "skipped the rows that repeat the header",
+    "skipped_backup": "skipped {file}, which is a backup of {original}",
+    "may_be_copy": "{file} may be a copy of {original}, and both are read; move it away, or "
+    "name the files with a glob",
     "column_read_as": "column {column!r} was {how}",
     "damaged_outside": "{file} lies outside every window, and cannot be read: {cause}",
     "read_in_full": "all files are read in full, as step {step} cannot be done for each on its own",
@@ -38,6 +43,8 @@ TEXTS = {
     # Groups.
     "missing_group": "column {column!r} is missing in {rows}: shown as a group, but not compared",
     "alike_groups": "column {column!r} has {spellings} as separate groups; `recode` can merge them",
+    "marker_group": "column {column!r} has {names} as a group; if that means missing, list it "
+    "under `missing` in `source`",
     "vanished_groups": "column {column!r} has no row of {groups} in the window, as it had in the "
     "one before; `expect_groups` would keep its checks from passing",
     "small_groups": "by {by}, not compared, being smaller than min_group_size {least}: {groups}",

@@ -89,10 +89,10 @@ def _read_text(path: Path) -> str:
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{path} is over 1 MiB, the limit for a config; is it a data file?")
     is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if is_wide else ("utf-8-sig", "cp1252"):
-        with suppress(UnicodeDecodeError):
-            return raw.decode(encoding)
-    raise ConfigError(f"{path} is not text; save it as UTF-8")
+    try:
+        return raw.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not text in UTF-8; save it as UTF-8") from None
 
 
 def _limit_expansion(root: yaml.Node, path: Path) -> None:

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from fairpipe.config.model import Config
-from fairpipe.data.rows import numeric_columns
+from fairpipe.data.rows import code_columns, date_columns, numeric_columns
 from fairpipe.data.settings import PREPARE
 from fairpipe.data.sources import Wanted
 from fairpipe.data.steps import Step, columns_read, numbers_read
@@ -34,14 +34,25 @@ class Usage:
         if roles.task == "regression":
             numbers |= {roles.label, roles.prediction}
         numbers.update(*map(numeric_columns, self.formulas), self._distance_columns)
-        # A step may turn a column's text into numbers.
-        numbers -= {name for step in self._steps for name in step.writes}
-        numbers.update(*(numbers_read(steps, config.models) for steps in self.step_lists.values()))
+        read = [numbers_read(steps, config.models) for steps in self.step_lists.values()]
+        features = [model.columns for model in config.models.values()]
+        classes = {roles.label, roles.prediction} if roles.task == "multiclass" else set()
+        codes = classes.union(self._grouped, *map(code_columns, self.formulas))
+        codes.update(*(step.codes for step in self._steps))
+        codes.difference_update(numbers, *read, *features)
+        dates = {name for step in self._steps for name in step.dates}
+        dates.update(*map(date_columns, self.formulas))
+        # A step may turn a column's text into numbers or dates.
+        written = {name for step in self._steps for name in step.writes}
+        numbers = (numbers - written).union(*read)
         return Wanted(
             names=frozenset(self._named).union(*(step.reads for step in self._steps)),
             numbers=frozenset(name for name in numbers if name is not None),
             times=frozenset(filter(None, [config.time])),
             everything=any(step.reads_everything for step in self._steps),
+            codes=frozenset(filter(None, codes)),
+            classes=frozenset(filter(None, classes)),
+            dates=frozenset(dates - written - {config.time}),
         )
 
     @cached_property
@@ -71,13 +82,18 @@ class Usage:
         return [name for within in limits for name in within.columns]
 
     @cached_property
+    def _grouped(self) -> list[str]:
+        config = self._config
+        names = [name for grouping in config.groups for name in grouping]
+        names += config.expect_groups
+        names += config.hiring.columns if config.hiring else ()
+        return names + [name for join in config.join for name in join.key]
+
+    @cached_property
     def _named(self) -> list[str]:
         config = self._config
         names = [name for name in dict(config.columns).values() if name is not None]
-        names += [name for grouping in config.groups for name in grouping]
-        names += [*config.expect_groups, *self._distance_columns]
-        names += config.hiring.columns if config.hiring else ()
-        names += [name for join in config.join for name in join.key]
+        names += [*self._grouped, *self._distance_columns]
         names += [name for formula in self.formulas for name in s.columns_in(formula)]
         for steps in self.step_lists.values():
             names += columns_read(steps, config.models)

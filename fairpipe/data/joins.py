@@ -22,7 +22,8 @@ ROWS_SEARCHED_FOR_A_CLASS = 100_000
 def wanted_of(join: Join, wanted: Wanted) -> Wanted:
     """The columns to ask a joined table for."""
     names = wanted.names.union(join.table_key or join.key, join.columns or ()) - wanted.times
-    return replace(wanted, names=names, times=frozenset())
+    codes = wanted.codes.union(join.table_key or join.key)
+    return replace(wanted, names=names, times=frozenset(), codes=codes)
 
 
 @dataclass(eq=False)

@@ -13,7 +13,6 @@ from fairpipe.base.memo import Memo
 from fairpipe.base.time import Interval, earlier
 from fairpipe.data.batches import kept
 from fairpipe.data.calendar import Calendar
-from fairpipe.data.categories import Categories
 from fairpipe.data.clock import DAY, Clock
 from fairpipe.data.joins import Joined
 from fairpipe.data.lookup import KeyRange
@@ -21,6 +20,7 @@ from fairpipe.data.settings import DataSettings
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.timeline import Segment, Spans, Timeline
+from fairpipe.data.vocabulary import Vocabulary
 from fairpipe.data.world import HIDDEN, named, with_series
 
 SPAN = HIDDEN + "span"
@@ -138,7 +138,9 @@ class Reader(Memo):
         wanted, joins = self._wanted(read.columns if read.spans else ())
         if clock is not None and place is None:
             wanted.add(clock.column)
-        for rows in self._decoded(read.segment, wanted, as_codes):
+        schema = self.source.schema
+        texts = [name for name in schema if name in as_codes & wanted and is_text(schema[name])]
+        for rows in self._decoded(read.segment, wanted, texts):
             if clock is not None and place is None:
                 rows = self._timed(rows, clock, spans, read.spans, observed)
             else:
@@ -147,7 +149,8 @@ class Reader(Memo):
                 if clock is not None:
                     rows = with_series(rows, _same(DAY, day, rows.height, pl.Date))
             if rows.height and read.spans:
-                yield self._joined(rows, joins, spans, observed, as_codes)
+                coded = (self.remember(name, Vocabulary).names(rows[name]) for name in texts)
+                yield self._joined(with_series(rows, *coded), joins, spans, observed, as_codes)
 
     def measured(self, read: Read, observed: Observed) -> list[Segment]:
         """The segment with its exact calendar, if its times were decoded."""
@@ -173,19 +176,18 @@ class Reader(Memo):
         return wanted, joins
 
     def _decoded(
-        self, segment: Segment, wanted: set[str], as_codes: frozenset[str]
+        self, segment: Segment, wanted: set[str], texts: list[str]
     ) -> Iterable[pl.DataFrame]:
         part, schema = self.source.parts[segment.part], self.source.schema
         # Some column must give the number of rows.
         names = [name for name in schema if name in wanted] or schema.names()[:1]
-        rows = part.scan(names)
+        rows = part.scan(names, untidied=texts)
         if segment.rows is not None:
             rows = rows.slice(segment.offset, segment.rows)
         if part.format in ("parquet", "delta", "iceberg"):
             # Polars then keeps the file's dictionary codes, and never makes text of them.
-            texts = (name for name in names if name in as_codes and is_text(schema[name]))
             rows = rows.with_columns(
-                named(name).cast(pl.String).cast(self.remember(name, Categories).dtype)
+                named(name).cast(pl.String).cast(self.remember(name, Vocabulary).dtype)
                 for name in texts
             )
         if segment.rows is not None and segment.rows <= 2 * BATCH_ROWS:

@@ -1,5 +1,7 @@
 """Row formulas as Polars expressions: true, false, or null where undecided."""
 
+import re
+import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime, time
 from fractions import Fraction
@@ -88,6 +90,36 @@ def numeric_columns(node: s.Node) -> frozenset[str]:
     return frozenset(names)
 
 
+def code_columns(node: s.Node) -> frozenset[str]:
+    """The columns whose values name groups, or are compared with names."""
+    names = {name for name, _, literal in comparisons(node) if literal.kind is str}
+    for part in s.walk(node):
+        match part:
+            case s.ForEach(grouping) | s.Distance("tv", tuple() as grouping):
+                names.update(grouping)
+            case s.Disparity(by=by, control=control):
+                names.update(by + control)
+    return frozenset(names)
+
+
+def date_columns(node: s.Node) -> frozenset[str]:
+    """The columns whose comparisons would go wrong if they held dates as text."""
+    names = {
+        name
+        for name, sign, literal in comparisons(node)
+        if _is_date(literal) or (literal.kind is str and sign not in ("==", "!="))
+    }
+    for part in s.walk(node):
+        match part:
+            case s.Compare(s.Column(left), _, s.Column(right)):
+                names.update((left, right))
+    return frozenset(names)
+
+
+def _is_date(literal: s.Literal) -> bool:
+    return re.match(r"\d{4}-\d\d-\d\d($|[ T]\d)", str(literal.value)) is not None
+
+
 def _atom(row: s.Row, world: World) -> pl.Expr | None:
     match row:
         case s.Outcome():
@@ -135,8 +167,15 @@ def _operand(
     assert isinstance(other, s.Column)
     dtype = world.dtype(other.name)
     match _kind(dtype), side.value:
-        case ("true or false", bool()) | ("text", str()):
+        case "true or false", bool():
             return pl.lit(side.value)
+        case "text", str() if _is_date(side) and row.operator not in ("==", "!="):
+            raise ColumnTypeError(
+                f"{to_text(row)} would order dates as text; set `date_format` in `source`, or "
+                f"make column {other.name!r} a date with `derive`"
+            )
+        case "text", str() as text:
+            return pl.lit(unicodedata.normalize("NFC", text))
         case "numbers", Fraction() as number:
             return world.literal_for(other.name, number)
         case (("dates" | "times of day"), str() as text):

@@ -1,5 +1,6 @@
 """Types for config values that people write in more than one way."""
 
+import unicodedata
 from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any
@@ -22,6 +23,8 @@ def listed(value: Any) -> Any:
 def _as_key(value: Any) -> Any:
     if isinstance(value, date):
         return str(value)
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
     is_finite = isinstance(value, int | float) and abs(value) < float("inf")
     return key_of(value) if is_finite else value
 

@@ -35,7 +35,10 @@ class _Bin(Dimension):
         is_outside = ~score.is_between(0, 1)
         if world.roles.weight is not None:
             is_outside &= outcomes.weight(world) > 0
-        passed = sum((score > edge / BINS).cast(pl.UInt8) for edge in range(1, BINS))
+        # Widened from float32, a stored 0.3 would lie beyond its edge.
+        column = world.roles.score or ""
+        edges = (world.literal_for(column, edge / BINS) for edge in range(1, BINS))
+        passed = sum((world.column(column) > edge).cast(pl.UInt8) for edge in edges)
         return is_outside.cast(pl.UInt8) * BINS + passed
 
 

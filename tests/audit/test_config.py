@@ -26,7 +26,7 @@ def problems(config):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_text_stays_text_however_the_file_is_saved(tmp_path, encoding, newline):
     path = tmp_path / "audit.yaml"

@@ -59,10 +59,9 @@ def test_classes_in_another_spelling_give_the_clean_result(save, spelling):
     ("last", "key"), [("1,0.5,01", "01"), ("1.0,0.5,2", "2"), ("1,0.5,Métis", "Métis")]
 )
 def test_an_audit_takes_a_late_surprise_in_its_stride(save, last, key):
-    path = save(("y,s,g\n" + "1,0,1\n" * LATE + last).encode("cp1252"))
+    path = save(("y,s,g\n" + "1,0,1\n" * LATE + last).encode())
     result = fairpipe.check(CONFIG, source=path)
     assert positives(result) == {(): (1, LATE + 1), ("g", "1"): (0, LATE), ("g", key): (1, 1)}
-    assert any("Windows-1252" in warning for warning in result.warnings) == (key == "Métis")
 
 
 def test_a_formula_may_name_a_value_that_comes_late(save):

@@ -48,7 +48,7 @@ def test_a_folder_skips_markers_but_no_data(save, tmp_path):
         save("junk", name)
     for name in ("_late.csv", "part-00000"):
         save(CLEAN, name)
-    save("", "empty.csv")
+    save("\n", "empty.csv")
     rows, source = collect(opened(tmp_path))
     assert rows.rows() == ROWS * 2
     assert notes(source) == (f"{tmp_path / 'empty.csv'} is empty",)

@@ -53,12 +53,12 @@ def test_whatever_the_csv_module_writes_is_read_back(
 ):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(
-        as_csv([("a", "b"), *rows], delimiter=separator, quoting=quoting).encode(encoding)
+        as_csv([("x", "y"), *rows], delimiter=separator, quoting=quoting).encode(encoding)
     )
     stripped = [tuple(cell.strip() or None for cell in row) for row in rows]
     with pytest.MonkeyPatch.context() as patch:
         inner.set_size(patch, "text block", block)
-        found = read(path, Wanted(names=frozenset("ab")), text=["a", "b"])
+        found = read(path, Wanted(names=frozenset("xy")), text=["x", "y"], encoding=encoding)
     assert found.rows() == [row for row in stripped if any(row)]
 
 

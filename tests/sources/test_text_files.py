@@ -75,10 +75,8 @@ SAVED = {
     "unused notes": HEADER + ",note\n" + BODY.replace("\n", ',"a,\n""b"""\n'),
     "unused inches": HEADER + ",height\n" + BODY.replace("\n", ",5'10\"\n"),
     "unused stray byte": (HEADER + ",n\n").encode() + BODY.encode().replace(b"\n", b",\xe9\n"),
-    **{
-        name: CLEAN.encode(name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
+    "header twice": CLEAN.replace("1,0.75", f"\ufeff{HEADER}\n1,0.75"),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -88,7 +86,6 @@ SAVED = {
     "json lines, blank and crlf": JSON_LINES.replace("\n", "\r\n\r\n"),
     "json lines, utf-16": JSON_LINES.encode("utf-16"),
     "json lines, marked": JSON_LINES.encode("utf-8-sig"),
-    "json lines, legacy": JSON_LINES.encode("cp1252"),
     "json lines, gzip": gzip.compress(JSON_LINES.encode()),
     "json lines, unused NaN": JSON_LINES.replace("}", ',"n":NaN}'),
     "json lines, numbers as text": FRAME.cast(pl.String).write_ndjson(),
@@ -110,7 +107,7 @@ def test_a_file_saved_another_way_gives_the_clean_rows(save, way):
         ("decimal commas", "decimal comma"),
         ("percent", "percent"),
         ("totals", "totals"),
-        ("cp1252", "Windows-1252"),
+        ("header twice", "repeat the header"),
         ("title", "skipped 2 rows"),
     ],
 )
@@ -164,6 +161,12 @@ def test_lines_are_counted_through_titles_blank_rows_and_quoted_breaks(save):
         (zipped(CLEAN, ["a.csv", "b.csv"]), "one file"),
         (bytes(range(256)) * 4, "not a table|not valid"),
         (CLEAN.encode() + b"1,0.5,\xe9\n", "line 6: the text is not valid utf-8"),
+        (CLEAN.encode("cp1252"), "line 2: .*`encoding`.*cp1252"),
+        (JSON_LINES.encode("cp1252"), "line 1: .*`encoding`"),
+        (CLEAN.encode("utf-16-le"), "`encoding`.*utf-16-le"),
+        (CLEAN.encode()[:-1] + bytes(40), "zero bytes"),
+        (CLEAN.encode()[:-1] + bytes(4096) + b"\n", "zero bytes"),
+        (JSON_LINES.encode() * LATE + bytes(4096), "zero bytes"),
         (JSON_LINES + '{"y": 1, "s"', "line 5: this is not a whole JSON object"),
         (JSON_LINES * (LATE // 4) + "[1]\n", f"line {LATE + 1:,}: this is not a whole"),
         (json.dumps(FRAME.to_dicts())[:-1], "cut short"),
@@ -180,7 +183,7 @@ def test_a_file_that_cannot_be_read_is_refused(save, content, message):
 @pytest.mark.parametrize(("options", "kept"), [({}, 0), ({"footer": 0}, 1), ({"footer": 2}, -1)])
 @pytest.mark.slow
 def test_a_long_file_loses_only_its_footer(save, options, kept):
-    rows = read(save("g,y,s\n" + "a,1,0.5\n" * 393_215 + "Total,7,1\n"), **options)
+    rows = read(save("g,y,s\n" + "a,1,0.5\n" * 393_215 + "Total,393215,0.5\n"), **options)
     assert len(rows) == 393_215 + kept
 
 
@@ -210,14 +213,33 @@ def test_an_exact_header_wins_over_one_in_another_case(save):
     assert read(save("G,g,y,s\nwrong,right,1,0.5\n"))["g"].to_list() == ["right"]
 
 
-def test_a_late_legacy_byte_changes_the_encoding(save):
-    rows, source = collect(opened(save(("y,s,g\n" + "1,1,a\n" * 300_000 + BODY).encode("cp1252"))))
-    assert rows.tail(4).rows() == ROWS
-    assert "Windows-1252" in notes(source)[0]
+def test_a_late_legacy_byte_is_refused_with_its_line(save):
+    with pytest.raises(InputError, match=r"line 300,002: .*`encoding`"):
+        read(save(("y,s,g\n" + "1,1,a\n" * 300_000 + BODY).encode("cp1252")))
 
 
-def test_a_declared_encoding_is_used(save):
-    assert read(save("y,s,g\n1,1,Łódź\n".encode("cp1250")), encoding="cp1250")["g"][0] == "Łódź"
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le"])
+def test_a_declared_encoding_is_used(save, encoding):
+    assert read(save("y,s,g\n1,1,Łódź\n".encode(encoding)), encoding=encoding)["g"][0] == "Łódź"
+
+
+def test_a_declared_encoding_is_not_forced_on_utf8(save):
+    with pytest.raises(InputError, match="is in UTF-8, but `encoding` says cp1250"):
+        read(save(CLEAN), encoding="cp1250")
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "name"),
+    [
+        ("'a, b''s'", {"quote": "'"}, "a, b's"),
+        ('"a', {"quote": "none"}, '"a'),
+        (r'"a, \"b\""', {"escape": "\\"}, 'a, "b"'),
+        (r"a\, b", {"escape": "\\"}, "a, b"),
+        (r"\N", {"escape": "\\"}, None),
+    ],
+)
+def test_other_quote_and_escape_characters_can_be_declared(save, cell, options, name):
+    assert read(save(f"{CLEAN}1,1,{cell}\n"), **options).rows() == [*ROWS, (1, 1, name)]
 
 
 @pytest.mark.parametrize(

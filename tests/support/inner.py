@@ -40,7 +40,7 @@ def forbid_tests(patch):
 
 def text_coder(patch, *, slots, rows_in_cache):
     """The counter's function from text to codes, with a cache of this size."""
-    from fairpipe.engines.polars import vocabulary
+    from fairpipe.data import vocabulary
 
     patch.setattr(vocabulary, "_SLOTS", slots)
     patch.setattr(vocabulary, "_ROWS_IN_CACHE", rows_in_cache)

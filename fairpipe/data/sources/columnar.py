@@ -1,43 +1,87 @@
-"""Parquet and Arrow files, and the columns that Hive-style folders add to a file."""
+"""Parquet and Arrow files."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
 from fairpipe.base.errors import InputError
+from fairpipe.data.sources.arrow_types import (
+    has_odd_offset,
+    is_too_wide,
+    plain_table,
+    without_extensions,
+)
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.spec import Wanted
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import FrameTable, RowGroup, Table
 from fairpipe.data.world import named
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _NANOSECONDS = {"milliseconds": 1_000_000, "microseconds": 1_000, "nanoseconds": 1}
 
 
-def open_parquet(file: File) -> Table:
+def open_parquet(file: File, wanted: Wanted) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     if file.path is None:
-        return _RemoteParquet(file)
-    return _LocalParquet(file, file.path)
+        return _CopiedParquet(file)
+    in_utc: list[str] = []
+    # Polars may yet read the file, or else says why not.
+    with suppress(pa.ArrowException, OSError), file.open() as stream:
+        footer = pq.read_metadata(stream)
+        if _defeats_polars(footer.schema.to_arrow_schema(), wanted):
+            return _CopiedParquet(file)
+        in_utc = _in_utc(footer)
+    frame = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+    return _LocalParquet(file, _zoned(frame, in_utc))
 
 
-def open_arrow(file: File, *, is_stream: bool) -> Table:
-    if is_stream or file.path is None:
+def open_arrow(file: File, wanted: Wanted, *, is_stream: bool) -> Table:
+    import pyarrow as pa
+
+    try:
         with file.open() as stream:
-            frame = (pl.read_ipc_stream if is_stream else pl.read_ipc)(stream.read()).lazy()
-    else:
-        frame = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+            reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(stream)
+            if is_stream or file.path is None or _defeats_polars(reader.schema, wanted):
+                frame = pl.DataFrame(plain_table(reader.read_all())).lazy()
+            else:
+                frame = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+    except pa.ArrowException as error:
+        raise InputError(f"{file.name} is damaged or cannot be read: {error}") from None
     return FrameTable(file.name, "arrow", frame, file)
 
 
+def _defeats_polars(schema: Any, wanted: Wanted) -> bool:
+    return any(
+        has_odd_offset(field.type) or (is_too_wide(field.type) and wanted.takes(field.name))
+        for field in schema
+    )
+
+
+def _in_utc(footer: Any) -> list[str]:
+    """Spark's INT96 times name no zone, but are in UTC."""
+    if not any(key.startswith(b"org.apache.spark") for key in footer.metadata or ()):
+        return []
+    leaves = map(footer.schema.column, range(footer.num_columns))
+    return [
+        leaf.name for leaf in leaves if leaf.physical_type == "INT96" and leaf.path == leaf.name
+    ]
+
+
+def _zoned(frame: pl.LazyFrame, in_utc: list[str]) -> pl.LazyFrame:
+    for name in in_utc:
+        if frame.collect_schema().get(name) == pl.Datetime("ns"):
+            frame = frame.with_columns(named(name).dt.replace_time_zone("UTC"))
+    return frame
+
+
 class _LocalParquet(FrameTable):
-    def __init__(self, file: File, path: Path) -> None:
-        frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    def __init__(self, file: File, frame: pl.LazyFrame) -> None:
         super().__init__(file.name, "parquet", frame, file)
         self._file = file
 
@@ -79,8 +123,8 @@ def _row_groups(footer: Any, table: Table, time: int | None) -> list[RowGroup]:
     return [described(group) for group in groups if group.num_rows]
 
 
-class _RemoteParquet(Table):
-    """Only the footer is fetched on opening, and later only the columns that are read."""
+class _CopiedParquet(Table):
+    """A file that Polars cannot read where it lies. Only the columns that are read are fetched."""
 
     format = "parquet"
 
@@ -88,8 +132,9 @@ class _RemoteParquet(Table):
         self.name, self.origin, self._file = file.name, file, file
         self._copies: dict[frozenset[int], Spool] = {}
         with self._opened() as parquet:
-            schema = pl.DataFrame(parquet.schema_arrow.empty_table()).schema
+            empty = pl.DataFrame(plain_table(parquet.schema_arrow.empty_table())).lazy()
             self._footer = parquet.metadata
+        schema = self._typed(empty).collect_schema()
         self.headers, self.dtypes = schema.names(), schema.dtypes()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,6 +151,7 @@ class _RemoteParquet(Table):
         return [RowGroup(rows, nulls, min(ends, default=None), max(ends, default=None))]
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         key = next((key for key in self._copies if key >= columns.keys()), frozenset(columns))
@@ -113,13 +159,16 @@ class _RemoteParquet(Table):
             copy = Spool(self.name, is_rows=False)
             names = [self.headers[index] for index in columns]
             with self._opened() as parquet:
-                schema = parquet.schema_arrow.empty_table().select(names).schema
+                schema = plain_table(parquet.schema_arrow.empty_table().select(names)).schema
                 with pq.ParquetWriter(copy, schema) as writer:
                     for batch in parquet.iter_batches(1 << 18, columns=names):
-                        writer.write_batch(batch.select(names))
+                        writer.write_table(plain_table(pa.table(batch).select(names)))
             self._copies[key] = copy
-        rows = self._copies[key].scan(pl.scan_parquet)
+        rows = self._typed(self._copies[key].scan(pl.scan_parquet))
         return rows.select(named(self.headers[index]).alias(str(index)) for index in columns)
+
+    def _typed(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        return _zoned(without_extensions(frame), _in_utc(self._footer))
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -132,65 +181,3 @@ class _RemoteParquet(Table):
         except (pa.ArrowException, OSError) as error:
             self._file.confirm_unchanged()
             raise InputError(f"{self.name} is damaged or cannot be read: {error}") from None
-
-
-def with_partitions(table: Table, below: PurePath) -> Table:
-    """The table, with a column for each `key=value` folder above it."""
-    pairs = [folder.partition("=") for folder in below.parts[:-1] if "=" in folder[1:]]
-    values = {
-        unquote(key): None if value in ("", _HIVE_NULL) else unquote(value)
-        for key, _, value in pairs
-        if unquote(key) not in table.headers
-    }
-    return _Partition(table, values) if values else table
-
-
-class _Partition(Table):
-    def __init__(self, table: Table, values: dict[str, str | None]) -> None:
-        self._table, self._values = table, values
-        self.name, self.format, self.origin = table.name, table.format, table.origin
-        self.separator, self.notices = table.separator, table.notices
-        self.headers = [*table.headers, *values]
-        self.dtypes = [*table.dtypes, *(pl.String() for _ in values)]
-
-    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
-        rows = self._table.read({index: columns.get(index) for index in self._stored(columns)})
-        self.notices = self._table.notices
-        return rows.with_columns(self._keys(columns))
-
-    def row_groups(self, time: int | None) -> list[RowGroup]:
-        return self._table.row_groups(None if time is None or self._is_key(time) else time)
-
-    def constant(self, index: int) -> pl.Series | None:
-        return self.sample(index) if self._is_key(index) else None
-
-    def is_untyped(self, index: int) -> bool:
-        return self._is_key(index) or self._table.is_untyped(index)
-
-    def may_group_with_points(self, index: int) -> bool:
-        return self._table.may_group_with_points(index)
-
-    def sample(self, index: int) -> pl.Series:
-        if self._is_key(index):
-            return pl.Series([self._values[self.headers[index]]], dtype=pl.String)
-        return self._table.sample(index)
-
-    def place(self, row: int) -> str:
-        return self._table.place(row)
-
-    def examined(self) -> Table:
-        table = self._table.examined()
-        return self if table is self._table else _Partition(table, self._values)
-
-    def _stored(self, columns: Collection[int]) -> list[int]:
-        """With keys alone, some column must still give the number of rows."""
-        return [index for index in columns if not self._is_key(index)] or [0]
-
-    def _keys(self, columns: Collection[int]) -> list[pl.Expr]:
-        return [
-            pl.lit(self._values[self.headers[index]], pl.String).alias(str(index))
-            for index in filter(self._is_key, columns)
-        ]
-
-    def _is_key(self, index: int) -> bool:
-        return index >= len(self._table.headers)

@@ -49,10 +49,11 @@ def _positions(table: Table, wanted: Wanted, problems: list[str]) -> dict[str, i
         exact = [index for index in near if table.headers[index] == name]
         # `Sex` in the data is not also `sex` where the config uses both: a step makes that.
         matches = exact or [index for index in near if table.headers[index] not in wanted.named]
-        if len(matches) > 1:
+        if len(matches) > 1 and not _are_alike(table, matches):
             places = " and ".join(str(index + 1) for index in matches)
             problems.append(
-                f"column {name!r} is there twice in {table.name} (columns {places}); rename one"
+                f"column {name!r} is there twice in {table.name} (columns {places}), with "
+                "different values; rename one"
             )
         if matches:
             kept[name] = matches[0]
@@ -63,6 +64,11 @@ def _positions(table: Table, wanted: Wanted, problems: list[str]) -> dict[str, i
                 is_free = header and header not in kept
                 kept[header if is_free else f"{header or 'column'}_{index + 1}"] = index
     return dict(sorted(kept.items(), key=lambda item: item[1]))
+
+
+def _are_alike(table: Table, columns: list[int]) -> bool:
+    first, *others = table.read(dict.fromkeys(columns)).collect()
+    return all(first.equals(other, check_dtypes=True) for other in others)
 
 
 def common_type(dtypes: Sequence[pl.DataType]) -> pl.DataType | None:

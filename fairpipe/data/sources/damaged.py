@@ -6,8 +6,8 @@ from pathlib import PurePath
 import polars as pl
 
 from fairpipe.base.errors import InputError
-from fairpipe.data.sources.columnar import with_partitions
 from fairpipe.data.sources.files import File
+from fairpipe.data.sources.partitions import with_partitions
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spec import Wanted, fold
 from fairpipe.data.sources.table import Table
@@ -15,7 +15,7 @@ from fairpipe.data.sources.table import Table
 
 def stand_in(file: File, below: PurePath, error: InputError, like: Table, wanted: Wanted) -> Table:
     """A table with the columns of a sound one, which raises `error` when a window reaches it."""
-    table = with_partitions(_Damaged(file, error, like), below)
+    table = with_partitions(_Damaged(file, error, like), below, wanted)
     from_folders = table.headers[len(like.headers) :]
     if like.format != "parquet" or {*map(fold, wanted.times)}.isdisjoint(map(fold, from_folders)):
         raise error

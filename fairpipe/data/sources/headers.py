@@ -3,19 +3,18 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from fairpipe.base.errors import InputError
 from fairpipe.base.notices import Notice, notice
 from fairpipe.base.wording import counted
-from fairpipe.data.sources.readings import MARKERS, PADDING
+from fairpipe.data.keys import PADDING
+from fairpipe.data.sources.readings import MARKERS
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 
 Row = tuple[int, list[str]]
 
-TOTALS_NOTICE = notice("totals_row")
-
 _DEEPEST_HEADER = 50
-_TOTAL = re.compile(r"((grand )?totals?|summe|gesamt(ergebnis)?|totaal|totale):?", re.IGNORECASE)
 _FIGURE = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?%?|true|false", re.IGNORECASE)
 
 
@@ -25,6 +24,15 @@ class Layout:
     skip: int
     """The lines above the first row of data."""
     notices: tuple[Notice, ...] = ()
+    header: Row | None = None
+    """As the file has it."""
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Files that were joined end to end repeat it."""
+        return self.header is not None and all(
+            cell.strip(PADDING + '"') == name.strip(PADDING + '"')
+            for cell, name in zip_longest(cells, self.header[1], fillvalue="")
+        )
 
 
 def find_layout(
@@ -58,13 +66,7 @@ def find_layout(
     notices = _skipped(at, f"above the header in {unit} {line}") if spec.header is None else ()
     breaks = sum(len(re.findall("\r\n|\r|\n", cell)) for cell in cells)
     following = next((start for start, _ in rows if start > line), line + breaks + 1)
-    return Layout(headers, following - 1, notices)
-
-
-def footer_rows(declared: int | None, last: list[str]) -> int:
-    """How many rows at the end are not data, given the cells of the last one."""
-    first = next(filter(None, (cell.strip(PADDING) for cell in last)), "")
-    return int(bool(_TOTAL.fullmatch(first))) if declared is None else declared
+    return Layout(headers, following - 1, notices, (line, cells))
 
 
 def _most_named(rows: list[Row], names: set[str], *, at_least: int) -> int | None:

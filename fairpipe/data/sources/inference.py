@@ -6,10 +6,19 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fairpipe.base.errors import InputError
-from fairpipe.data.sources.readings import MARKERS, Number, Reading, Truth, clean, number_readings
+from fairpipe.data.sources.readings import (
+    MARKERS,
+    Number,
+    Reading,
+    Truth,
+    clean,
+    code_readings,
+    number_readings,
+)
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 from fairpipe.data.sources.times import time_readings
+from fairpipe.data.sources.totals import starts_with_total
 
 _WITNESSES_AT_ONCE = 20
 
@@ -37,13 +46,20 @@ class Evidence:
         """Those that fit the cells so far; several where the cells are ambiguous."""
         cells = [*self.cells, *more]
         if self.name in self.wanted.times:
-            return time_readings(cells, self.spec.date_format)
+            found = time_readings(cells, self.spec.date_format)
+            # The declared format may be that of the audit's `time` alone.
+            return found or (time_readings(cells, None) if self.name in self.wanted.dates else [])
         if not self.must_parse and fold(self.name) in map(fold, self.spec.text):
             return []
         values = [cell for cell in cells if cell not in MARKERS]
         if values and all(value.lower() in ("true", "false") for value in values):
             return [Truth(markers=len(values) < len(cells))]
-        return number_readings(cells, zeros=self.must_parse, decimal=self.spec.decimal)
+        if self.name in self.wanted.codes and not self.must_parse:
+            return code_readings(cells)
+        stored = any(table.stores_numbers for table, _ in self.columns)
+        return number_readings(
+            cells, zeros=self.must_parse, decimal=self.spec.decimal, stored=stored
+        )
 
     @property
     def is_blank(self) -> bool:
@@ -107,13 +123,15 @@ class Evidence:
     def _refusal(self, table: Table, row: int, value: str) -> str:
         is_time = self.name in self.wanted.times
         alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
-        if is_time and self.spec.date_format:
+        if starts_with_total([value]):
+            remedy = "if that row holds totals, set `footer: 1` in `source`"
+        elif is_time and self.spec.date_format:
             remedy = f"that does not fit `date_format` {self.spec.date_format!r} (strftime codes)"
         elif not (is_time or alone) and number_readings([value], zeros=True, decimal=None):
             remedy = f'that does not fit `decimal: "{self.spec.decimal}"`'
         elif alone and self.cells:
             other = next((cell for cell in self.cells if cell not in MARKERS), value)
-            remedy = f"that is written unlike the values before it, such as {other!r}"
+            remedy = f"write it like the values before it, such as {other!r}"
         else:
             remedy = (
                 f"correct it, or if it means missing add `missing: [{value[:60]!r}]` to `source`"

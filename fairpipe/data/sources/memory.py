@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from fairpipe.base.errors import InputError
-from fairpipe.data.sources.spec import Wanted, fold
+from fairpipe.data.sources.arrow_types import plain
+from fairpipe.data.sources.spec import Wanted
 from fairpipe.data.sources.table import FrameTable, Table
 
 NAME = "the table"
@@ -16,13 +17,12 @@ def open_table(given: Any, wanted: Wanted) -> Table:
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         return FrameTable(NAME, "table", given.lazy())
     convert: Callable[[Any], pl.Series]
-    used = set(map(fold, wanted.named))
     if hasattr(given, "iloc") and hasattr(given, "columns"):
         columns = list(_pandas_columns(given))
         convert = _from_pandas
     elif hasattr(given, "__arrow_c_stream__") or isinstance(given, dict):
         columns = _arrow_columns(given)
-        convert = pl.Series
+        convert = _from_arrow
     else:
         raise InputError(
             f"`data` must be a Polars, pandas or Arrow table, not {type(given).__name__}"
@@ -30,7 +30,7 @@ def open_table(given: Any, wanted: Wanted) -> Table:
     # Converting a column costs time and can fail, so those that are not needed stay behind.
     frame = pl.DataFrame(
         convert(values).alias(str(index))
-        if wanted.everything or fold(name) in used
+        if wanted.takes(name)
         else pl.repeat(None, len(values), eager=True).alias(str(index))
         for index, (name, values) in enumerate(columns)
     )
@@ -57,6 +57,10 @@ def _pandas_columns(frame: Any) -> Iterator[tuple[str, Any]]:
             yield str(name), frame.index.get_level_values(level).to_series()
 
 
+def _from_arrow(values: Any) -> pl.Series:
+    return pl.Series(plain(values))
+
+
 def _from_pandas(values: Any) -> pl.Series:
     import pyarrow as pa
 
@@ -64,7 +68,7 @@ def _from_pandas(values: Any) -> pl.Series:
         array = pa.array(values, from_pandas=True)
         # pandas' intervals, as `cut` makes them, and its periods are extension types.
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
-            return pl.Series(array)
+            return _from_arrow(array)
     except (pa.ArrowException, OverflowError):
         pass
     pairs = zip(values, values.isna(), strict=True)

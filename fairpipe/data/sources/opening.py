@@ -9,13 +9,15 @@ from fairpipe.base.errors import InputError
 from fairpipe.base.notices import notice
 from fairpipe.data.sources.buckets import list_bucket
 from fairpipe.data.sources.clouds import cloud_at
-from fairpipe.data.sources.columnar import open_arrow, open_parquet, with_partitions
+from fairpipe.data.sources.columnar import open_arrow, open_parquet
+from fairpipe.data.sources.copies import find_copies
 from fairpipe.data.sources.damaged import stand_in
 from fairpipe.data.sources.delta import DeltaTable
 from fairpipe.data.sources.files import File, Listing, list_local
 from fairpipe.data.sources.iceberg import IcebergTable
 from fairpipe.data.sources.lakes import ICEBERG_METADATA
 from fairpipe.data.sources.memory import NAME, open_table
+from fairpipe.data.sources.partitions import with_partitions
 from fairpipe.data.sources.postgres import PostgresTable
 from fairpipe.data.sources.source import Source
 from fairpipe.data.sources.spec import Format, SourceSpec, Wanted
@@ -48,7 +50,7 @@ def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
         name = f"{spec.catalog}.{spec.table}"
         return Source(name, [IcebergTable(name, spec)], spec, wanted)
     if spec.path is None:
-        database = _open_database(spec, folder)
+        database = _open_database(spec, wanted, folder)
         return Source(database.name, [database], spec, wanted)
     scheme = _scheme(spec.path)
     cloud = cloud_at(scheme, spec) if scheme else None
@@ -86,14 +88,14 @@ def _scheme(address: str) -> str | None:
     return found[1].lower() if found else None
 
 
-def _open_database(spec: SourceSpec, folder: Path) -> Table:
+def _open_database(spec: SourceSpec, wanted: Wanted, folder: Path) -> Table:
     assert spec.database is not None
     assert spec.query is not None
     scheme, rest = _scheme(spec.database), spec.database.partition("://")[2]
     if scheme is None or scheme == "sqlite":
         return SqliteTable(folder / (rest.removeprefix("/") or spec.database), spec.query)
     if scheme.partition("+")[0] in ("postgres", "postgresql"):
-        return PostgresTable(f"postgresql://{rest}", spec.query, spec.password_env)
+        return PostgresTable(f"postgresql://{rest}", spec.query, spec.password_env, wanted)
     raise InputError(
         f"{scheme}:// is not a database that fairpipe reads (SQLite or PostgreSQL); "
         "export the rows to Parquet, or pass a table to fairpipe.check"
@@ -101,8 +103,9 @@ def _open_database(spec: SourceSpec, folder: Path) -> Table:
 
 
 def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
-    tables, notices, damaged, sound = [], [], [], None
-    for file, below in listing.files:
+    tables, damaged, sound = [], [], None
+    backups, notices = find_copies([file.name for file, _ in listing.files])
+    for file, below in (each for each in listing.files if each[0].name not in backups):
         try:
             with blaming(file.name):
                 table = _open_file(file, spec, wanted)
@@ -112,7 +115,7 @@ def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
         if table is None:
             notices.append(notice("empty_file", file=file.name))
         else:
-            tables.append(with_partitions(sound := table, below))
+            tables.append(with_partitions(sound := table, below, wanted))
     for file, below, cause in damaged:
         if sound is None:
             raise cause
@@ -126,6 +129,11 @@ def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
 def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
     with file.open() as stream:
         start = stream.read(16)
+    if not start:
+        raise InputError(
+            f"{file.name} is empty, without even a header, as a failed export leaves a file; "
+            "write it again, or delete it if no rows belong in it"
+        )
     if start == b"SQLite format 3\0":
         raise InputError(
             f"{file.name} is an SQLite database; in `source`, give `database` and `query`"
@@ -135,9 +143,9 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
         shown = "excel"
     kind = shown or spec.format or _SUFFIXES.get(PurePath(file.name).suffix.lower())
     if kind == "parquet":
-        return open_parquet(file)
+        return open_parquet(file, wanted)
     if kind == "arrow":
-        return open_arrow(file, is_stream=start.startswith(_ARROW_STREAM))
+        return open_arrow(file, wanted, is_stream=start.startswith(_ARROW_STREAM))
     if kind == "excel":
         return SheetTable(file, spec, wanted)
     text = TextFile(file, spec.encoding)

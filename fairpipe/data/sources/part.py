@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,6 +10,7 @@ from datetime import datetime
 import polars as pl
 
 from fairpipe.base.errors import InputError
+from fairpipe.data.keys import as_names
 from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
@@ -62,10 +63,14 @@ class Part:
         if self.table.origin is not None:
             self.table.origin.confirm_unchanged()
 
-    def scan(self, names: Sequence[str] | None = None) -> pl.LazyFrame:
-        """These columns, or all. The first call on a text file checks all of its rows' shapes."""
-        # A text file is checked for the columns of its first read.
-        needed = self.columns if names is None or self.format != "parquet" else names
+    def scan(
+        self, names: Sequence[str] | None = None, *, untidied: Collection[str] = ()
+    ) -> pl.LazyFrame:
+        """These columns, or all. The first call on a text file checks all of its rows' shapes.
+
+        Text has been through `as_names`, but for the columns that the caller would rather tidy.
+        """
+        needed = self.columns if names is None else names
         asked = {
             column.index: None if self.spec.markers(name) else column.reading
             for name in needed
@@ -77,10 +82,14 @@ class Part:
             self.confirm_unchanged()
             raise
         stored = rows.collect_schema()
-        return rows.select(
-            self._values(name, self.columns[name], stored).alias(name)
-            for name in (self.columns if names is None else names)
-        )
+
+        def column_of(name: str) -> pl.Expr:
+            column = self.columns[name]
+            values = self._values(name, column, stored)
+            is_tidied = column.dtype in (pl.String, pl.Categorical) and name not in untidied
+            return (_tidied(values, column.dtype) if is_tidied else values).alias(name)
+
+        return rows.select(map(column_of, needed))
 
     def row_groups(self, time: str | None) -> list[RowGroup]:
         """With the extent of the column `time`, where a footer or a folder's name gives it."""
@@ -107,14 +116,22 @@ class Part:
             return pl.repeat(None, pl.len(), dtype=column.dtype)
         values, dtype = pl.col(str(column.index)), stored[str(column.index)]
         markers, reading = self.spec.markers(name), column.reading
+        if dtype == pl.Binary and column.dtype != pl.Binary:
+            values, dtype = values.cast(pl.String), pl.String()
+        if markers and is_text(dtype):
+            values, dtype = _tidied(values.cast(pl.String), pl.String()), pl.String()
         is_read = self.table.is_untyped(column.index) and dtype != pl.String
         if reading is not None and not is_read:
             if not self.table.is_untyped(column.index):
                 values = clean(values.cast(pl.String))
             values = _without(values, pl.String(), markers)
-            values = values if reading.dtype == pl.String else reading.strict(values)
+            values = (reading.parse if reading.dtype == pl.String else reading.strict)(values)
             dtype = reading.dtype
         return convert(_without(values, dtype, markers), dtype, column.dtype)
+
+
+def _tidied(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return text.map_batches(as_names, dtype, is_elementwise=True)
 
 
 def _without(values: pl.Expr, dtype: pl.DataType, markers: tuple[str, ...]) -> pl.Expr:

@@ -9,8 +9,10 @@ from typing import Any
 import polars as pl
 
 from fairpipe.base.errors import InputError, TransientError
+from fairpipe.data.keys import without_trailing_zeros
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.spec import Wanted, fold
 from fairpipe.data.sources.spool import Spool
 from fairpipe.data.sources.table import CopiedTable
 
@@ -39,7 +41,7 @@ class PostgresTable(CopiedTable):
 
     format = "postgresql"
 
-    def __init__(self, address: str, query: str, password_env: str | None) -> None:
+    def __init__(self, address: str, query: str, password_env: str | None, wanted: Wanted) -> None:
         self.name = f"the query on {address}"
         self._address, self._password_env = address, password_env
         # The line break ends a closing comment.
@@ -50,8 +52,14 @@ class PostgresTable(CopiedTable):
             known = {connection.adapters.types[name].oid: dtype for name, dtype in _TYPES.items()}
             self.headers = [column.name for column in cursor.description]
             self.dtypes = [known.get(c.type_code, pl.String()) for c in cursor.description]
-            padded = connection.adapters.types["bpchar"].oid
-            self._padded = {i for i, c in enumerate(cursor.description) if c.type_code == padded}
+            exact, codes = connection.adapters.types["numeric"].oid, set(map(fold, wanted.codes))
+            # As floats, long ids would merge.
+            self._exact = {
+                index
+                for index, column in enumerate(cursor.description)
+                if column.type_code == exact and fold(column.name) in codes
+            }
+        self.dtypes = [pl.String() if i in self._exact else t for i, t in enumerate(self.dtypes)]
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         schema = {str(index): pl.String for index in range(len(self.headers))}
@@ -80,7 +88,7 @@ class PostgresTable(CopiedTable):
         if isinstance(dtype, pl.Datetime):
             form = _LOCAL_CLOCK + ("%#z" if dtype.time_zone else "")
             return cells.str.to_datetime(form, time_unit="us", time_zone=dtype.time_zone)
-        return cells.str.strip_chars_end(" ") if index in self._padded else cells.cast(dtype)
+        return without_trailing_zeros(cells) if index in self._exact else cells.cast(dtype)
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:

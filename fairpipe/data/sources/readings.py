@@ -7,7 +7,8 @@ from functools import cached_property
 
 import polars as pl
 
-PADDING = " \t\r\n\xa0\ufeff\0"
+from fairpipe.data.keys import PADDING
+
 MARKERS = (
     *("NA", "N/A", "na", "n/a", "NaN", "nan", "NAN", "-nan", "NaT", "<NA>", "#N/A", "\\N", "."),
     *("null", "NULL", "Null", "None", "none", "NONE"),
@@ -15,6 +16,7 @@ MARKERS = (
 """What programs write for a missing number or time."""
 
 _SPACES = " \xa0\u202f\u2009"
+_FRACTION = r"^-?[0-9]+\.[0-9]+$"
 _CURRENCY = f"[{_SPACES}]?[$€£¥₹][{_SPACES}]?"
 
 
@@ -68,6 +70,8 @@ class Number(Reading):
     """There are thousands separators or currency signs."""
     percent: bool = False
     markers: bool = False
+    stored: bool = False
+    """The cells may be numbers that the file stores, so the point in 1.125 is a decimal one."""
 
     @property
     def dtype(self) -> pl.DataType:
@@ -94,8 +98,8 @@ class Number(Reading):
         if self.decimal is None:
             return f"^[+-]?{whole}$"
         mark, sign = re.escape(self.decimal), "[+−-]?"
-        if self.zeros:
-            whole = "[0-9]+"
+        # A float keeps no more digits apart.
+        whole = "[0-9]+" if self.zeros else "(?:0|[1-9][0-9]{0,14})"
         if self.ornate:
             gap = f"[{'.' if self.decimal == ',' else ','}'’{_SPACES}]"
             grouped = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+"
@@ -124,13 +128,55 @@ class Number(Reading):
         if self.percent:
             # Dividing would round twice, and 7.1% would no longer equal 0.071.
             bare = bare + "e-2"
-        return pl.when(cells.str.contains(self.pattern)).then(bare.cast(self.dtype, strict=False))
+        fits = cells.str.contains(self.pattern)
+        if self.stored and self.decimal == ",":
+            fits &= ~cells.str.contains(_FRACTION)
+        return pl.when(fits).then(bare.cast(self.dtype, strict=False))
 
 
-def number_readings(cells: list[str], *, zeros: bool, decimal: str | None) -> list[Reading]:
+@dataclass(frozen=True)
+class Code(Reading):
+    """Numbers that name something. Each has one spelling, so 1.10 does not fit."""
+
+    point: str
+    """What may follow a whole number, such as .0"""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.Float64()
+
+    def parse(self, cells: pl.Expr) -> pl.Expr:
+        values = cells.cast(self.dtype, strict=False)
+        is_whole = cells.str.contains(f"^-?(0|[1-9][0-9]{{0,14}})({re.escape(self.point)})?$")
+        is_shortest = cells.str.contains(r"\.[0-9]*[1-9]$") & (values.cast(pl.String) == cells)
+        return pl.when(is_whole | is_shortest).then(values)
+
+
+@dataclass(frozen=True)
+class ClassName(Reading):
+    """Text that must match a column of numbers, to which 428.0 is 428."""
+
+    def parse(self, cells: pl.Expr) -> pl.Expr:
+        return cells.str.replace(r"^(-?[0-9]+)\.0$", "${1}")
+
+
+def code_readings(cells: list[str]) -> list[Reading]:
+    """As numbers only if that keeps all codes apart."""
+    found = number_readings(cells, zeros=False, decimal=".")
+    if not found or found[0].dtype == pl.Int64:
+        return found
+    code = Code(next((end[0] for cell in cells if (end := re.search(r"\.0+$", cell))), ".0"))
+    return [] if pl.select(code.misfit(pl.lit(pl.Series(cells))).any()).item() else [code]
+
+
+def number_readings(
+    cells: list[str], *, zeros: bool, decimal: str | None, stored: bool = False
+) -> list[Reading]:
     """The simplest readings that fit all cells: none, one, or two that disagree."""
     values = [cell for cell in cells if cell not in MARKERS]
-    base = Number(zeros=zeros, markers=len(values) < len(cells))
+    base = Number(zeros=zeros, markers=len(values) < len(cells), stored=stored)
+    if stored and any(re.match(_FRACTION, value) for value in values):
+        decimal = "."
 
     def fitting(decimal: str | None) -> Iterator[Reading]:
         for percent in (False, True) if decimal else (False,):

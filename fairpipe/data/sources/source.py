@@ -1,14 +1,19 @@
 """All the rows that a config names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from fairpipe.base.notices import Notice
+from fairpipe.data.sources.columns import is_text
+from fairpipe.data.sources.nested import with_inner_values
 from fairpipe.data.sources.part import Part
+from fairpipe.data.sources.readings import clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
-from fairpipe.data.sources.table import Table
-from fairpipe.data.sources.typer import Typer
+from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.times import look_like_times
+from fairpipe.data.sources.typer import Typer, blaming
 
 
 class Source:
@@ -24,7 +29,10 @@ class Source:
         notices: Sequence[Notice] = (),
         is_examined: bool = False,
     ) -> None:
-        tables = _with_late_columns(tables, wanted)
+        with blaming(description):
+            tables = _with_late_columns([with_inner_values(t, wanted) for t in tables], wanted)
+            dates = (n for n in wanted.dates - wanted.numbers if _holds_dates(n, tables, spec))
+            wanted = replace(wanted, times=wanted.times.union(dates))
         typer = Typer(description, tables, spec, wanted)
         parts = typer.from_all_rows() if is_examined else typer.from_samples()
         self.description = description
@@ -79,6 +87,20 @@ class Source:
             notices=self._opening_notices,
             is_examined=True,
         )
+
+
+def _holds_dates(name: str, tables: Sequence[Table], spec: SourceSpec) -> bool:
+    """Going by the first values that the column has as text."""
+    for table in () if fold(name) in map(fold, spec.text) else tables:
+        for index, header in enumerate(table.headers):
+            if fold(header) == fold(name) and is_text(table.dtypes[index]):
+                cells = table.sample(index).cast(pl.String).str.strip_chars().drop_nulls()
+                if not any(cells):
+                    later = table.read({index: None}).select(clean(pl.first().cast(pl.String)))
+                    cells = later.drop_nulls().head(SAMPLE_ROWS).collect().to_series()
+                if len(cells):
+                    return look_like_times(cells.to_list(), spec.date_format)
+    return False
 
 
 def _with_late_columns(tables: Sequence[Table], wanted: Wanted) -> Sequence[Table]:

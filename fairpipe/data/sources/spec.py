@@ -28,10 +28,21 @@ class Wanted:
     numbers: frozenset[str] = frozenset()
     times: frozenset[str] = frozenset()
     everything: bool = False
+    codes: frozenset[str] = frozenset()
+    """Those that name groups, classes or cases, where 1.1 is not 1.10."""
+    classes: frozenset[str] = frozenset()
+    """Those whose names must match each other's."""
+    dates: frozenset[str] = frozenset()
+    """Those that are compared or ordered: as times, if they look like times."""
 
     @property
     def named(self) -> frozenset[str]:
         return self.names | self.numbers | self.times
+
+    def takes(self, header: str) -> bool:
+        """Whether the column may be needed, whole or for a value inside it."""
+        starts = tuple(fold(header) + mark for mark in ".[")
+        return self.everything or any(f"{fold(name)}.".startswith(starts) for name in self.named)
 
 
 class SourceSpec(Section):
@@ -46,6 +57,10 @@ class SourceSpec(Section):
     """The format, where the file's first bytes do not tell it."""
     separator: str | None = None
     """The character between cells, or `tab`."""
+    quote: str = Field('"', pattern=r"^(none|[\"'`^~$%*#@!])$")
+    """The character around a cell that holds the separator, or `none`."""
+    escape: str | None = Field(None, pattern=r"^[\\\"'`^~/?]$")
+    """The character that makes the next one literal, such as a backslash."""
     encoding: str | None = None
     """The text encoding, such as cp1250 or shift_jis."""
     decimal: Literal[".", ","] | None = None
@@ -55,7 +70,7 @@ class SourceSpec(Section):
     names: tuple[str, ...] | None = Field(None, min_length=1)
     """Column names, for a file without a header. With `header` they replace the file's."""
     footer: int | None = Field(None, ge=0, le=100)
-    """How many last rows hold totals or remarks; by default, one that starts with Total."""
+    """How many last rows hold totals or remarks; by default, a Total that is a sum."""
     sheet: str | None = None
     """The name of the workbook's sheet."""
     missing: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
@@ -128,6 +143,13 @@ class SourceSpec(Section):
         except (LookupError, UnicodeError):
             raise ValueError("is not a known encoding; try utf-8, utf-16 or cp1252") from None
         return codecs.lookup(given).name
+
+    @field_validator("date_format")
+    @classmethod
+    def _ends_with_any_zone(cls, given: str | None) -> str | None:
+        if given is not None and "%Z" in given.removesuffix(" %Z"):
+            raise ValueError("%Z must come last, after a space; or write the zone's name itself")
+        return given
 
     @field_validator("missing", "text", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """Temporary copies that need no cleaning up."""
 
+import os
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -34,7 +35,9 @@ class Spool:
             self._start += data
             return
         try:
-            if not self._pieces or (self._is_rows and self._pieces[-1].tell() > PIECE_BYTES):
+            # A scan may have moved the position.
+            size = self._pieces[-1].seek(0, os.SEEK_END) if self._pieces else 0
+            if not self._pieces or (self._is_rows and size > PIECE_BYTES):
                 self._pieces.append(tempfile.TemporaryFile())  # noqa: SIM115
             self._pieces[-1].writelines((self._start, data))
             self._pieces[-1].flush()

@@ -23,6 +23,7 @@ class SqliteTable(CopiedTable):
     """Values are typed like a CSV file's cells, since any SQLite column can hold any type."""
 
     format = "sqlite"
+    stores_numbers = True
 
     def __init__(self, path: Path, query: str) -> None:
         self.name = f"the query on {LocalFile(path).name}"
@@ -36,7 +37,7 @@ class SqliteTable(CopiedTable):
         return True
 
     def sample(self, index: int) -> pl.Series:
-        values = (row[index] for row in self._sample)
+        values = (_decoded(row[index]) for row in self._sample)
         return pl.Series([None if v is None else str(v) for v in values], dtype=pl.String)
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
@@ -48,7 +49,7 @@ class SqliteTable(CopiedTable):
         with self._cursor() as cursor:
             while batch := cursor.fetchmany(_BATCH_ROWS):
                 text = io.StringIO()
-                csv.writer(text).writerows(batch)
+                csv.writer(text).writerows(map(_decoded, row) for row in batch)
                 copy.write(text.getvalue().encode())
 
     @contextmanager
@@ -69,3 +70,7 @@ class SqliteTable(CopiedTable):
                 raise TransientError(f"{self.name} failed: {error}") from None
             hint = f"; the tables are: {some(tables)}" if "no such table" in str(error) else ""
             raise InputError(f"{self.name} failed: {error}{hint}") from None
+
+
+def _decoded(value: object) -> object:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

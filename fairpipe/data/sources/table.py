@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from fairpipe.base.notices import Notice
+from fairpipe.data.sources.arrow_types import without_extensions
 from fairpipe.data.sources.files import Origin
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
@@ -36,6 +37,8 @@ class Table(ABC):
     notices: tuple[Notice, ...] = ()
     separator: str | None = None
     """Tables with one separator are taken to write their numbers and dates alike."""
+    stores_numbers = False
+    """Its cells of text may stand for numbers that the file stores as such."""
 
     @abstractmethod
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
@@ -73,12 +76,56 @@ class FrameTable(Table):
     """A table that Polars reads with its own types."""
 
     def __init__(self, name: str, format: str, frame: pl.LazyFrame, origin: Origin | None = None):
-        self.name, self.format, self.origin, self._frame = name, format, origin, frame
-        schema = frame.collect_schema()
+        self.name, self.format, self.origin = name, format, origin
+        self._frame = without_extensions(frame)
+        schema = self._frame.collect_schema()
         self.headers, self.dtypes = schema.names(), schema.dtypes()
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
         return by_position(self._frame, columns)
+
+
+class ExtendedTable(Table):
+    """A table with more columns, which follow its own."""
+
+    def __init__(self, table: Table, added: Mapping[str, pl.DataType]) -> None:
+        self._table, self._own = table, len(table.headers)
+        self.name, self.format, self.origin = table.name, table.format, table.origin
+        self.separator, self.notices = table.separator, table.notices
+        self.stores_numbers = table.stores_numbers
+        self.headers, self.dtypes = [*table.headers, *added], [*table.dtypes, *added.values()]
+
+    @abstractmethod
+    def added(self, header: str) -> tuple[int | None, pl.Expr]:
+        """The stored column that it is made from, if any, and its values."""
+
+    def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
+        made = {str(i): self.added(self.headers[i]) for i in columns if i >= self._own}
+        stored = {index: reading for index, reading in columns.items() if index < self._own}
+        stored |= {index: None for index, _ in made.values() if index is not None}
+        # Some column must give the number of rows.
+        rows = self._table.read(stored or {0: None})
+        self.notices = self._table.notices
+        rows = rows.with_columns(**{name: values for name, (_, values) in made.items()})
+        return rows.select(map(str, columns))
+
+    def row_groups(self, time: int | None) -> list[RowGroup]:
+        return self._table.row_groups(None if time is None or time >= self._own else time)
+
+    def constant(self, index: int) -> pl.Series | None:
+        return self._table.constant(index) if index < self._own else None
+
+    def is_untyped(self, index: int) -> bool:
+        return self._table.is_untyped(index) if index < self._own else False
+
+    def may_group_with_points(self, index: int) -> bool:
+        return self._table.may_group_with_points(index)
+
+    def sample(self, index: int) -> pl.Series:
+        return self._table.sample(index) if index < self._own else super().sample(index)
+
+    def place(self, row: int) -> str:
+        return self._table.place(row)
 
 
 class CopiedTable(Table):

@@ -1,6 +1,9 @@
 """Dates and times in their usual spellings."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -38,7 +41,7 @@ _CLOCKS = (
         f"{gap}{clock}{zone}"
         for gap in ("T", " ")
         for clock in ("%H:%M:%S%.f", "%H:%M")
-        for zone in ("", "%#z", " UTC")
+        for zone in ("", "%#z", " UTC", " %Z")
     ),
     *(f"{gap}%I:%M{seconds} %p" for gap in (" ", ", ") for seconds in (":%S", "")),
 )
@@ -171,10 +174,41 @@ def _occurring(frame: pl.DataFrame, dates: list[Spelling]) -> tuple[Spelling, ..
 
 def _spelt(cells: pl.Expr, spelling: Spelling) -> pl.Expr:
     pattern, form = spelling
+    fits = cells.str.contains(pattern)
+    if form.endswith(" %Z"):
+        convert = partial(_in_named_zones, form=form.removesuffix(" %Z"))
+        times = cells.map_batches(convert, pl.Datetime("us", "UTC"), is_elementwise=True)
+        return pl.when(fits).then(times)
     zone = "UTC" if _is_zoned(form) else None
+    if any(hour in form for hour in ("%H", "%I")) and "%M" not in form:
+        # Polars wants minutes with an hour.
+        cells, form = cells + " 00", form + " %M"
     times = cells.str.to_datetime(form, time_unit="us", time_zone=zone, strict=False)
-    return pl.when(cells.str.contains(pattern)).then(times)
+    return pl.when(fits).then(times)
+
+
+def _in_named_zones(cells: pl.Series, form: str) -> pl.Series:
+    """Polars would drop the name. An abbreviation such as CST stands for several zones."""
+    rows = cells.str.extract_groups(r"^(?<clock>.*) (?<zone>UTC|GMT|\w+/\S+)$").struct.unnest()
+    times = pl.Series(dtype=pl.Datetime("us", "UTC")).extend_constant(None, len(cells))
+    clocks = rows.select(_spelt(pl.col("clock"), ("", form))).to_series()
+    for zone in rows["zone"].drop_nulls().unique():
+        with suppress(pl.exceptions.PolarsError):
+            local = clocks.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            is_there = rows["zone"].eq_missing(zone)
+            times = local.dt.convert_time_zone("UTC").zip_with(is_there, times)
+    return times
 
 
 def _is_zoned(form: str) -> bool:
-    return form.endswith(("z", "UTC", "%s", "%+"))
+    return any(code in form for code in ("%z", "%:z", "%#z", "%Z", "UTC", "GMT", "%s", "%+"))
+
+
+def look_like_times(cells: list[str], declared: str | None) -> bool:
+    """Whether some cell is a date, and no number."""
+    dates = [c for c in cells if c not in MARKERS and not re.fullmatch(r"[-+]?\d*[.,]?\d*", c)]
+    patterns = [each for ways in (_UNMISTAKABLE, *_ORDERS.values()) for each, _ in ways]
+    likely = [cell for cell in dates if any(re.match(each, cell) for each in patterns)]
+    return any(time_readings([cell], None) for cell in likely[:5]) or (
+        declared is not None and any(time_readings([cell], declared) for cell in dates[:5])
+    )

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fairpipe.base.errors import InputError, list_problems
 from fairpipe.base.notices import Notice, notice
+from fairpipe.data.keys import as_names
 from fairpipe.data.sources.columns import common_type, is_text, match_columns
 from fairpipe.data.sources.inference import Evidence, settle
+from fairpipe.data.sources.nested import is_vector
 from fairpipe.data.sources.part import Column, Part
-from fairpipe.data.sources.readings import Reading
+from fairpipe.data.sources.readings import ClassName, Reading
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
 
@@ -82,7 +84,17 @@ class Typer:
         if name in self.wanted.times and (dtype.is_numeric() or dtype == pl.Null):
             return True
         must_parse = name in self.wanted.numbers or name in self.wanted.times
-        return table.is_untyped(index) or (must_parse and (is_text(dtype) or dtype == pl.Null))
+        is_unparsed = is_text(dtype) or dtype in (pl.Null, pl.Binary)
+        return table.is_untyped(index) or (must_parse and is_unparsed)
+
+    def _stored_type(self, name: str, table: Table, index: int) -> pl.DataType:
+        dtype = table.dtypes[index]
+        if dtype == pl.Binary and name in self.wanted.named and _spell_text(table.sample(index)):
+            return pl.String()
+        if isinstance(dtype, pl.Enum):
+            names = dtype.categories
+            return dtype if as_names(names).equals(names) else pl.String()
+        return dtype
 
     def _is_in_doubt(self, evidence: Evidence) -> bool:
         if evidence.name not in self.wanted.named:
@@ -112,7 +124,17 @@ class Typer:
                 kept[name] = column
         if problems:
             raise InputError(self._message(problems))
+        self._match_classes(columns)
         return [Part(t, kept, self.spec) for t, kept in zip(self.tables, columns, strict=True)]
+
+    def _match_classes(self, columns: list[dict[str, Column]]) -> None:
+        """Where only one of label and prediction holds a word, both are read as text."""
+        names = self.wanted.classes.intersection(columns[0])
+        if len({is_text(columns[0][name].dtype) for name in names}) > 1:
+            for kept in columns:
+                for name in names:
+                    if kept[name].reading is not None or is_text(kept[name].dtype):
+                        kept[name] = replace(kept[name], dtype=pl.String(), reading=ClassName())
 
     def _unite(
         self, name: str, readings: dict[tuple[str, str | None], Reading], problems: list[str]
@@ -126,19 +148,22 @@ class Typer:
                 reading = readings[name, table.separator]
                 origins.setdefault(reading.dtype, table.name)
             elif index is not None:
-                origins.setdefault(table.dtypes[index], table.name)
+                origins.setdefault(self._stored_type(name, table, index), table.name)
             found.append((index, reading))
         dtype = common_type(list(origins))
         if dtype is None or not self._suits(name, dtype):
             if name in self.wanted.named:
                 kinds = ", ".join(f"{kind} in {origin}" for kind, origin in origins.items())
-                problems.append(f"column {name!r} {self._demand(name)}, but is {kinds}")
+                hint = next(filter(None, (_inner_hint(name, kind) for kind in origins)), "")
+                problems.append(f"column {name!r} {self._demand(name)}, but is {kinds}{hint}")
             return []
         is_declared_text = fold(name) in map(fold, self.spec.text) and not dtype.is_nested()
         if is_declared_text and name not in self.wanted.numbers | self.wanted.times:
             dtype = pl.String()
         if dtype == pl.String:
             found = [(index, reading and Reading()) for index, reading in found]
+        elif dtype == pl.Float64 and len(origins) > 1 and name in self.wanted.codes:
+            dtype = pl.String()  # As floats, long ids would merge.
         if name in self.wanted.named:
             guesses = dict.fromkeys(reading.note for _, reading in found if reading)
             is_declared = self.spec.decimal is not None
@@ -163,3 +188,15 @@ class Typer:
         if len(problems) == 1 and not problems[0].startswith("column"):
             return problems[0]
         return list_problems(f"{self.description} cannot be read", problems)
+
+
+def _spell_text(values: pl.Series) -> bool:
+    """Bytes may also be an id, such as a UUID."""
+    cells = (value.decode(errors="surrogateescape") for value in values.drop_nulls())
+    return all(cell.rstrip("\0").strip().isprintable() for cell in cells)
+
+
+def _inner_hint(name: str, dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Struct) and dtype.fields and not is_vector(dtype):
+        return f"; name the value inside it, as in '{name}.{dtype.fields[-1].name}'"
+    return f"; name the value inside it, as in '{name}[1]'" if dtype.is_nested() else ""

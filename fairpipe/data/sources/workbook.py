@@ -10,13 +10,15 @@ import polars as pl
 from fairpipe.base.errors import InputError
 from fairpipe.base.notices import notice
 from fairpipe.base.wording import did_you_mean, some
+from fairpipe.data.keys import PADDING
 from fairpipe.data.sources.extent import refuse_far_cells, xlsx_extent
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import File
-from fairpipe.data.sources.headers import TOTALS_NOTICE, Layout, Row, find_layout, footer_rows
-from fairpipe.data.sources.readings import PADDING, Reading, clean
+from fairpipe.data.sources.headers import Layout, Row, find_layout
+from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.totals import is_sum, starts_with_total, total_notice
 
 _GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 _DECIMAL_COMMA = re.compile(r"\s*-?(0,\d+|[\d.]+,(\d\d?|\d{4,}))\s*")
@@ -43,10 +45,10 @@ class SheetTable(Table):
         self.notices = layout.notices + (
             (notice("chose_sheet", sheet=sheet),) if len(sheets) > 1 else ()
         )
-        body = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
-        footer = footer_rows(spec.footer, body[-1][1] if body else [])
-        self.notices += (TOTALS_NOTICE,) if footer and not spec.footer else ()
-        body = body[: max(len(body) - footer, 0)]
+        below = [(number, cells) for number, cells in sheets[sheet] if number > layout.skip]
+        body = [(number, cells) for number, cells in below if not layout.is_header(cells)]
+        self.notices += (notice("repeated_header"),) if len(body) < len(below) else ()
+        del body[max(len(body) - (spec.footer or 0), 0) :]
         if body and len(body[0][1]) < len(self.headers):
             raise InputError(f"{file.name}: `names` has more names than the sheet has columns")
         if spec.names and body and len(body[0][1]) > len(spec.names):
@@ -62,6 +64,11 @@ class SheetTable(Table):
             pl.Series(str(index), _column(body, index, spec.decimal), dtype=pl.String)
             for index in range(len(self.headers))
         ).select(clean(pl.all()).name.keep())
+        if spec.footer is None and body and starts_with_total(body[-1][1]):
+            others, last = self._cells.head(-1), [cell or "" for cell in self._cells.row(-1)]
+            is_skipped = is_sum(f"{file.name}, {self.place(-1)}", last, others.lazy(), spec.decimal)
+            self._cells = others if is_skipped else self._cells
+            self.notices += (total_notice(is_skipped=is_skipped),)
 
     def is_untyped(self, index: int) -> bool:
         return True

@@ -74,6 +74,16 @@ class Step(Section):
         return frozenset()
 
     @property
+    def codes(self) -> frozenset[str]:
+        """Those of `reads` that name things, so that 1.1 is not 1.10."""
+        return frozenset()
+
+    @property
+    def dates(self) -> frozenset[str]:
+        """Those of `reads` that it compares or orders, and so needs as dates if they are."""
+        return frozenset()
+
+    @property
     def creates(self) -> frozenset[str]:
         """The columns that exist after it, whether or not they did before."""
         return frozenset()

@@ -7,8 +7,10 @@ from pydantic import model_validator
 
 from fairpipe.base.errors import ConfigError, InputError, list_problems
 from fairpipe.base.wording import figure
+from fairpipe.data.sources.columns import is_text
+from fairpipe.data.sources.totals import TOTAL
 from fairpipe.data.steps.base import Step, StepContext
-from fairpipe.data.world import World
+from fairpipe.data.world import HIDDEN, World, named
 
 _ROWS_NAMED = 10
 
@@ -59,6 +61,10 @@ class CountTable(Step):
         return self.reads
 
     @property
+    def reads_everything(self) -> bool:
+        return True  # any column may mark a subtotal
+
+    @property
     def decides(self) -> bool:
         return True
 
@@ -70,6 +76,7 @@ class CountTable(Step):
             raise ConfigError("a count table brings its own weights; drop columns.weight")
         everyone, chosen = world.number(self.applicants), world.number(self.positives)
         self._refuse_impossible(world, everyone, chosen)
+        self._refuse_subtotals(world, everyone, chosen)
         halves = [
             world.frame.with_columns(
                 size.alias(self.applicants), pl.lit(said).alias(self.positives)
@@ -99,6 +106,36 @@ class CountTable(Step):
                 f"counts must be whole numbers, with {self.positives} from 0 to {self.applicants}"
             )
             raise InputError(list_problems(rule, problems))
+
+    def _refuse_subtotals(self, world: World, *counts: pl.Expr) -> None:
+        """Rows that are called totals, and add up those before or after them, or all others."""
+        texts = [
+            n for n, kind in world.schema.items() if is_text(kind) and not n.startswith(HIDDEN)
+        ]
+        pattern = rf"(?i)^(?:all|.*\b{TOTAL}|{TOTAL} .*)$"
+        marks = [
+            pl.when(named(n).cast(pl.String).str.contains(pattern)).then(pl.lit(n)) for n in texts
+        ]
+        column = pl.coalesce(*marks, pl.lit(None, pl.String))
+        is_total = column.is_not_null()
+        plain = [pl.when(is_total).then(0).otherwise(count) for count in counts]
+        pairs = [*zip(counts, plain, strict=True)]
+        above, below = is_total.cum_sum() - is_total, is_total.cum_sum()
+        times = counts[0].sum() / plain[0].sum()
+        is_margin = (times % 1 == 0) & (counts[1].sum() == times * plain[1].sum())
+        adds_up = pl.any_horizontal(
+            is_margin,
+            *(
+                pl.all_horizontal(n == p.sum().over(block) for n, p in pairs)
+                for block in (above, below)
+            ),
+        )
+        found = world.frame.select(column.filter(is_total & adds_up & (counts[0] > 0)).first())
+        if (name := found.collect().item()) is not None:
+            raise InputError(
+                f"column {name!r} marks rows of totals, whose people would count twice; delete "
+                "them, or leave them out with a `filter` before this step"
+            )
 
 
 def _shown(count: float | None) -> str:

@@ -73,6 +73,11 @@ class Recode(_Relabelling):
             raise ValueError("otherwise cannot be null; list the values that become missing")
         return self
 
+    @property
+    def codes(self) -> frozenset[str]:
+        makes_names = any(isinstance(new, str) for new in (*self.values.values(), self.otherwise))
+        return self.reads if makes_names else frozenset()
+
     def apply(self, world: World, context: StepContext) -> World:
         old, dtype = keys(world, self.column), world.dtype(self.column)
         kind = _type_of([*self.values.values(), self.otherwise], dtype)

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import field_validator
 
 from fairpipe.base.errors import FormulaError
-from fairpipe.data.rows import numeric_columns, row_expression
+from fairpipe.data.rows import code_columns, date_columns, numeric_columns, row_expression
 from fairpipe.data.spelling import NAMES_SCHEMA, Names
 from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.grouping import is_counted
@@ -63,6 +63,14 @@ class Filter(Step):
     def numbers(self) -> frozenset[str]:
         return frozenset(numeric_columns(self.row))
 
+    @property
+    def codes(self) -> frozenset[str]:
+        return code_columns(self.row)
+
+    @property
+    def dates(self) -> frozenset[str]:
+        return date_columns(self.row)
+
     def apply(self, world: World, context: StepContext) -> World:
         return world.with_frame(world.frame.filter(row_expression(self.row, world)))
 
@@ -94,6 +102,14 @@ class Deduplicate(Step):
     @property
     def reads(self) -> frozenset[str]:
         return frozenset(self.by + self.order_by)
+
+    @property
+    def codes(self) -> frozenset[str]:
+        return frozenset(self.by)
+
+    @property
+    def dates(self) -> frozenset[str]:
+        return frozenset(self.order_by)
 
     @property
     def reads_everything(self) -> bool:

@@ -13,10 +13,10 @@ from fairpipe.data.classes import too_many
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN, spans_in, within
+from fairpipe.data.vocabulary import Vocabulary
 from fairpipe.data.world import World, looks_like_a_pattern, with_series
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of, expressions
-from fairpipe.engines.polars.vocabulary import Vocabulary
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Restrict
 

@@ -25,6 +25,7 @@ class JsonTable(Table):
     """Values are read as text and typed like a CSV file's, as JSON's own types may vary by row."""
 
     format = "jsonl"
+    stores_numbers = True
 
     def __init__(self, text: TextFile) -> None:
         self.name, self.origin, self._text = text.file.name, text.file, text
@@ -87,7 +88,6 @@ class JsonTable(Table):
 
     def _name_columns(self, keys: Mapping[str, object]) -> None:
         self.headers, self.dtypes = list(keys), [pl.String()] * len(keys)
-        self.notices = self._text.notices
 
     def _tidy(self) -> Spool:
         """Copy the rows as strict JSON Lines, and learn the keys that only later rows have."""

@@ -10,9 +10,9 @@ from typing import IO
 import polars as pl
 
 from fairpipe.data.sources.text import stream
-from fairpipe.data.sources.text.blocks import is_utf8, whole_quotes
+from fairpipe.data.sources.text.blocks import whole_quotes
 from fairpipe.data.sources.text.records import Body
-from fairpipe.data.sources.text.shapes import Quirk, regular_shape
+from fairpipe.data.sources.text.shapes import Quirk
 
 STRETCH_BYTES = 1 << 23
 """The least that is worth a thread."""
@@ -29,15 +29,15 @@ def quirks_if_regular(body: Body) -> Quirk | None:
         quirks = Quirk(0)
         with file.open() as source:
             for block in whole_quotes(_blocks(source, start, end)):
-                shape = regular_shape(block, body.separator, body.width)
-                if is_irregular.is_set() or shape is None or not is_utf8(block):
+                shape = None if 0 in block else body.shape_of(block)
+                if is_irregular.is_set() or shape is None:
                     is_irregular.set()
                     break
                 quirks |= shape.quirks
         return quirks
 
     with file.open() as source:
-        cuts = _cuts(source, body.skip)
+        cuts = _cuts(source, body.layout.skip)
         source.seek(max(cuts[0], cuts[-1] - _LAST_LINE_BYTES))
         if body.has_footer(source.read(_LAST_LINE_BYTES)):
             return None

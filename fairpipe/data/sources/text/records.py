@@ -1,36 +1,26 @@
 """Walking through a CSV file: fast over regular blocks, row by row over the others."""
 
-import csv
-import io
+import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from fairpipe.base.errors import InputError
 from fairpipe.base.wording import counted
-from fairpipe.data.sources.headers import footer_rows
-from fairpipe.data.sources.readings import PADDING
+from fairpipe.data.keys import PADDING
+from fairpipe.data.sources.headers import Layout
 from fairpipe.data.sources.text.blocks import Peeking, is_utf8, whole_quotes
+from fairpipe.data.sources.text.dialect import Dialect, QuoteError, Record, lines_of
 from fairpipe.data.sources.text.shapes import Shape, regular_shape
-from fairpipe.data.sources.text.stream import UNDECODED, TextFile
+from fairpipe.data.sources.text.stream import TextFile
+from fairpipe.data.sources.totals import starts_with_total
 
-Record = tuple[int, list[str]]
-"""A row's cells, and the line on which it starts."""
-
-_LONGEST_CELL = 1 << 24
+_UNDECODED = re.compile("[\udc80-\udcff]")
+"""What the `surrogateescape` handler leaves for bytes that are not UTF-8."""
 _LONGEST_FOOTER = 1 << 16
 _SPARE_BLANK_LINES = 2_000_000
 """A spreadsheet's export may end with a million."""
 _BLANK_LINES_A_ROW = 10
-
-
-class QuoteError(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
-
-
-class EncodingChangedError(Exception):
-    """The file proved to have another encoding, so the walk must start again."""
 
 
 @dataclass(frozen=True)
@@ -42,35 +32,6 @@ class Regular:
     shape: Shape
 
 
-def parse(lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    taken: list[str] = []
-
-    def noting() -> Iterator[str]:
-        for text in lines:
-            taken.append(text)
-            yield text
-
-    reader = csv.reader(noting(), delimiter=separator, skipinitialspace=True, strict=True)
-    while True:
-        try:
-            cells = next(reader, None)
-        except csv.Error:
-            # Padding after a quote is harmless; a quote that swallows other lines is not.
-            if len(taken) > 1 or taken[0].count('"') % 2 or len(taken[0]) > _LONGEST_CELL:
-                raise QuoteError(line) from None
-            cells = next(csv.reader(taken, delimiter=separator, skipinitialspace=True))
-        if cells is None:
-            return
-        yield line, cells
-        line += len(taken)
-        taken.clear()
-
-
-def lines_of(text: str) -> io.StringIO:
-    return io.StringIO(text, newline="")
-
-
 def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip(PADDING + "\x1a")
 
@@ -80,17 +41,35 @@ class Body:
     """The rows below the header."""
 
     text: TextFile
-    separator: str
-    skip: int
-    """The lines above the first row."""
-    width: int
+    dialect: Dialect
+    layout: Layout
     footer: int | None
-    skips_totals: bool = False
-    """Set by a walk that found a row of totals at the end."""
+    header: bytes
+    """The header's line, which `cat` repeats; empty if there is none."""
+    telltale: int
+    """A byte of that line which the first rows lack, and so is quick to look for."""
+    # What a walk has found:
+    total: Record | None = None
+    """A last row that may hold totals. The walk holds it back."""
+    repeats_header: bool = False
+    undecodable: dict[int, int] = field(default_factory=dict)
+    """For each column with bytes that are not UTF-8, the first such line."""
 
-    def walk(self, used: Collection[int]) -> Iterator[Regular | list[Record]]:
+    @property
+    def width(self) -> int:
+        return len(self.layout.headers)
+
+    def shape_of(self, block: bytes) -> Shape | None:
+        """None unless Polars can read the block as it is."""
+        if not (self.dialect.is_standard and is_utf8(block)):
+            return None
+        if self.header and self.telltale in block and self.header in block:
+            return None
+        return regular_shape(block, self.dialect.separator, self.width)
+
+    def walk(self) -> Iterator[Regular | list[Record]]:
         """All rows but the blank ones; raises at the first that has the wrong number of cells."""
-        blocks, line = Peeking(whole_quotes(self._blocks())), self.skip + 1
+        blocks, line = Peeking(whole_quotes(self._blocks())), self.layout.skip + 1
         rows = blank = 0
         for block in blocks:
             if blank > _SPARE_BLANK_LINES + _BLANK_LINES_A_ROW * rows:
@@ -99,7 +78,7 @@ class Body:
                     f"the limit is {_SPARE_BLANK_LINES:,} and {_BLANK_LINES_A_ROW} more for each "
                     "row; remove them"
                 )
-            is_plain = self._is_utf8(block) and not (blocks.is_spent and self.has_footer(block))
+            is_plain = not (blocks.is_spent and self.has_footer(block))
             if is_plain and (found := self._regular(block, line)):
                 piece, line = found
                 rows += piece.shape.rows
@@ -110,56 +89,58 @@ class Body:
             records = [record for record in parsed if not is_blank(record[1])]
             rows += len(records)
             blank += len(parsed) - len(records)
-            if blocks.is_spent and records:
-                footer = footer_rows(self.footer, records[-1][1])
-                self.skips_totals = footer > 0 and self.footer is None
-                del records[max(len(records) - footer, 0) :]
-            yield [self._checked(*record, used) for record in records]
+            if blocks.is_spent and self.footer:
+                del records[-self.footer :]
+            elif blocks.is_spent and records and self._may_be_total(records[-1][1]):
+                self.total = records.pop()
+            kept = [record for record in records if not self.layout.is_header(record[1])]
+            self.repeats_header |= len(kept) < len(records)
+            yield [self.checked(*record) for record in kept]
+
+    def _may_be_total(self, cells: list[str]) -> bool:
+        return self.footer is None and starts_with_total(cells)
 
     def _regular(self, block: bytes, line: int) -> tuple[Regular, int] | None:
         """The block and the next line's number, if at most empty lines make it irregular."""
-        if shape := regular_shape(block, self.separator, self.width):
+        if shape := self.shape_of(block):
             return Regular(block, block, line, shape), line + shape.lines
         lines = block.splitlines()
         tidy = b"\n".join(filter(None, lines)) + b"\n"
-        shape = regular_shape(tidy, self.separator, self.width)
+        shape = self.shape_of(tidy)
         if shape is None or shape.rows < shape.lines:
             return None
         return Regular(tidy, block, line, shape), line + len(lines)
 
     def has_footer(self, end: bytes) -> bool:
-        """Whether the last of these lines is not data."""
+        """Whether the last of these lines may not be data."""
         last = (
             (end[-_LONGEST_FOOTER:].rstrip().splitlines() or [b""])[-1]
             .decode(errors="replace")
-            .replace('"', "")
+            .replace(self.dialect.quote or '"', "")
         )
-        return footer_rows(self.footer, last.split(self.separator)) > 0
+        return bool(self.footer) or self._may_be_total(last.split(self.dialect.separator))
 
     def line_of(self, row: int) -> int:
-        for piece in self.walk(()):
+        for piece in self.walk():
             count = piece.shape.rows if isinstance(piece, Regular) else len(piece)
             if row < count:
                 if isinstance(piece, Regular):
-                    records = parse(lines_of(piece.original.decode()), self.separator, piece.line)
+                    records = self.dialect.parse(lines_of(piece.original.decode()), piece.line)
                     piece = [record for record in records if record[1]]
                 return piece[row][0]
             row -= count
+        if self.total is not None:
+            return self.total[0]
         raise InputError(f"{self.text.file.name} has fewer rows than when it was read")
 
     def _blocks(self) -> Iterator[bytes]:
-        skip = self.skip
+        skip = self.layout.skip
         for block in self.text.blocks():
             if skip:
                 above = block.splitlines(keepends=True)[:skip]
                 block, skip = block[sum(map(len, above)) :], skip - len(above)
             if block:
                 yield block
-
-    def _is_utf8(self, block: bytes) -> bool:
-        if self.text.fall_back_if_legacy(block):
-            raise EncodingChangedError
-        return is_utf8(block)
 
     def _parse(self, block: bytes, more: Iterator[bytes], line: int) -> tuple[list[Record], int]:
         """The block's rows and the next line's number. A row may run on into further blocks."""
@@ -175,28 +156,30 @@ class Body:
                 yield waiting.popleft()
 
         try:
-            for record in parse(lines(), self.separator, line):
+            for record in self.dialect.parse(lines(), line):
                 records.append(record)
                 if not waiting:
                     break
         except QuoteError as error:
             raise InputError(
                 f"{self.text.file.name}, line {error.line:,}: a quote opens and is not closed "
-                "properly; the file may be cut short"
+                "properly; the file may be cut short, or need `quote` or `escape` in `source`"
             ) from None
         return records, line + count
 
-    def _checked(self, line: int, cells: list[str], used: Collection[int]) -> Record:
+    def checked(self, line: int, cells: list[str]) -> Record:
         if len(cells) != self.width:
             cause = (
                 "the row may be cut short (if it is a closing remark, set `footer: 1` in `source`)"
                 if len(cells) < self.width
-                else f"a cell that holds {self.separator!r} needs quotes"
+                else f"a cell that holds {self.dialect.separator!r} needs quotes (for other marks "
+                'than ", set `quote` or `escape` in `source`)'
             )
             raise InputError(
                 f"{self.text.file.name}, line {line:,}: {counted(len(cells), 'cell')} "
                 f"where there should be {self.width}; {cause}"
             )
-        if any(not cells[index].isascii() and UNDECODED.search(cells[index]) for index in used):
-            raise self.text.undecodable(line)
+        if not "".join(cells).isascii():
+            for index in (at for at, cell in enumerate(cells) if _UNDECODED.search(cell)):
+                self.undecodable.setdefault(index, line)
         return line, cells

@@ -8,12 +8,11 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import IO, Any
 
 from fairpipe.base.errors import InputError
-from fairpipe.base.notices import Notice, notice
 from fairpipe.data.sources.files import File, is_data
 
 BLOCK_BYTES = 1 << 20
@@ -27,8 +26,12 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile)
-UNDECODED = re.compile("[\udc80-\udcff]")
-"""What the `surrogateescape` handler leaves for bytes that are not UTF-8."""
+_ZEROED = re.compile(rb"\0{256}|\0{8}\Z")
+"""More than pads a cell of fixed width."""
+_ENCODINGS = (
+    "save the file as UTF-8, or set `encoding` in `source`, such as cp1252 (Western Windows), "
+    "cp1250 (Central European), cp1251 (Cyrillic), shift_jis or utf-16-le"
+)
 
 
 class TextFile:
@@ -39,16 +42,12 @@ class TextFile:
             start = stream.read(_START_BYTES)
         marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
         self.has_mark = marked is not None
-        self._is_certain = bool(marked or encoding)
-        self.encoding = marked or encoding or _wide_encoding(start) or "utf-8"
-        if self.encoding == "utf-8-sig":
-            self.encoding = "utf-8"
-        self.fall_back_if_legacy(start[: start.rfind(b"\n") + 1] or start)
+        self.encoding = (marked or encoding or "utf-8").removesuffix("-sig")
         self.start = self.first(_START_BYTES)
         if len(re.findall("[\0-\x08\x0e-\x19]", self.start[:1000].rstrip("\0"))) > 10:
             raise InputError(
-                f"{file.name} is not a table that fairpipe reads "
-                "(CSV, JSON Lines, Parquet, Arrow or Excel)"
+                f"{file.name} is not a table that fairpipe reads (CSV, JSON Lines, Parquet, "
+                f"Arrow or Excel); if it is text, {_ENCODINGS}"
             )
 
     @property
@@ -60,21 +59,6 @@ class TextFile:
         """Polars can read the file where it lies."""
         return self.encoding == "utf-8" and not self.is_compressed and self.file.path is not None
 
-    @property
-    def notices(self) -> tuple[Notice, ...]:
-        if self.encoding == "cp1252" and not self._is_certain:
-            return (notice("windows_encoding"),)
-        return ()
-
-    def fall_back_if_legacy(self, data: bytes) -> bool:
-        """Switch to Windows-1252 if these bytes are not UTF-8, not even in part."""
-        if self._is_certain or self.encoding != "utf-8" or data.isascii():
-            return False
-        self._is_certain = not data.decode(errors="ignore").isascii()
-        if not self._is_certain:
-            self.encoding = "cp1252"
-        return not self._is_certain
-
     def first(self, size: int) -> str:
         """Whole lines from the start, about this many bytes of them."""
         blocks = self.blocks(size)
@@ -82,11 +66,16 @@ class TextFile:
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Blocks that end with a line break, without the byte order mark."""
-        rest, is_first = b"", True
-        for chunk in self._utf8(size or BLOCK_BYTES):
+        rest, is_first, size = b"", True, size or BLOCK_BYTES
+        for chunk in self._utf8(size):
             data = rest + chunk
             if is_first and len(data) >= len(codecs.BOM_UTF8):
                 data, is_first = data.removeprefix(codecs.BOM_UTF8), False
+            if 0 in chunk and _ZEROED.search(data if len(chunk) < size else data + b"."):
+                raise InputError(
+                    f"{self.file.name} has a stretch of zero bytes, as a crash or a full disk "
+                    "leaves in place of rows; write the file again"
+                )
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
             rest = data[end:]
             if end:
@@ -98,13 +87,16 @@ class TextFile:
 
     def _utf8(self, size: int) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(self.encoding)()
-        line = 1
+        line, is_confirmed = 1, self.encoding.startswith("utf")
         with self._bytes() as stream:
             if self.encoding == "utf-8":
                 yield from iter(lambda: stream.read(size), b"")
                 return
             try:
                 while chunk := stream.read(size):
+                    if not (is_confirmed or chunk.isascii()):
+                        self._refuse_if_utf8(chunk)
+                        is_confirmed = True
                     data = decoder.decode(chunk).encode()
                     line += data.count(b"\n")
                     yield data
@@ -114,10 +106,18 @@ class TextFile:
                     line += error.object[: error.start].count(b"\n")
                 raise self.undecodable(line) from None
 
+    def _refuse_if_utf8(self, chunk: bytes) -> None:
+        """Read in the encoding of the files beside it, each accented name would become another."""
+        with suppress(UnicodeDecodeError):
+            if not codecs.getincrementaldecoder("utf-8")().decode(chunk).isascii():
+                raise InputError(
+                    f"{self.file.name} is in UTF-8, but `encoding` says {self.encoding}; "
+                    "save all files as UTF-8, and leave `encoding` out"
+                )
+
     def undecodable(self, line: int) -> InputError:
         return InputError(
-            f"{self.file.name}, line {line:,}: the text is not valid {self.encoding}; "
-            "save the file as UTF-8, or set `encoding` in `source`"
+            f"{self.file.name}, line {line:,}: the text is not valid {self.encoding}; {_ENCODINGS}"
         )
 
     @contextmanager
@@ -158,11 +158,3 @@ class TextFile:
                     f"{self.file.name} must hold one file, with no password; unzip it first"
                 ) from None
         return None
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    """UTF-16 without its mark: every other byte of Western text is zero."""
-    even, odd = start[0:400:2], start[1:400:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 > odd.count(0) else None

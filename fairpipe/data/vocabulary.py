@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairpipe.data.categories import Categories
+from fairpipe.data.keys import as_names
 
 _SLOTS = 1 << 20
 _ROWS_IN_CACHE = 1 << 15
@@ -22,6 +23,21 @@ class Vocabulary:
         self._categories, self._seed = Categories(), secrets.randbits(63)
         # A hash's low bits choose the slot, so there the entry has room for the name's code.
         self._entries = np.zeros(_SLOTS, np.uint64)
+        self._tidy_below = 0
+
+    @property
+    def dtype(self) -> pl.Categorical:
+        return self._categories.dtype
+
+    def names(self, text: pl.Series) -> pl.Series:
+        """`as_names`, as codes. It looks at no row unless some name so far was untidy."""
+        codes = text if text.dtype == self.dtype else self.encode(text.cast(pl.String))
+        if (codes.to_physical() >= (start := self._tidy_below)).any():
+            new = self.dtype.categories.to_series().slice(start)
+            if new.has_nulls() or not as_names(new).equals(new):
+                return as_names(codes)
+            self._tidy_below = start + len(new)
+        return codes
 
     def encode(self, text: pl.Series) -> pl.Series:
         codes, hashes = np.empty(len(text), np.uint32), text.hash(self._seed).to_numpy()
