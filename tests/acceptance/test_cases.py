@@ -23,7 +23,7 @@ def rounded(fraction):
 def test_a_small_audit_gives_the_known_answer(case, tmp_path):
     (tmp_path / "data.csv").write_bytes(case["csv"].encode(case.get("encoding", "utf-8")))
     config = tmp_path / "audit.yaml"
-    config.write_text(json.dumps(case["config"] | {"name": "case", "source": "data.csv"}))
+    config.write_text(json.dumps({"name": "case", "source": "data.csv"} | case["config"]))
     expected = case["expect"]
 
     exit_status, out, err = command("check", config, "--json")

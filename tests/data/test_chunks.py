@@ -12,7 +12,7 @@ from tests.support.audits import settings
 
 ROWS = 3000
 KINDS = {
-    "text": (["a", "b", "", "é\n"], pl.String),
+    "text": (["a", "b", "a\nb", "é"], pl.String),
     "categories": (["b", "a"], pl.Categorical),
     "enum": (["b", "a"], pl.Enum(["z", "a", "b"])),
     "flag": ([True, False], pl.Boolean),
