@@ -14,6 +14,8 @@ from fairpipe.checks.kinds import kind_of
 from fairpipe.config.coherence import incoherences
 from fairpipe.config.model import Config
 
+BLANK = "FILL_IN"
+"""What `init` writes where only a person knows the value."""
 # Keys that nothing else in a config refers to.
 _STANDALONE = {"min_group_size", "fail_on", "confidence", "missing", "seed", "limits", "groups"}
 # pydantic names the branch of a union in an error's place.
@@ -25,6 +27,8 @@ def validate(document: Any, origin: str) -> Config:
         raise ConfigError(f"{origin} must be a mapping with name, source, columns and checks")
     # An editor leaves `key:` behind when the lines below it are commented out.
     given = {key: value for key, value in document.items() if value is not None}
+    if blanks := [f"{_path(place)} is still {BLANK}" for place in _blanks(given)]:
+        raise ConfigError(list_problems(f"{origin} is a draft with blanks to fill in", blanks))
     try:
         config = Config.model_validate(given)
     except ValidationError as error:
@@ -37,6 +41,15 @@ def validate(document: Any, origin: str) -> Config:
         if not problems:
             return config
     raise ConfigError(list_problems(origin, problems))
+
+
+def _blanks(value: Any, place: tuple[int | str, ...] = ()) -> Iterator[tuple[int | str, ...]]:
+    """A draft's lie no deeper than a check's keys."""
+    if isinstance(value, Mapping | list) and len(place) < 3:
+        for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _blanks(each, (*place, key))
+    elif isinstance(value, str) and value == BLANK:
+        yield place
 
 
 def _follows_from_another(detail: ErrorDetails, error: ValidationError) -> bool:

@@ -6,17 +6,17 @@ import re
 from pathlib import Path, PurePath
 from typing import Any
 
-import polars as pl
 from pydantic import ValidationError
 
 from fairpipe.base.errors import InputError, list_problems
 from fairpipe.base.wording import did_you_mean, some
-from fairpipe.data.keys import as_key
 from fairpipe.data.sources import Source, SourceSpec, Wanted, open_source
 from fairpipe.data.world import Roles, World
-from fairpipe.drafting.groups import can_group, guess_groups
-from fairpipe.drafting.guesses import STAND_IN, Cast, Hints, guess_cast, guess_positive
+from fairpipe.drafting.classes import Classes, guess_classes
+from fairpipe.drafting.groups import Group, can_group, guess_groups
+from fairpipe.drafting.guesses import Cast, Hints, guess_cast
 from fairpipe.drafting.profile import UNKNOWN, Profile, profile
+from fairpipe.drafting.questions import Ask, Interview
 from fairpipe.drafting.text import Draft, render
 
 
@@ -27,35 +27,45 @@ def name_for(data: str) -> str:
     return re.sub(r"[^\w-]+", "-", stem)[:24].strip("-") or "audit"
 
 
-def draft(data: str, folder: Path, hints: Hints) -> tuple[str, tuple[str, ...]]:
-    """The text of a config to be kept in `folder`, and what was guessed in reading the data."""
+def draft(
+    data: str, folder: Path, hints: Hints, ask: Ask | None = None
+) -> tuple[str, list[str], list[str]]:
+    """A config to be kept in `folder`, warnings, and the questions that its blanks stand for."""
     if hints.threshold is not None and (hints.prediction or not math.isfinite(hints.threshold)):
         raise InputError("--threshold must be a finite number, and goes with --score")
     options: dict[str, Any] = {"names": hints.names, "sheet": hints.sheet}
     options = {key: value for key, value in options.items() if value is not None}
     source, world, columns = _look(data, options, hints)
-    if any(column.has_unknowns for column in columns):
-        options["missing"] = [UNKNOWN]
-        source, world, columns = _look(data, options, hints)
-
-    cast = guess_cast(columns, hints)
-    free = [column for column in columns if cast is None or column not in cast.columns]
-    groups = guess_groups(free, hints.groups, set(source.columns))
-    if cast is None or not groups:
-        raise _needs(source, free, has_output=cast is not None, has_groups=bool(groups))
-    classes = [cast.label.column] if cast.label else []
-    classes += [] if cast.is_score else [cast.output.column]
-    if cast.task == "binary" and (wide := [c.name for c in classes if not c.is_binary]):
+    if unknown := {column.name: [UNKNOWN] for column in columns if column.has_unknowns}:
+        source, world, columns = _look(data, options | {"missing": unknown}, hints)
+    if not hints.columns and sum(c.name in c.counts for c in columns) > len(columns) / 3:
         raise InputError(
-            f"column {wide[0]!r} has more than two classes, so a score cannot predict it"
+            f"{source.description} seems to have no header; say what its {len(source.schema)} "
+            "columns are called, with --names A,B,C"
         )
-    is_asked = cast.task == "binary" or (cast.task == "multiclass" and hints.positive is not None)
-    positives = guess_positive(classes, hints.positive) if is_asked else []
-    threshold = _threshold(world, cast, positives, hints) if cast.is_score else None
+
+    interview = Interview(ask)
+    cast = guess_cast(world, columns, hints, interview)
+    threshold = _threshold(cast, hints, interview) if cast.is_score else None
+    if cast.applicants is None:
+        classes = guess_classes(world, cast, hints, interview)
+    else:
+        classes = Classes([], hints.is_good is not False, "by the names of the counts")
+    groups = _groups([c for c in columns if c not in cast.columns], source, hints, interview)
+    # Among names, ? stays a group: a missing value would never be compared.
+    typed = [*cast.columns, *(group.column for group in groups if group.column.is_numeric)]
+    if marked := {each.name: unknown[each.name] for each in typed if each.name in unknown}:
+        options["missing"] = marked
     place = {"path": _seen_from(folder, data), **options}
-    found = Draft(name_for(data), place, cast, positives, threshold, groups)
-    doubts = [f"{cast.output.column.name!r}: {STAND_IN}"] if cast.output.reason == STAND_IN else []
-    return render(found), (*map(str, source.notices), *doubts)
+    missing = _missing(cast, hints, interview)
+    questions = interview.unanswered
+    found = Draft(name_for(data), place, cast, classes, threshold, missing, groups, questions)
+    warnings = list(map(str, source.notices))
+    if questions.pop("--positive-is", None):
+        warnings.append(
+            "either outcome may be the good one, so both are checked; see --positive-is"
+        )
+    return render(found), warnings, [f"{text} {option}" for option, text in questions.items()]
 
 
 def _look(data: str, options: dict[str, Any], hints: Hints) -> tuple[Source, World, list[Profile]]:
@@ -86,55 +96,31 @@ def _look(data: str, options: dict[str, Any], hints: Hints) -> tuple[Source, Wor
     return source, world, columns
 
 
-def _needs(
-    source: Source, columns: list[Profile], *, has_output: bool, has_groups: bool
-) -> InputError:
-    def listing(found: list[Profile]) -> str:
-        return some([repr(column.name) for column in found], most=20) or "none"
-
-    heading = f"to draft an audit of {source.description}, say"
-    if any(column.name in column.counts for column in columns):
-        return InputError(
-            f"{heading}: what its {len(source.schema)} columns are called, with --names A,B,C; "
-            "it seems to have no header"
-        )
-    questions = []
-    if not has_output:
-        questions.append(
-            "which column holds the decisions, with --prediction (columns with two values: "
-            f"{listing([c for c in columns if c.is_binary])}), or the scores, with --score and "
-            f"--threshold (numbers: {listing([c for c in columns if c.is_numeric])})"
-        )
-    if not has_groups:
-        questions.append(
-            "which columns to compare by, with --group (columns with few values: "
-            f"{listing(list(filter(can_group, columns)))})"
-        )
-    return InputError(list_problems(heading, questions))
-
-
-def _threshold(
-    world: World, cast: Cast, positives: list[tuple[str, str | None]], hints: Hints
-) -> tuple[float, str | None]:
+def _threshold(cast: Cast, hints: Hints, interview: Interview) -> float | None:
+    if hints.threshold is not None or cast.output is None:
+        return hints.threshold
     score = cast.output.column
-    if hints.threshold is not None:
-        return hints.threshold, None
-    if score.low is not None and score.high is not None and 0 <= score.low <= score.high <= 1:
-        return 0.5, "the scores look like probabilities"
-    share, reason = 0.5, "the middle score"
-    if cast.label is not None:
-        name = cast.label.column.name
-        is_positive = as_key(world.column(name), world.dtype(name)) == positives[0][0]
-        share = world.frame.select(is_positive.mean()).collect().item()
-        reason = "it makes about as many decisions positive as there are positive labels"
-    scores = world.number(score.name)
-    tally = world.frame.group_by(score=scores).len().filter(pl.col("score").is_finite())
-    reached = pl.col("len").cast(pl.Int64).cum_sum() / pl.col("len").cast(pl.Int64).sum()
-    nearest = pl.col("score").get((reached - share).abs().arg_min())
-    threshold = tally.sort("score", descending=True).select(nearest).collect().item()
-    if threshold is None:
-        raise InputError(f"column {score.name!r} has no finite score; name another with --score")
-    return threshold, reason
+    extent = f"{score.low:g} to {score.high:g}"
+    question = f"From which {score.name!r} on is a decision positive? (it runs from {extent})"
+    return interview.number("--threshold", question)
+
+
+def _groups(
+    columns: list[Profile], source: Source, hints: Hints, interview: Interview
+) -> list[Group]:
+    if groups := guess_groups(columns, hints.groups, set(source.columns)):
+        return groups
+    choices = [column.name for column in columns if can_group(column)]
+    answer = interview.choice("--group", "By which column are people compared?", choices)
+    return [] if answer is None else guess_groups(columns, [answer], set(source.columns))
+
+
+def _missing(cast: Cast, hints: Hints, interview: Interview) -> str | None:
+    gaps = [f"{column.missing:,} lack {column.name!r}" for column in cast.columns if column.missing]
+    if hints.missing is not None or not gaps:
+        return hints.missing
+    question = f"Of the rows, {' and '.join(gaps)}. Are they skipped, or an error?"
+    return interview.choice("--missing", question, ["skip", "error"])
 
 
 def _seen_from(folder: Path, data: str) -> str:

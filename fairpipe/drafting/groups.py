@@ -1,28 +1,32 @@
 """Which columns are likely to be sensitive."""
 
-from bisect import bisect
-from collections import Counter
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairpipe.drafting.profile import Profile
 
-_AGE = "age|alter|edad"
+_AGE = "age|alter|edad|agep"
 _KINDS = (
-    r"race|racial",
+    r"race|racial|rac[123]p",
     r"sex|gender|female|male|geschlecht|sexe|sexo",
-    r"ethnic\w*|hispanic",
+    r"ethnic\w*|hispanic|^hisp$",
     _AGE,
-    r"marital|marriage|married",
+    r"marital|marriage|married|^mar$",
     r"religio\w+",
-    r"disab\w+",
-    r"nationality|national origin|native country|citizen\w*|foreign",
-    r"veteran",
+    r"disab\w+|^dis$",
+    r"nationality|national origin|native country|citizen\w*|foreign|nativity|^cit$",
+    r"veteran|^mil$",
     r"pregnan\w+",
     r"sexual orientation",
     r"caste",
     r"^(group|sensitive|protected)( (group|attr\w*|feature|class))?$",
 )
+_TELLING_VALUES = {
+    _KINDS[0]: r"white|black|asian|caucasian|african.american",
+    _KINDS[1]: r"(fe)?male|(wo)?m[ae]n|[fm]",
+}
+"""Two such values show the kind under any name."""
 _MOST_GROUPS = 60
 _MOST_BANDS = 10
 _AGE_EDGES = (25, 40, 60)
@@ -35,14 +39,6 @@ class Group:
     edges: tuple[int, ...] = ()
     """Where ages are cut into bands, if they are."""
 
-    @property
-    def sizes(self) -> list[int]:
-        """The rows of each group, the largest first; empty where they were not counted."""
-        sizes: Counter[object] = Counter()
-        for key, rows in self.column.counts.items():
-            sizes[bisect(self.edges, float(key)) if self.edges else key] += rows
-        return sorted(sizes.values(), reverse=True)
-
 
 def guess_groups(columns: Sequence[Profile], told: Sequence[str], taken: set[str]) -> list[Group]:
     """The columns that were named, or else one for each kind of protected attribute."""
@@ -52,9 +48,17 @@ def guess_groups(columns: Sequence[Profile], told: Sequence[str], taken: set[str
         ]
     else:
         usable = [column for column in columns if can_group(column) or _is_years(column)]
-        kinds = ([column for column in usable if column.has(kind)] for kind in _KINDS)
+        kinds = ([column for column in usable if _is_of(kind, column)] for kind in _KINDS)
         chosen = list({c.name: c for c in (min(k, key=_unfitness) for k in kinds if k)}.values())
     return [_banded(c, taken) if _is_years(c) else Group(c, c.name) for c in chosen]
+
+
+def _is_of(kind: str, column: Profile) -> bool:
+    if column.has(kind) or kind not in _TELLING_VALUES:
+        return column.has(kind)
+    telling = [key for key in column.classes if re.fullmatch(_TELLING_VALUES[kind], key)]
+    # Grades and colours also come as F and M, or as black and white, but among many others.
+    return len(telling) >= 2 and len(column.classes) <= 2 * len(telling)
 
 
 def can_group(column: Profile) -> bool:
@@ -66,9 +70,9 @@ def _is_years(column: Profile) -> bool:
     return column.is_numeric and column.has(_AGE) and not is_banded
 
 
-def _unfitness(column: Profile) -> tuple[bool, int, int]:
+def _unfitness(column: Profile) -> tuple[bool, bool, int, int]:
     """Names are better than codes, and `sex` is better than `applicant_sex_observed`."""
-    return column.is_numeric, len(column.words), column.missing
+    return not any(map(column.has, _KINDS)), column.is_numeric, len(column.words), column.missing
 
 
 def _banded(column: Profile, taken: set[str]) -> Group:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fairpipe.base.errors import InputError
 from fairpipe.base.wording import some
-from fairpipe.data.outcomes import POSITIVE, binary_class
-from fairpipe.data.world import Task
-from fairpipe.drafting.profile import Profile
+from fairpipe.data.world import Task, World
+from fairpipe.drafting.profile import Profile, by_class
+from fairpipe.drafting.questions import Interview
 
 # In each list, an earlier pattern is the stronger sign.
 _PREDICTIONS = ("^(y )?(pred|prediction|predicted|y ?hat)$", r"preds?|predict\w+|ypred|y ?hat")
@@ -19,8 +18,8 @@ _SCORES = (
 )
 _DECISIONS = (
     "decision|decided",
-    r"approv\w+|admit\w*|accept\w*|select\w+|hired?|grant\w*|promot\w+|denied|reject\w+|flagged",
-    "action taken|offer|offered|passed",
+    r"approv\w+|admit\w*|accept\w*|select\w+|hired?|grant\w*|promot\w+|flagged",
+    r"den(y|ied|ial)|reject\w*|declined|refused|action taken|offer|offered|passed|shortlisted",
 )
 _LABELS = (
     "^(label|target|y|y true|truth|ground truth|actual|outcome)$",
@@ -28,11 +27,9 @@ _LABELS = (
     r"recid\w*|reoffend\w*|default\w*|churn\w*|fraud\w*|repaid|readmit\w*|survived|class|^income$",
 )
 _COUNTS = "^(n|count|freq|frequency|cases)$"
-_SAMPLING_WEIGHTS = "^(sample|sampling|survey) weights?$"
-_FAVOURABLE = re.compile(r"approv|admit|accept|select|hire|grant|promot|pass|pos|good|high|>|[yt]$")
+_SAMPLING_WEIGHTS = "^(sample|sampling|survey) weights?$|^pwgtp$"
+_NOT_OUTPUTS = "ids?|uuid|(key|index|date|time|timestamp|version|name|type|reason)$"
 _MOST_CLASSES = 30
-
-STAND_IN = "no column looks like a model's output, so this outcome is audited as the decision"
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,8 @@ class Hints:
     score: str | None = None
     threshold: float | None = None
     positive: str | None = None
+    is_good: bool | None = None
+    missing: str | None = None
     groups: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     sheet: str | None = None
@@ -65,53 +64,91 @@ class Cast:
     """The columns in their roles."""
 
     task: Task
-    output: Pick
+    output: Pick | None
+    """None while the question is open."""
     is_score: bool
     label: Pick | None
     weight: Pick | None
+    applicants: Profile | None = None
+    """Where each row counts a group's applicants, and the output counts those selected."""
 
     @property
     def columns(self) -> list[Profile]:
-        return [pick.column for pick in (self.output, self.label, self.weight) if pick]
+        picks = [pick.column for pick in (self.output, self.label, self.weight) if pick]
+        return [*picks, *filter(None, [self.applicants])]
 
     @property
     def is_counted(self) -> bool:
         return self.weight is not None and self.weight.column.has(_COUNTS)
 
 
-def guess_cast(columns: Sequence[Profile], hints: Hints) -> Cast | None:
-    """None where nothing looks like a model's output or a decision."""
+def guess_cast(
+    world: World, columns: Sequence[Profile], hints: Hints, interview: Interview
+) -> Cast:
     told = {column.name: Pick(column, None) for column in columns if column.name in hints.columns}
     free = [column for column in columns if column.name not in told]
-    output = told.get(hints.prediction or hints.score or "") or _output(free, hints)
-    if output is not None:
-        free = [column for column in free if column is not output.column]
-        label = told.get(hints.label or "") or _label(free, output.column)
-    elif (hints.label, hints.threshold) == (None, None) and (
-        outcome := _best(free[::-1], _LABELS, _is_binary)
-    ):
-        output, label = Pick(outcome.column, STAND_IN), None
-    else:
-        return None
-    task, is_score = _task(output.column, label.column if label else None, hints)
+    output, label = told.get(hints.prediction or hints.score or ""), told.get(hints.label or "")
+    applicants = _best(free, ["^applicants$"], _is_count)
+    if applicants and not output and (part := _best(free, ["^selected|^above median$"], _is_count)):
+        return Cast("binary", part, False, None, None, applicants.column)
+    output = output or _output(world, free, hints, interview)
     weight = _best(free, [_COUNTS], _is_count) or _best(
         free, [_SAMPLING_WEIGHTS], lambda column: column.is_numeric
     )
+    if output is None:
+        return Cast("binary", None, hints.threshold is not None, label, weight)
+    label = label or _label([each for each in free if each is not output.column], output.column)
+    task, is_score = _task(output.column, label.column if label else None, hints)
     return Cast(task, output, is_score, label, weight)
 
 
-def _output(columns: list[Profile], hints: Hints) -> Pick | None:
+def _output(
+    world: World, columns: list[Profile], hints: Hints, interview: Interview
+) -> Pick | None:
+    found = _likely_outputs(world, [c for c in columns if not c.has(_NOT_OUTPUTS)], hints)
+    if len(found) == 1:
+        return Pick(found[0], "by its name and values")
+    others = [c for c in columns if c.is_binary] + [c for c in columns if _is_graded(c)]
+    choices = {column.name: column for column in (*found, *others)}
+    question = "Which column holds the model's decisions or scores?"
+    answer = interview.choice("--prediction or --score", question, list(choices))
+    return None if answer is None else Pick(choices[answer], None)
+
+
+def _likely_outputs(world: World, columns: list[Profile], hints: Hints) -> list[Profile]:
+    """Those with the strongest claim, which is no answer unless there is just one."""
+
+    def first(patterns: Sequence[str], suits: Callable[[Profile], bool]) -> list[Profile]:
+        ranks = ([c for c in columns if suits(c) and c.has(pattern)] for pattern in patterns)
+        return next(filter(None, ranks), [])
+
+    def is_predicted(column: Profile) -> bool:
+        """A different whole number or text in each row is an id, unless a label is like it."""
+        if column.has_fractions or column.variety < 0.9:
+            return column.is_numeric or bool(column.counts)
+        label = _best(columns, _LABELS[:2], lambda other: other.is_numeric == column.is_numeric)
+        return label is not None and not label.column.is_binary
+
     if hints.threshold is not None:
-        return _best(columns, (*_PREDICTIONS, *_SCORES), _is_graded)
-    score = _best(columns, _SCORES, _is_graded)
-    return (
-        _best(columns, _PREDICTIONS, _is_binary)
-        or _best(columns, _PREDICTIONS, lambda column: column.is_numeric or bool(column.counts))
-        or _best(columns, _DECISIONS[:1], _is_binary)
-        or (_best(columns, _SCORES[:2], _is_graded) and score)
-        or _best(columns, _DECISIONS, _is_binary)
-        or score
-    )
+        return first((*_PREDICTIONS, *_SCORES), _is_graded)
+    # Aequitas calls its decisions `score`.
+    if decided := first((*_PREDICTIONS, _DECISIONS[0], "^(model )?score$"), _is_binary):
+        return decided
+    modelled = first(_PREDICTIONS, is_predicted)
+    modelled = modelled or first([r"proba\w*|probs?|model score|^pd?$"], _is_graded)
+    decided = first(_DECISIONS, _is_binary)
+    if not modelled or not decided:
+        return modelled or decided or first(_SCORES, _is_graded)
+    # Beside a model's scores, `hired` is its decision or else what it was trained to predict.
+    has_label = hints.label is not None or bool(first(_LABELS, _is_binary))
+    if has_label or (modelled[0].is_numeric and _is_cut(world, modelled[0], decided[0])):
+        return decided
+    return modelled + decided
+
+
+def _is_cut(world: World, score: Profile, decisions: Profile) -> bool:
+    found = by_class(world, score, decisions)
+    return len(found) == 2 and found[0].high <= found[1].low
 
 
 def _label(columns: list[Profile], output: Profile) -> Pick | None:
@@ -121,12 +158,15 @@ def _label(columns: list[Profile], output: Profile) -> Pick | None:
             return column.is_binary or (is_few and output.classes <= column.classes)
         if output.has("|".join(_SCORES)):
             return column.is_binary
+        if _is_share(output) and column.is_binary:
+            return True
         return column.is_numeric if output.is_numeric else bool(column.classes & output.classes)
 
     # As `predicted_grade` goes with `final_grade`.
     shared = [re.escape(word) for word in output.words] if output.has(_PREDICTIONS[1]) else []
     patterns = [*_LABELS[:2], *shared, *_LABELS[2:]]
-    candidates = [column for column in columns if not column.has(_PREDICTIONS[1])]
+    patterns += _DECISIONS[1:] if output.has(f"{_PREDICTIONS[1]}|{_SCORES[1]}") else []
+    candidates = [c for c in columns if not c.has(f"{_PREDICTIONS[1]}|{_NOT_OUTPUTS}")]
     # Of equals the last is taken, since the outcome usually ends a table.
     return _best(candidates[::-1], patterns, is_alike)
 
@@ -137,7 +177,8 @@ def _task(output: Profile, label: Profile | None, hints: Hints) -> tuple[Task, b
         return "binary", True
     if output.is_binary:
         return "binary" if label is None or label.is_binary else "multiclass", False
-    if output.is_numeric and (label.is_binary if label else output.has("|".join(_SCORES))):
+    is_scored = output.has("|".join(_SCORES)) or _is_share(output)
+    if output.is_numeric and (label.is_binary if label else is_scored):
         return "binary", True
     is_few = all(0 < len(each.counts) <= _MOST_CLASSES for each in (output, label) if each)
     is_whole = not any(each.has_fractions for each in (output, label) if each)
@@ -153,6 +194,10 @@ def _is_graded(column: Profile) -> bool:
     return column.is_numeric and not column.is_binary
 
 
+def _is_share(column: Profile) -> bool:
+    return column.has_fractions and 0 <= (column.low or 0) <= (column.high or 0) <= 1
+
+
 def _is_count(column: Profile) -> bool:
     return column.low is not None and column.low >= 0 and not column.has_fractions
 
@@ -166,26 +211,3 @@ def _best(
         return None
     others = [repr(column.name) for column in ranked[1:]]
     return Pick(ranked[0], "by its name" + (f"; or {some(others, most=3)}" if others else ""))
-
-
-def guess_positive(columns: Sequence[Profile], told: str | None) -> list[tuple[str, str | None]]:
-    """For each column of classes its positive one, and why if that is a guess."""
-    if told is not None and columns and not any(binary_class(told) in c.classes for c in columns):
-        seen = some([repr(key) for column in columns for key in column.counts])
-        raise InputError(f"--positive {told!r} occurs nowhere; the classes are {seen}")
-    found: list[tuple[str, str | None]] = []
-    for column in columns:
-        keys = {binary_class(key): key for key in column.counts}
-        favourable = [key for name, key in keys.items() if _FAVOURABLE.match(name)]
-        if told is not None and binary_class(told) in keys:
-            found.append((keys[binary_class(told)], None))
-        elif found and len(column.classes | columns[0].classes) <= 2:
-            found.append(found[0])
-        elif keys.keys() <= {"0", POSITIVE} or keys.keys() <= {"-1", POSITIVE}:
-            key = keys.get(POSITIVE, POSITIVE)
-            found.append((key, None if key in (POSITIVE, "true") else "by its meaning"))
-        elif len(favourable) == 1:
-            found.append((favourable[0], "by its meaning"))
-        else:
-            found.append((list(column.counts)[-1], "the rarer class"))
-    return found

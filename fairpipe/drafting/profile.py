@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,6 +20,8 @@ class Profile:
     name: str
     is_numeric: bool
     missing: int
+    variety: float
+    """About what share of the values are distinct."""
     low: float | None = None
     high: float | None = None
     has_fractions: bool = False
@@ -28,8 +31,7 @@ class Profile:
 
     @property
     def words(self) -> list[str]:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name)
-        return re.findall(r"[^\W_]+", spaced.casefold())
+        return words_of(self.name)
 
     @property
     def classes(self) -> set[str]:
@@ -42,6 +44,32 @@ class Profile:
     def has(self, pattern: str) -> bool:
         """Whether whole words of the name match."""
         return re.search(rf"\b(?:{pattern})\b", " ".join(self.words)) is not None
+
+
+class Spread(NamedTuple):
+    key: str
+    mean: float
+    low: float
+    high: float
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def by_class(
+    world: World, column: Profile, classes: Profile, key: str | None = None
+) -> list[Spread]:
+    """The column's numbers, or whether it holds `key`, in each class; the lowest mean first."""
+
+    def keys(name: str) -> pl.Expr:
+        return as_key(world.column(name), world.dtype(name))
+
+    values = world.number(column.name) if key is None else keys(column.name) == key
+    rows = world.frame.select(key=keys(classes.name), x=values.cast(pl.Float64)).drop_nulls()
+    x = pl.col("x")
+    found = rows.group_by("key").agg(mean=x.mean(), low=x.min(), high=x.max()).sort("mean", "key")
+    return [Spread(*row) for row in found.collect().iter_rows()]
 
 
 def profile(world: World, names: list[str]) -> tuple[int, list[Profile]]:
@@ -67,7 +95,9 @@ def profile(world: World, names: list[str]) -> tuple[int, list[Profile]]:
     rows, *summaries = world.frame.select(pl.len(), *facts).collect().row(0)
     about = dict(zip(names, summaries, strict=True))
 
-    few = [name for name in names if about[name].pop("distinct") <= FEW_VALUES]
+    few = [name for name in names if about[name]["distinct"] <= FEW_VALUES]
+    for each in about.values():
+        each["variety"] = each.pop("distinct") / max(rows - each["missing"], 1)
     tallies = pl.collect_all(
         world.frame.group_by(key=keys[name])
         .len()
