@@ -54,7 +54,7 @@ def population(rng, changed: float, noise: float) -> pl.DataFrame:
 
 
 def config(terms, settings, prefix: str = "") -> dict:
-    formulas = [f"{prefix}change({term} from champion) < 9" for term in terms]
+    formulas = [f"{prefix}change({term} from champion) <= 1" for term in terms]
     checks = [{"name": formula, "formula": formula} for formula in formulas]
     return {"name": "study", "profiles": False, "checks": checks, **settings}
 

@@ -9,12 +9,13 @@ from fairpipe.audit import inspection, misspellings
 from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
+from fairpipe.audit.refusals import refuse_idle_threshold
 from fairpipe.base.notices import Notice, Notices
 from fairpipe.checks.guards import Arrivals
 from fairpipe.checks.planner import Planner
 from fairpipe.cubes.cube import WorldCubes
-from fairpipe.cubes.fields import PREDICTED, outputs
-from fairpipe.cubes.specs import TOTALS, AggregateSpec, ColumnsSpec, Spec
+from fairpipe.cubes.fields import PREDICTED, ClassOf, outputs
+from fairpipe.cubes.specs import CLASSES, ROWS, AggregateSpec, ColumnsSpec, Spec
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.inputs import Inputs
 from fairpipe.engines.base import Answer, Engine, Request
@@ -40,7 +41,8 @@ class Aggregates:
 def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Dataset]) -> Aggregates:
     """One call to the engine, and one more wherever a transformation must see each group alone."""
     config, inputs, datasets = plan.config, source.inputs, Datasets(source, built)
-    calendar = replace(plan.guards.calendar_spec, counts_later=plan.is_as_of_now)
+    periods = {config.period_of(check.window_start(config)) for check in config.checks}
+    calendar = replace(plan.guards.calendar_spec(periods), counts_later=plan.is_as_of_now)
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
     notices: dict[Notice, str] = {}
     spelling = misspellings.StepNames()
@@ -65,6 +67,7 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
         if planner.is_complete:
             break
 
+    refuse_idle_threshold(config, cubes.roles(()))
     found_all = Notices()
     found_all.add(*(notice for each in inputs.sources for notice in each.notices))
     found_all.add(*(notice.at(world) for notice, world in notices.items()))
@@ -78,7 +81,7 @@ def _request(dataset: Dataset, planner: Planner, cubes: Cubes) -> Request:
     """For the planned specs that earlier rounds have left."""
     known, roles = cubes.worlds.get(scope_id(dataset.scope)), dataset.outline.roles
     specs = [*planner.specs[dataset.scope]]
-    if not dataset.period.is_context:
+    if dataset.is_judged:
         specs.append(inspection.spec_for(roles))
     fresh: dict[str, Spec] = {}
     for spec in specs:
@@ -86,9 +89,8 @@ def _request(dataset: Dataset, planner: Planner, cubes: Cubes) -> Request:
             continue
         if isinstance(spec, ColumnsSpec):
             fresh[spec.id] = spec
-        elif dataset.period.is_context:
-            # No verdict rests on these rows, so the model's outputs need not even be decoded.
-            fresh[spec.id] = replace(spec, dimensions=spec.dimensions - {PREDICTED})
+        elif not dataset.is_judged:
+            fresh[spec.id] = replace(spec, dimensions=spec.dimensions - {*_unread(dataset)})
         else:
             fresh[spec.id] = spec | AggregateSpec(quantities=outputs(roles))
     return Request(dataset, tuple(fresh.values()))
@@ -100,8 +102,8 @@ def _world(
     dataset, outline = request.dataset, request.dataset.outline
     public = {spec.id: answer.cubes[spec.id] for spec in request.specs if not spec.is_private}
     private = {spec.id: answer.cubes[spec.id] for spec in request.specs if spec.is_private}
-    if dataset.period.is_context:
-        public = {name: _undecided(cube) for name, cube in public.items()}
+    if not dataset.is_judged:
+        public = {name: _with_classes(cube) for name, cube in public.items()}
     if known is not None:
         more = (
             {**known.cubes, **public},
@@ -111,13 +113,22 @@ def _world(
         return replace(known, cubes=more[0], private=more[1], rows=more[2]), []
     window = dataset.period if dataset.reader.clock else None
     world = WorldCubes(outline.roles, public, outline.attacked, None, window, private, answer.rows)
-    if dataset.period.is_context:
+    if not dataset.is_judged:
         return world, []
     roles, notices = inspection.inspect(dataset, outline.roles, public)
     return replace(world, roles=roles), [*outline.notices, *answer.notices, *notices]
 
 
-def _undecided(cube: pl.DataFrame) -> pl.DataFrame:
-    """Every stored cube has both classes."""
-    place = cube.columns.index(TOTALS.keys[-1])
-    return cube.insert_column(place, pl.Series(PREDICTED.name, [None] * cube.height, pl.String))
+def _unread(dataset: Dataset) -> Sequence[ClassOf]:
+    """No verdict rests on its rows, so the model's outputs are decoded only if some may lack."""
+    if not dataset.period.is_context:
+        return CLASSES
+    return [PREDICTED] * (dataset.inputs.job.settings.missing == "error")
+
+
+def _with_classes(cube: pl.DataFrame) -> pl.DataFrame:
+    """Every stored cube has both."""
+    keys, classes = cube.columns[: cube.columns.index(ROWS)], [side.name for side in CLASSES]
+    blank = pl.Series([None] * cube.height, dtype=pl.String)
+    names = [*(key for key in keys if key not in classes), *classes, *cube.columns[len(keys) :]]
+    return pl.DataFrame([cube[name] if name in cube else blank.alias(name) for name in names])

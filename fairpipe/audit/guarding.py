@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairpipe.audit.aggregation import Aggregates
-from fairpipe.audit.planning import kept_start
-from fairpipe.base.notices import Notice, People, notice
-from fairpipe.base.wording import counted
+from fairpipe.audit.planning import watched
+from fairpipe.base.notices import WITHHELD, Notice, People, notice
+from fairpipe.base.wording import counted, some
 from fairpipe.checks import trends
 from fairpipe.checks.guards import JOINED
+from fairpipe.checks.usable import Usable, UsableGuards
 from fairpipe.data.lookup import matched_column
 from fairpipe.statel.scope import scope_id, scope_text
 from fairpipe.store.cubes import TrippedGuard
+
+GROUPS = "usual groups"
 
 
 @dataclass(frozen=True)
@@ -30,24 +33,40 @@ def guard(aggregates: Aggregates) -> Guarded:
     config, guards = plan.config, plan.guards
     jumps = [*trends.jumps_in_time(cubes)]
     notices = [*jumps, *guards.thin_last_day(arrivals), *_left_out(aggregates)]
-    notices += trends.vanished_groups(cubes, aggregates.planner)
+    periods = {config.period_of(check.window_start(config)) for check in config.checks}
+    notices += guards.absent_days(arrivals, periods)
     has_past = config.is_nightly and config.columns.label and not (plan.is_candidate or jumps)
     for run in past.runs[:1] if has_past else ():
         if (then := past.worlds(run).get(scope_id(config.label_start))) is not None:
             notices += trends.jumps_since(run.run_id, then, cubes)
 
-    kept = trends.by_day(cubes, kept_start(config))
-    kept_days = [] if kept is None else sorted(trends.days_of(kept))
-    tripped = [
-        *guards.staleness(arrivals, kept_days),
-        *guards.shortfall(arrivals, cubes.rows, past),
-    ]
-    for found in _unmatched(aggregates):
-        if isinstance(found, TrippedGuard):
-            tripped.append(found)
-        else:
+    tripped = [*guards.staleness(arrivals), *guards.shortfall(arrivals, cubes.rows, past)]
+    for found in (*_unmatched(aggregates), *_for_each_check(aggregates)):
+        if not isinstance(found, TrippedGuard):
             notices.append(found)
+        elif all((found.name, found.check) != (each.name, each.check) for each in tripped):
+            tripped.append(found)
     return Guarded(tripped, notices)
+
+
+def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
+    config, guards, cubes = aggregates.plan.config, aggregates.plan.guards, aggregates.cubes
+    usable = UsableGuards(guards, cubes, aggregates.arrivals, aggregates.past)
+    for each, checks in watched(aggregates.planner, config).items():
+        if isinstance(each, Usable):
+            check = min(checks, key=lambda check: check.severity == "warn")
+            for found in usable.tripped(each, check.name):
+                is_advice = check.severity == "warn"
+                yield notice("tripped_for_advice", message=found.message) if is_advice else found
+        elif groups := each.vanished(cubes, guards, aggregates.past):
+            least = config.withhold_under or 0
+            names = some([name if size >= least else WITHHELD for name, size in groups])
+            message = (
+                f"column {each.name!r} no longer has rows of {names}, beyond what chance explains; "
+                "see whether input is lacking, or filter the group out in `prepare`"
+            )
+            yield from (TrippedGuard(GROUPS, "", message, len(groups), c.name) for c in checks)
+            yield from () if checks else [notice("tripped_for_advice", message=message)]
 
 
 def _left_out(aggregates: Aggregates) -> Iterator[Notice]:

@@ -79,7 +79,8 @@ def inspect(
     for column, kind, dimension, is_flawed in _flaws(roles, spec):
         if not (rows := cube.filter(is_flawed(pl.col(dimension.name))).get_column("n").sum()):
             continue
-        if dimension == ACTUAL and dataset.period.lag != config.maturity:
+        is_late = dimension == ACTUAL or (kind == "missing" and config.lineage.is_late([column]))
+        if is_late and dataset.period.lag != config.maturity:
             continue
         found = f"{_described(column, roles)} is {kind} in {counted(int(rows), 'row')}"
         if kind == "missing" and config.missing == "skip":

@@ -34,6 +34,13 @@ NAMES_COMPARED = 2_000
 
 
 def unmatched(name: str, where: str, values: pl.Series) -> Notice:
+    """A name that differs from a value only by case or padding was surely meant for it."""
+    folded = values.cast(pl.String).str.strip_chars().str.to_lowercase()
+    if where.startswith("column") and name.strip().lower() in folded:
+        raise InputError(
+            f"{name!r} matches no value of {where}, though one differs from it only by case or "
+            "spaces; write it as the rows do"
+        )
     closest = nearest(name, _names(values), cutoff=0.0)
     return notice("unmatched_name", name=name, where=where, nearest=Nearest(closest))
 

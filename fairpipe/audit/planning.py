@@ -4,7 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from fairpipe.audit.profiles import plan_profiles
 from fairpipe.checks import trends
+from fairpipe.checks.base import Check
 from fairpipe.checks.planner import Planner
+from fairpipe.checks.previous import nodes_in
+from fairpipe.checks.usable import Usable
+from fairpipe.checks.vanishing import Column
 from fairpipe.config.model import Config
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.dataset import Dataset, Derivation
@@ -25,23 +29,39 @@ def planned(
         with planner.checking(check.name):
             planner.enter(check.start(config))
             check.plan(planner)
+            if check.name not in planner.estimated and check.start(config) != check.window_start(
+                config
+            ):
+                planner.formula(check.outline(config), check.window_start(config))
     plan_profiles(planner, config)
     for position, join in enumerate(config.join):
         start = config.label_start if join.maturity else ()
         planner.require(start, AggregateSpec.by((matched_column(position),)))
-    for start in filter(None, (trends.trend_start(config), kept_start(config))):
-        planner.require(start, trends.BY_DAY)
-    for start, spec in trends.earlier_groups(planner):
-        planner.require(start, spec)
+    if (trend := trends.trend_start(config)) is not None:
+        planner.require(trend, trends.BY_DAY)
+    for each in watched(planner, config):
+        each.plan(planner)
     return planner
 
 
-def kept_start(config: Config) -> Scope | None:
-    """Where to see whether the rows that `prepare` keeps have stopped, while the source goes on."""
-    may_drop = not all(step.keeps_rows for step in config.prepare)
-    if config.time is None or not may_drop or not config.limits_age:
-        return None
-    return trends.with_run_up(config.period())
+def watched(planner: Planner, config: Config) -> dict[Usable | Column, list[Check]]:
+    """What the guards look at, each with the checks that rest on it."""
+    found: dict[Usable | Column, list[Check]] = {}
+    for check in (
+        config.checks if config.is_nightly or config.limits_age or config.min_volume else ()
+    ):
+        start, nodes = check.window_start(config), nodes_in(check.outline(config), config)
+        found.setdefault(Usable.of(check, config), []).append(check)
+        groupings = (getattr(node, "by", getattr(node, "grouping", ())) for node in nodes)
+        for name in planner.group_columns(start).keys() & {n for by in groupings for n in by}:
+            found.setdefault(Column(start, name), []).append(check)
+    for name in (name for by in config.groups for name in by):
+        found.setdefault(Column((), name), [])
+    return {
+        each: found[each]
+        for each in sorted(found, key=repr)
+        if isinstance(each, Usable) or (config.is_nightly and each.name != config.time)
+    }
 
 
 class Datasets:

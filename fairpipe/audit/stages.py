@@ -15,20 +15,20 @@ from fairpipe.audit.guarding import guard as guard
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.profiles import profile_tables
+from fairpipe.audit.refusals import refuse_unawaited, refuse_unsound
 from fairpipe.audit.result import Result
 from fairpipe.audit.withholding import Screen, large_groups
 from fairpipe.base.errors import (
     ColumnTypeError,
     InputError,
-    list_problems,
     naming,
     without_query_plan,
 )
 from fairpipe.base.notices import Notice, notice
+from fairpipe.checks.accounting import Accounts
 from fairpipe.checks.guards import verdict_of
 from fairpipe.checks.previous import judged
 from fairpipe.checks.structure import CubeStructure
-from fairpipe.checks.waiting import must_wait
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.inputs import Inputs, open_inputs
 from fairpipe.engines.polars.chunks import READ_FAULTS
@@ -56,11 +56,12 @@ def load(plan: Plan) -> Dataset:
     """Open the source and check its columns. No row is read."""
     with _timed(plan, "load"):
         choose_device(plan.device, work=0)
+        refuse_unsound(plan.config)
         plan.custom  # noqa: B018 (a mistake in one shows now)
         related = {name: r.sources for name, r in plan.usage.relations.items() if r.sources}
         spec = plan.other_source or plan.config.source
         inputs = open_inputs(plan, spec, plan.data, related, plan.usage.required)
-        _refuse_unawaited(plan, inputs)
+        refuse_unawaited(plan, inputs)
         PolarsEngine(plan.cache).recall(inputs)
         return Dataset(inputs)
 
@@ -101,9 +102,10 @@ def estimate(aggregates: Aggregates) -> Statistics:
     cubes, planner = aggregates.cubes, aggregates.planner
     with _timed(aggregates.plan, "statistics"):
         table = statistics_table(cubes, planner.reported)
-        for (scope, term), check in planner.estimated.items():
+        for check, uses in planner.estimated.items():
             with naming(f"check {check!r}"):
-                cubes.estimate(scope, term)
+                for scope, term in uses:
+                    cubes.estimate(scope, term)
         return Statistics(aggregates, table)
 
 
@@ -115,9 +117,14 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
         notices = [*aggregates.notices, *guarded.notices]
         notices += [*advice(config, cubes, planner), *doubts(plan.usage, cubes, planner)]
         structure = CubeStructure(config, cubes, plan.as_of)
-        verdicts = [judged(check, structure, planner.recalled) for check in config.checks]
-        verdicts += map(verdict_of, guarded.tripped)
+        accounts = Accounts(cubes, planner, guarded.tripped)
+        verdicts = [
+            accounts.settled(check, judged(check, structure, planner.recalled))
+            for check in config.checks
+        ]
+        verdicts += (verdict_of(guard) for guard in guarded.tripped if guard.check is None)
         tables = profile_tables(config, cubes, plan.as_of)
+        tables["coverage"] = accounts.table(config.checks)
         notices += cubes.notices
         worlds = {name: world.public() for name, world in cubes.worlds.items()}
         if least is not None:
@@ -153,27 +160,6 @@ def _worded(notices: list[Notice]) -> list[str]:
     if len(texts) > MAX_WARNINGS:
         texts[MAX_WARNINGS:] = [str(notice("more_warnings", count=len(texts) - MAX_WARNINGS))]
     return texts
-
-
-def _refuse_unawaited(plan: Plan, inputs: Inputs) -> None:
-    """Windows are planned from the config alone, before it is known what each table holds."""
-    config = plan.config
-    for joined in inputs.readers[None].joins:
-        unlisted = joined.lookup.columns if joined.join.maturity and not joined.join.columns else ()
-        problems = [
-            f"check {check.name!r} uses column {name!r}, which rows younger than `maturity` "
-            "lack; list the table's columns under the join's `columns`, and the check will wait"
-            for check in config.checks
-            for name in unlisted
-            if not check.waits(config)
-            and must_wait(
-                check.outline(config), config, replace(config.lineage, late=frozenset([name]))
-            )
-        ]
-        if problems:
-            raise InputError(
-                list_problems(f"{joined.lookup.table.description} cannot be joined", problems)
-            )
 
 
 def _reconsidered(inputs: Inputs, error: BaseException) -> Inputs:

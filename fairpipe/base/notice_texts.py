@@ -26,6 +26,8 @@ TEXTS = {
     "undated_rows": "column {column!r} is missing in {rows}; they are left out",
     "future_rows": "column {column!r} runs to {last}; {rows} that are not yet in the past are left "
     "out, unless --as-of is later",
+    "absent_days": "the window has no row of {days}, as such days usually have",
+    "tripped_for_advice": "{message}",
     "thin_last_day": "{day} has {rows}; a {day:%A} has about {usual}",
     "no_match_at_all": _UNMATCHED + ", which would make every label negative; see whether the keys "
     "agree",
@@ -45,8 +47,6 @@ TEXTS = {
     "alike_groups": "column {column!r} has {spellings} as separate groups; `recode` can merge them",
     "marker_group": "column {column!r} has {names} as a group; if that means missing, list it "
     "under `missing` in `source`",
-    "vanished_groups": "column {column!r} has no row of {groups} in the window, as it had in the "
-    "one before; `expect_groups` would keep its checks from passing",
     "small_groups": "by {by}, not compared, being smaller than min_group_size {least}: {groups}",
     "removed_groups": "by {by}, not compared, having no rows left: {groups}",
     "lacking_group": "by {by}, {group} is expected but {reason}",
@@ -67,7 +67,6 @@ TEXTS = {
     "(expect_groups)",
     "hiring_unknown": "hiring.unknown: {name!r} is no value of sex or race"
     "{nearest:did you mean %?}",
-    "cannot_fail": "{test} cannot fail, since the term lies between 0 and 1",
     "no_step": "transforms.{name} has no step, so it changes nothing",
     # Steps.
     "swap_absent": "swap: {value!r} does not occur in {column!r}{nearest:did you mean %?}",

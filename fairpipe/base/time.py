@@ -30,6 +30,10 @@ def duration(given: object) -> str:
     raise ValueError(f"must be a length of time such as 12h, 30d, 4w, 3mo or 1y, not {given!r}")
 
 
+def is_under_a_week(length: str) -> bool:
+    return roughly(length) < timedelta(weeks=1)
+
+
 def roughly(length: str) -> timedelta:
     count, unit = _parts(length)
     return timedelta(hours=count * _HOURS[unit])

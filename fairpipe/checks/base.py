@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import count
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from fairpipe.base.errors import naming
 from fairpipe.base.schema import Section
 from fairpipe.checks import messages
@@ -35,6 +37,8 @@ class Check(Section):
     """Judge the population at this confidence, in place of the audit's."""
     window: Window | None = None
     """How far back its rows reach, in place of the audit's window; `all` has no limit."""
+    min_coverage: float | None = Field(None, ge=0, le=1)
+    """The least share of its cases that it must be able to use, in place of the audit's."""
 
     @abstractmethod
     def expand(self, settings: CheckSettings, classes: Classes) -> s.Formula:
@@ -61,6 +65,10 @@ class Check(Section):
 
     def start(self, settings: CheckSettings) -> Scope:
         """The world that it is judged in."""
+        return self.window_start(settings)
+
+    def window_start(self, settings: CheckSettings) -> Scope:
+        """The world of the newest rows that it rests on."""
         return settings.start_at(self.window, needs_labels=self.waits(settings))
 
     def plan(self, planner: Planner) -> None:

@@ -11,10 +11,13 @@ from fairpipe.checks.settings import CheckSettings
 from fairpipe.cubes.joint import Carried
 from fairpipe.cubes.specs import TOTALS, AggregateSpec, Spec
 from fairpipe.data.rows import comparisons
+from fairpipe.data.steps import can_change_decisions, can_pair_rows
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.pairing import joint_spec
 from fairpipe.metrics.routes import route
+from fairpipe.metrics.selection import AS_LOADED, as_loaded
+from fairpipe.metrics.shares import DECISIONS_BEFORE
 from fairpipe.metrics.strata import strata_spec
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
@@ -51,8 +54,8 @@ class Planner:
         """What joint cubes need carried through the last transformation of each world."""
         self.reported: dict[Scope, None] = {}
         """The worlds whose statistics are reported."""
-        self.estimated: dict[tuple[Scope, s.Term], str] = {}
-        """Each term that a check asks of this run, with its world, and that check."""
+        self.estimated: dict[str, dict[tuple[Scope, s.Term], None]] = {}
+        """For each check, each term that it asks of this run, with its world."""
         self.names: dict[tuple[Scope, str, str], None] = {}
         """Each world, column and name that a formula looks for in it."""
         self.is_complete = True
@@ -86,15 +89,17 @@ class Planner:
                 "nest fewer relations, lower `repeats`, or raise `limits.max_worlds`"
             )
 
-    def group_columns(self) -> dict[str, AggregateSpec]:
-        """Each that the source world's published cubes are keyed by, with one such cube."""
-        specs = (s for s in self.specs[()] if isinstance(s, AggregateSpec) and not s.is_private)
+    def group_columns(self, start: Scope = ()) -> dict[str, AggregateSpec]:
+        """Each that a world's published cubes are keyed by, with one such cube."""
+        specs = (s for s in self.specs[start] if isinstance(s, AggregateSpec) and not s.is_private)
         return {column: spec for spec in specs for column in spec.group_columns}
 
     def enter(self, scope: Scope) -> Scope:
         """Plan for asking whether the world is empty, and for its statistics."""
         self.require(scope)
         mature = self.settings.label_start
+        for loaded in filter(None, (as_loaded(each, self.settings) for each in (scope, mature))):
+            self.require(loaded, AS_LOADED)
         moves = scope[len(mature) :] if scope[: len(mature)] == mature else scope
         if moves not in self.reported and world_name(moves) is not None and not is_previous(moves):
             self.reported[moves] = None
@@ -152,6 +157,8 @@ class Planner:
             self.term(term.term, other, paired=paired)
             if paired and (joint := joint_spec(other, term.term, self.settings)):
                 self.require(other, joint)
+            if may_skip_other_rows(term, self.settings) and not is_previous(scope):
+                self.require(other, DECISIONS_BEFORE)
         else:
             metric = metric_of(term)
             assert metric is not None
@@ -162,7 +169,7 @@ class Planner:
             )
             self.require(scope)
             if not is_previous(scope):
-                self.estimated.setdefault((scope, term), self._check)
+                self.estimated.setdefault(self._check, {})[scope, term] = None
 
     def _in_each_group(
         self, body: "s.Formula | s.Term", scope: Scope, grouping: s.Grouping, paired: bool
@@ -199,6 +206,13 @@ class Planner:
 
     def _stay_as_they_are(self, *columns: str) -> bool:
         return not self._is_opaque and self._written.isdisjoint(columns)
+
+
+def may_skip_other_rows(change: s.Change, settings: CheckSettings) -> bool:
+    """Whether two models meet the same rows, and either may leave some without a decision."""
+    name, roles = change.world, settings.roles
+    is_paired = settings.missing == "skip" and can_pair_rows(name, settings.step_lists, roles)
+    return is_paired and can_change_decisions(settings.transforms[name], roles)
 
 
 def limit_tests(tests: int, settings: CheckSettings) -> None:

@@ -18,6 +18,8 @@ class CheckSettings(MetricSettings):
     """The audit fails if its newest row, or without `time` its newest file, is older."""
     min_volume: float | None = Field(None, ge=0, le=1)
     """The audit fails with less than this share of its usual rows; nightly the default is 0.5."""
+    min_coverage: float | None = Field(None, ge=0, le=1)
+    """A check that could use a smaller share of its cases cannot pass."""
 
     @cached_property
     def named_formulas(self) -> Definitions:

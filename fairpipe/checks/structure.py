@@ -1,9 +1,10 @@
 """The evaluator's questions, answered from the cubes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from fairpipe.base.wording import figure
 from fairpipe.checks.nearness import nearness
 from fairpipe.checks.relations import candidates
 from fairpipe.checks.settings import CheckSettings
@@ -12,10 +13,14 @@ from fairpipe.data.keys import key_of
 from fairpipe.data.rows import classes_named
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.limits import disparity_of_spans
+from fairpipe.metrics.selection import possible_values, skew
 from fairpipe.metrics.strata import standardised
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure
-from fairpipe.statel.scope import Key, Scope, is_previous
+from fairpipe.statel.scope import Key, Member, Scope, is_previous
+
+_MOST_GROUPS_BOUNDED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +48,12 @@ class CubeStructure:
         return tuple(key_of(literal.value) for literal in literals)
 
     def measure(self, scope: Scope, term: s.Term) -> Measure:
-        return self.cubes.measure(scope, term)
+        measure = self.cubes.measure(scope, term)
+        if reason := self._skewed(scope, term):
+            if ends := possible_values(self.cubes, scope, term):
+                reason += f"; the missing labels allow {figure(ends[0])} to {figure(ends[1])}"
+            return replace(measure, value=None, reason=reason)
+        return measure
 
     def breakdown(self, scope: Scope, disparity: s.Disparity) -> Breakdown | None:
         cubes, term, by = self.cubes, disparity.term, disparity.by
@@ -52,10 +62,14 @@ class CubeStructure:
                 # Its rate is zero in every group, which would pass for parity.
                 reason = f"there is no class {name!r}"
                 return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
+        metric = metric_of(term)
+        is_direct = metric is not None and metric.world(term, scope) == scope
+        if is_direct and (reason := self._skewed(scope, term, by)):
+            reason += self._possible_gaps(scope, disparity)
+            return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
         if disparity.control:
             return standardised(cubes, scope, disparity)
-        metric = metric_of(term)
-        if metric is None or metric.world(term, scope) != scope:
+        if not is_direct:
             return None
 
         def work_out() -> Breakdown | None:
@@ -68,3 +82,20 @@ class CubeStructure:
 
     def bounds(self, test: s.Test, measure: Measure, alpha: float) -> Bounds:
         return bounds(self.cubes, test, measure, alpha)
+
+    def _skewed(self, scope: Scope, term: s.Term, by: s.Grouping = ()) -> str:
+        if self.settings.selective_labels == "accept":
+            return ""
+        shortage = skew(self.cubes, scope, term, by)
+        return f"{shortage}, and `selective_labels` is not `accept`" if shortage else ""
+
+    def _possible_gaps(self, scope: Scope, disparity: s.Disparity) -> str:
+        keys = self.groups(scope, disparity.by).keys
+        if disparity.control or disparity.against or not 1 < len(keys) <= _MOST_GROUPS_BOUNDED:
+            return ""
+        members = ((*scope, Member(disparity.by, key)) for key in keys)
+        spans = [possible_values(self.cubes, member, disparity.term) for member in members]
+        if None in spans:
+            return ""
+        ends = disparity_of_spans(disparity, [*filter(None, spans)], None)
+        return f"; the missing labels allow a {disparity.kind} of {' to '.join(map(figure, ends))}"

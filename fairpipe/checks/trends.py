@@ -1,4 +1,4 @@
-"""Labels day by day, and warnings where a share of them jumps or a group vanishes."""
+"""Labels day by day, and warnings where a share of them jumps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.base.errors import InputError
-from fairpipe.base.notices import Notice, Values, notice
-from fairpipe.checks.planner import Planner
+from fairpipe.base.notices import Notice, notice
 from fairpipe.cubes.cube import TRUE, Cube, WorldCubes
 from fairpipe.cubes.fields import ACTUAL
 from fairpipe.cubes.grid import Floats
@@ -35,27 +34,6 @@ def trend_start(settings: DataSettings) -> Scope | None:
     if settings.time is None or settings.columns.label is None:
         return None
     return with_run_up(settings.period(needs_labels=True))
-
-
-def earlier_groups(planner: Planner) -> list[tuple[Scope, AggregateSpec]]:
-    """Each column that the window is grouped by, in the window and the one before it."""
-    period = planner.settings.period()
-    return [
-        (with_run_up(period), AggregateSpec.by((column,)))
-        for column in sorted(planner.group_columns().keys() - {planner.settings.time})
-        if period.length is not None
-    ]
-
-
-def vanished_groups(cubes: Cubes, planner: Planner) -> Iterator[Notice]:
-    for start, spec in earlier_groups(planner):
-        name = spec.keys[0]
-        now = pl.concat(cube[name] for cube in cubes.world(()).cubes.values() if name in cube)
-        before = cubes.world(start).cubes[spec.id][name].drop_nulls().unique().sort()
-        if gone := before.filter(~before.is_in(now.drop_nulls().implode())).to_list():
-            yield notice(
-                "vanished_groups", column=spec.group_columns[0], groups=Values(tuple(gone))
-            )
 
 
 def timeline(cubes: Cubes) -> pl.DataFrame | None:

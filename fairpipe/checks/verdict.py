@@ -19,6 +19,7 @@ SCHEMA = pl.Schema(
         "severity": pl.String(),
         "witness": pl.String(),
         "confidence": pl.Float64(),
+        "coverage": pl.Float64(),
     }
 )
 
@@ -35,6 +36,8 @@ class Verdict:
     witness: str | None = None
     """The world or the groups that keep the check from passing."""
     confidence: float | None = None
+    coverage: float | None = None
+    """The share of the cases in its scope that it could use; of several terms, the least."""
     finding: Finding | None = field(default=None, repr=False, compare=False)
     """The tree of the formula's parts, with all evidence. Its classes are not public."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False, compare=False)

@@ -1,12 +1,14 @@
 """Whether a formula must wait for labels, or for other columns that arrive late."""
 
 from fairpipe.checks.settings import CheckSettings
-from fairpipe.data.lineage import Lineage
+from fairpipe.data.lineage import DECISION, WEIGHT, Lineage
 from fairpipe.metrics.catalog import named
 from fairpipe.statel import syntax as s
 
 
 def must_wait(formula: s.Formula, settings: CheckSettings, lineage: Lineage) -> bool:
+    if lineage.is_late([DECISION, WEIGHT]):
+        return True
     worlds: list[str] = []
     for part in settings.named_formulas.reached_from(formula):
         if lineage.is_late(s.columns_in(part)):
@@ -22,4 +24,4 @@ def must_wait(formula: s.Formula, settings: CheckSettings, lineage: Lineage) -> 
                 case s.Knowledge(relation=name) if name in settings.relations:
                     worlds += settings.relations[name].worlds or ()
     steps = (step for name in worlds for step in settings.transforms.get(name, ()))
-    return any(lineage.is_late(step.reads) or step.reads_label for step in steps)
+    return any(lineage.is_late(lineage.inputs_of(step)) for step in steps)

@@ -47,6 +47,11 @@ class Derivation:
     restrictions: tuple[Restrict | Member, ...] = ()
     """Applied first, since a transformation sees only the restricted rows."""
     carried: frozenset[Carried] = frozenset()
+    stop: int | None = None
+    """Only the steps before this one."""
+
+    def steps(self, job: Job) -> Sequence[Step]:
+        return job.settings.step_lists[self.transform.name][: self.stop]
 
     def apply(self, world: World, job: Job) -> World:
         frame = world.frame
@@ -58,10 +63,7 @@ class Derivation:
         seed = int.from_bytes(hashlib.blake2b(stream, digest_size=7).digest())
         context = StepContext(seed, settings.models, job.folder, job.device)
         with naming(name if name == PREPARE else f"transforms.{name}"):
-            return apply_steps(world.with_frame(frame), settings.step_lists[name], context)
-
-
-PREPARATION = Derivation(Transform(PREPARE))
+            return apply_steps(world.with_frame(frame), self.steps(job), context)
 
 
 class Dataset:
@@ -101,8 +103,22 @@ class Dataset:
 
     @property
     def prepared(self) -> "Dataset":
-        is_due = self.parent is None and self.inputs.job.settings.prepare
-        return self.then(PREPARATION) if is_due else self
+        settings, stop = self.inputs.job.settings, None
+        if self.parent is not None or not settings.prepare:
+            return self
+        if start_of(self.scope).is_as_loaded:
+            is_decided = (
+                settings.columns.prediction or settings.columns.score
+            ) in self.reader.schema
+            stop = next(
+                (
+                    place
+                    for place, step in enumerate(settings.prepare)
+                    if settings.selects_by_label(step) or (is_decided and step.decides)
+                ),
+                None,
+            )
+        return self if stop == 0 else self.then(Derivation(Transform(PREPARE), stop=stop))
 
     @property
     def label(self) -> str:
@@ -136,8 +152,12 @@ class Dataset:
 
     @cached_property
     def steps(self) -> list[Step]:
-        step_lists = self.inputs.job.settings.step_lists
-        return [step for each in self.derivations for step in step_lists[each.transform.name]]
+        return [step for each in self.derivations for step in each.steps(self.inputs.job)]
+
+    @property
+    def is_judged(self) -> bool:
+        """Others are read only for the guards."""
+        return not (self.period.is_context or start_of(self.scope).is_as_loaded)
 
     @property
     def is_row_wise(self) -> bool:

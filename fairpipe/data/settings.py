@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from fairpipe.base.schema import written_as
-from fairpipe.data.lineage import Lineage
+from fairpipe.data.lineage import DECISION, LABEL, WEIGHT, Lineage
 from fairpipe.data.sections import Columns, Limits, Positive, Relation
 from fairpipe.data.sources import SourceSpec
 from fairpipe.data.steps import AnyModel, AnyStep, Step
@@ -30,6 +30,8 @@ class DataSettings(TimeSettings):
     """With `counts`, a row stands for as many cases as its weight."""
     missing: Literal["error", "skip"] = "error"
     """What to do with rows that lack a label, prediction, score or weight."""
+    selective_labels: Literal["refuse", "accept"] = "refuse"
+    """With `accept`, labels that follow the decision are judged all the same."""
     prepare: tuple[AnyStep, ...] = ()
     """Steps applied before everything else."""
     transforms: dict[Name, tuple[AnyStep, ...]] = Field(default_factory=dict)
@@ -77,4 +79,18 @@ class DataSettings(TimeSettings):
     def lineage(self) -> Lineage:
         """Of the columns after `prepare`."""
         listed = (name for join in self.join if join.maturity for name in join.columns or ())
-        return Lineage(frozenset(filter(None, (self.columns.label, *listed)))).after(self.prepare)
+        columns = self.columns
+        roles = {
+            LABEL: [columns.label],
+            DECISION: [columns.prediction, columns.score],
+            WEIGHT: [columns.weight],
+        }
+        made_from = {role: frozenset(filter(None, names)) for role, names in roles.items()}
+        late = made_from[LABEL].union(listed)
+        return Lineage(late, made_from, self.models).after(self.prepare)
+
+    def selects_by_label(self, step: Step) -> bool:
+        """Whether the rows that it keeps may depend on their labels, or on their having one."""
+        if step.keeps_rows or step.is_opaque or step.reweighs:
+            return False
+        return self.columns.label in self.lineage.origins(self.lineage.inputs_of(step))

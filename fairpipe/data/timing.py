@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import PlainValidator, WithJsonSchema
 
 from fairpipe.base.schema import Section, written_as
-from fairpipe.base.time import Interval, duration, earlier, roughly, window_start
+from fairpipe.base.time import Interval, duration, earlier, is_under_a_week, roughly, window_start
 from fairpipe.data.sources import SourceSpec
 from fairpipe.data.values import Name, Names, Zone, listed_section
 from fairpipe.statel.scope import Period, Scope, Start, start_of
@@ -109,4 +109,7 @@ class TimeSettings(Section):
             return Interval(None, end)
         runs = ZoneInfo(self.schedule_zone) if self.schedule_zone else None
         start = window_start(as_of, period.length, period.lag, zone, runs)
-        return Interval(earlier(start, period.length, zone) if period.is_context else start, end)
+        if period.is_context:
+            # A whole week, so that each weekday of the window has its like before it.
+            start = earlier(start, "8d" if is_under_a_week(period.length) else period.length, zone)
+        return Interval(start, end)

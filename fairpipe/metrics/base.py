@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.specs import AggregateSpec, Spec
 from fairpipe.cubes.view import View
 from fairpipe.data.steps.base import Device
@@ -43,6 +43,11 @@ class Estimate(ABC):
     @abstractmethod
     def measure(self, group: int, term: s.Term, scope: Scope) -> Measure:
         """One group's exact value or why it has none, and the rows that it could not use."""
+
+    @property
+    @abstractmethod
+    def is_undecided(self) -> Mask:
+        """The cells that a missing value keeps from counting."""
 
     def counts(self, groups: Indices) -> Counts | None:
         """The same for many groups, where it can be had without a loop."""

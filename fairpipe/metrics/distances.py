@@ -43,9 +43,8 @@ class _Distance(Estimate):
 
     def measure(self, group: int, term: s.Term, scope: Scope) -> Measure:
         cube, inside, rows = self.view.cube, self._inside(group), (self.term.left, self.term.right)
-        truths, sides, weights = [*map(cube.truth, rows)], self.sides(inside), cube.measure("w")
-        either, counts = (truths[0] == TRUE) | (truths[1] == TRUE), sides[0] | sides[1]
-        undecided = (truths[0] == UNDECIDED) | (truths[1] == UNDECIDED) | (either & ~counts)
+        sides, weights = self.sides(inside), cube.measure("w")
+        counts, undecided = sides[0] | sides[1], self.is_undecided
 
         value, reason = None, ""
         for side, row in zip(sides, rows, strict=True):
@@ -58,6 +57,12 @@ class _Distance(Estimate):
             value = infinity_wasserstein(*left, *right)
         used, unused = (int(cube.measure("n")[each].sum()) for each in (counts, inside & undecided))
         return Measure(term, scope, value, rows=used, undecided=unused, reason=reason)
+
+    @cached_property
+    def is_undecided(self) -> Mask:
+        truths = np.array([self.view.cube.truth(row) for row in (self.term.left, self.term.right)])
+        lacks_value = (truths == TRUE).any(0) & ~self._is_complete
+        return np.asarray((truths == UNDECIDED).any(0) | lacks_value)
 
     def limits(self, group: int) -> LimitsAt:
         if self.term.kind != "tv":

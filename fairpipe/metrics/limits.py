@@ -51,12 +51,12 @@ def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt
             disparity_limits(term.kind, sample.grown(growth), alpha, reference)
         )
     groups = [limits_of(cubes, breakdown.measure(index)) for index in defined.tolist()]
-    return lambda alpha, growth: _disparity_of_spans(
+    return lambda alpha, growth: disparity_of_spans(
         term, [group(alpha / len(groups), growth) for group in groups], reference
     )
 
 
-def _disparity_of_spans(term: s.Disparity, spans: list[Span], reference: int | None) -> Span:
+def disparity_of_spans(term: s.Disparity, spans: list[Span], reference: int | None) -> Span:
     """The disparities that are possible if every group's value lies in its span."""
     sides = [(spans, spans)]
     if reference is not None:

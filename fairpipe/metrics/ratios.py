@@ -67,6 +67,10 @@ class Ratio(Estimate):
             values = self.numerator / self.denominator
         self.values = np.where(np.isfinite(values) & ~self.unlabelled, values, np.nan)
 
+    @property
+    def is_undecided(self) -> Mask:
+        return self.kinds.is_undecided
+
     def counts(self, groups: Indices) -> Counts:
         return Counts(
             self.numerator[groups].tolist(),

@@ -42,6 +42,10 @@ class OfScores(Estimate):
             )
         return Measure(term, scope, value, rows=rows, undecided=left)
 
+    @property
+    def is_undecided(self) -> Mask:
+        return ~self._is_known
+
     @cached_property
     def label(self) -> NDArray[np.int8]:
         """Each cell's, or UNDECIDED where it does not count."""

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from fairpipe.cubes.view import View
+from fairpipe.data.lineage import DECISION, WEIGHT
 from fairpipe.data.rows import class_key
 from fairpipe.metrics.catalog import METRICS, reported
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.samples import shown_intervals
+from fairpipe.metrics.selection import skew
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Scope, world_name
 
@@ -35,6 +37,7 @@ SCHEMA = pl.Schema(
 class _Block(NamedTuple):
     """Some statistics of one grouping in one world."""
 
+    scope: Scope
     by: s.Grouping
     view: View
     terms: list[s.Statistic]
@@ -59,16 +62,18 @@ def _of_world(cubes: Cubes, scope: Scope) -> pl.DataFrame:
     block_of_run = np.repeat(np.arange(len(blocks)), [len(block.terms) for block in blocks])
     metrics = [cubes.metric(term) for _, term in runs]
     low, high = shown_intervals(ratios, metrics, cubes.settings.confidence)
+    is_skewed = np.array([bool(skew(cubes, b.scope, term, b.by)) for b, term in runs])[run_of_row]
+    is_void = is_skewed & (cubes.settings.selective_labels != "accept")
     columns = {
         **pl.DataFrame(names, dict.fromkeys(names, pl.String))[run_of_row].to_dict(),
         "by": groupings.gather(block_of_run[run_of_row]),
         "key": pl.concat([block.view.grid.key_column for block, _ in runs]),
-        "value": np.concatenate([ratio.values for ratio in ratios]),
+        "value": np.where(is_void, np.nan, np.concatenate([ratio.values for ratio in ratios])),
         "numerator": np.concatenate([ratio.numerator for ratio in ratios]),
         "denominator": np.concatenate([ratio.denominator for ratio in ratios]),
         "rows": np.concatenate([ratio.view.total("n") for ratio in ratios]).astype(np.int64),
-        "ci_low": low,
-        "ci_high": high,
+        "ci_low": np.where(is_void, np.nan, low),
+        "ci_high": np.where(is_void, np.nan, high),
     }
     return pl.DataFrame({name: columns[name] for name in SCHEMA}, nan_to_null=True)
 
@@ -77,10 +82,12 @@ def _blocks(cubes: Cubes, scope: Scope) -> Iterator[_Block]:
     # As in the checks, what needs a label is taken from the rows whose labels are mature.
     mature = cubes.settings.label_start + scope
     terms: dict[Scope, list[s.Statistic]] = {}
+    are_all_late = cubes.settings.lineage.is_late([DECISION, WEIGHT])
     for term in _terms(cubes, scope):
-        terms.setdefault(mature if cubes.metric(term).needs_label else scope, []).append(term)
+        waits = are_all_late or cubes.metric(term).needs_label
+        terms.setdefault(mature if waits else scope, []).append(term)
     for by, where in product(dict.fromkeys([(), *cubes.settings.groups]), terms):
-        yield _Block(by, cubes.view(where, by=by), terms[where])
+        yield _Block(where, by, cubes.view(where, by=by), terms[where])
 
 
 def _terms(cubes: Cubes, scope: Scope) -> Iterator[s.Statistic]:

@@ -101,6 +101,8 @@ class _Evaluator:
     def _given(self, formula: s.Given, scope: Scope) -> Finding:
         kept = self.structure.measure(scope, s.Count(formula.row))
         if formula.body == s.Constant(False):
+            if kept.value is None:
+                return Finding(formula, scope, "no_data", measure=kept, reason=kept.reason)
             return Finding(formula, scope, "fail" if kept.value else "pass", measure=kept)
         body = self._unless_empty(formula.body, (*scope, Restrict(formula.row)))
         return Finding(formula, scope, body.status, (body,), kept)

@@ -40,9 +40,12 @@ class Start:
     """In place of the audit's window."""
     is_previous: bool = False
     """The rows that the previous run saw. Only routes have it: a scope says `after previous`."""
+    is_as_loaded: bool = False
+    """Before `prepare` can hide which rows have a label. It is read for that, not judged."""
 
     def __str__(self) -> str:
         names = [self.is_previous and "the previous run", self.file and f"source {self.file}"]
+        names.append(self.is_as_loaded and "the rows as loaded")
         return ", ".join(str(name) for name in (*names, self.period) if name)
 
 

@@ -39,6 +39,8 @@ class TrippedGuard:
     rule: str
     message: str
     value: float
+    check: str | None = None
+    """The one check that it keeps from passing. It then has no verdict of its own."""
 
 
 class About(Entry):

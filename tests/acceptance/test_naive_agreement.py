@@ -13,6 +13,7 @@ from tests.support import naive
 from tests.support.naive_results import (
     STATUSES,
     group_of,
+    is_set_aside,
     same,
     wrong_hiring,
     wrong_statistics,
@@ -36,6 +37,8 @@ def disagreements(seed, formulas=15):
     verdicts = audit.run(expected).verdicts
     for verdict, (formula, (status, value)) in zip(verdicts, expected.items(), strict=True):
         has_value = not any(isinstance(node, s.Reference) for node in s.walk(formula))
+        if is_set_aside(verdict, status):
+            continue
         if verdict.status != status or (has_value and not same(verdict.value, value)):
             yield to_text(formula), (verdict.status, verdict.value), (status, value)
 
@@ -59,6 +62,7 @@ def test_reported_statistics_agree_with_the_naive_evaluator(seed):
 
 def disagreements_over_nights(audit):
     case, previous = audit.case(), None
+    case["config"] = case["config"] | {"selective_labels": "accept"}
     for as_of, files in zip(audit.nights, case["nights"], strict=True):
         night = audit.night(as_of, previous)
         if not night.world().rows:

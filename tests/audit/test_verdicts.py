@@ -232,18 +232,10 @@ def test_a_class_that_occurs_nowhere_cannot_pass_for_parity():
         audit(table, checks=[preset], task="multiclass")
 
 
-@pytest.mark.parametrize(
-    ("formula", "keys", "expected"),
-    [
-        ("gap(positive_rate by g) <= 10", {}, "cannot fail"),
-        ("gap(positive_rate by g) <= 0.1", {**SCORED, "threshold": 50}, "no score reaches"),
-        ("change(accuracy from t) >= 0", {"transforms": {"t": []}}, "changes nothing"),
-    ],
-)
-def test_a_pass_that_proves_nothing_comes_with_a_warning(formula, keys, expected):
-    result = audit(TABLE, formula, **keys)
+def test_a_transformation_without_a_step_comes_with_a_warning():
+    result = audit(TABLE, "change(accuracy from t) >= 0", transforms={"t": []})
     assert result.passed
-    assert [expected in warning for warning in result.warnings] == [True]
+    assert ["changes nothing" in warning for warning in result.warnings] == [True]
 
 
 def test_noise_on_a_column_that_the_model_does_not_read_is_pointed_out():

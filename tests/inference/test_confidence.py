@@ -178,7 +178,9 @@ def test_very_many_open_tests_all_get_an_estimate():
     ],
 )
 def test_every_kind_of_term_gets_bounds_around_its_value(loans, term):
-    for formula in f"{term} < 1000", f"given age < 65: {term} < 1000":
+    is_unbounded = "fraction" in term or ("income" in term and "ratio" not in term)
+    test = f"{term} < 1000" if is_unbounded else f"{term} <= 1"
+    for formula in test, f"given age < 65: {test}":
         result = audit_loans(loans, formula)
         (verdict,), (low, high) = result.verdicts, span(result)
         assert verdict.status == "pass"
@@ -188,14 +190,14 @@ def test_every_kind_of_term_gets_bounds_around_its_value(loans, term):
 
 @pytest.mark.parametrize("term", ['winf(age, sex == "Male", sex == "Female")', "calibration_error"])
 def test_a_term_without_a_sound_interval_says_so(loans, term):
-    verdict = judge_loans(loans, f"{term} < 1000")
+    verdict = judge_loans(loans, f"{term} <= 1")
     assert verdict.status == "inconclusive"
     assert "has no sound interval" in verdict.message
 
 
 def test_a_gap_of_auc_is_narrower_than_the_groups_own_bounds_allow(loans):
-    each = innermost(audit_loans(loans, "for each sex: auc < 2"))
-    result = audit_loans(loans, "gap(auc by sex) < 2")
+    each = innermost(audit_loans(loans, "for each sex: auc <= 1"))
+    result = audit_loans(loans, "gap(auc by sex) <= 1")
     gap = result.verdicts[0].value
     assert 0 < span(result)[1] - gap < 0.7 * (each["high"].max() - each["low"].min() - gap)
 

@@ -26,7 +26,7 @@ def people():
 
 
 def config(term, settings, steps=CHAMPION, prefix=""):
-    check = {"name": "c", "formula": f"{prefix}change({term} from champion) < 9"}
+    check = {"name": "c", "formula": f"{prefix}change({term} from champion) <= 1"}
     transforms = {"champion": steps}
     return {
         "name": "t",

@@ -93,7 +93,7 @@ def test_rows_of_the_future_are_reported_unless_an_as_of_time_was_asked_for():
 def test_a_group_that_has_left_the_window_is_named():
     data = days(range(8)).filter((pl.col("g") == "a") | (pl.col("at") < day(4)))
     result = audit(config(window="4d", **UNGUARDED), night(7), data=data)
-    assert warned(result, "'g' has no row of b in the window")
+    assert warned(result, "'g' no longer has rows of b")
 
 
 def test_a_row_without_a_time_is_refused_or_reported():
@@ -161,9 +161,9 @@ def test_a_later_row_of_the_same_day_does_not_change_the_age():
 def test_rows_that_prepare_drops_do_not_make_an_audit_fresh():
     data = days(range(30), rows=20).filter((pl.col("g") == "a") | (pl.col("at") < day(20)))
     settings = config(time="at", window="30d", prepare=[{"filter": "g == 'b'"}])
-    assert audit(settings, night(22), data=data).passed
-    (stale,) = audit(settings, night(29), data=data).violations
-    assert "that `prepare` keeps is of 2026-01-20" in stale.message
+    assert audit(settings, night(20), data=data).passed
+    (stale,) = audit(settings, night(22), data=data).violations
+    assert "that check 'c0' can use is of 2026-01-20" in stale.message
 
 
 def test_a_max_age_that_nothing_can_be_held_against_is_refused():

@@ -109,7 +109,7 @@ def test_many_groups_cost_the_profile_and_never_the_audit(early_rows, tmp_path):
     rows = pl.concat([scored(["0"], early_rows), rows])
     result = fairpipe.check(audit(CHECK, groups=["g"], limits={"max_cells": 5000}), rows)
     assert result.verdicts[0].status == "fail"
-    assert result.tables == {}
+    assert [*result.tables] == ["coverage"]
     assert bins_by_g(fairpipe.publish(result, tmp_path)).is_empty()
 
 

@@ -20,6 +20,12 @@ def same(found, expected):
     return found == (None if expected is None else float(expected))
 
 
+def is_set_aside(verdict, status):
+    """A pass that proves nothing becomes no_data; tests/checks holds when."""
+    reasons = "reaches the threshold|only one of the two models|no longer has rows"
+    return (status, verdict.status) == ("pass", "no_data") and re.search(reasons, verdict.message)
+
+
 def group_of(world, statistic):
     for column, key in zip(statistic["by"], statistic["key"], strict=True):
         literal = (
@@ -43,6 +49,8 @@ def wrong_verdicts(result, night):
             # An interval holds the value, so `confidence` can only leave a verdict open.
             allowed = {status, "inconclusive", "no_data"} if verdict.confidence else {status}
             has_value = not any(isinstance(node, s.Reference) for node in s.walk(formula))
+            if is_set_aside(verdict, status):
+                continue
             if verdict.status not in allowed or (has_value and not same(verdict.value, value)):
                 yield check, (verdict.status, verdict.value, verdict.message), (status, value)
 

@@ -54,6 +54,11 @@ class Step(Section):
         return True
 
     @property
+    def reweighs(self) -> bool:
+        """It changes weights, and keeps every row."""
+        return self.weighs_by is not None
+
+    @property
     def weighs_by(self) -> str | None:
         """The column that it makes the weight."""
         return None

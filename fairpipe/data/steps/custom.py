@@ -36,6 +36,8 @@ class Python(RandomStep):
     """Give it a LazyFrame, so that the rows need not fit in memory."""
     adds: Names = ()
     """The columns that it adds."""
+    inputs: Names = ()
+    """The columns that it reads. Without them, what it adds waits for any late column."""
     same_rows: bool = False
     """It returns each row once, with its weight, so `flip_rate` and paired intervals apply."""
 
@@ -46,6 +48,10 @@ class Python(RandomStep):
     @property
     def keeps_rows(self) -> bool:
         return self.same_rows
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.inputs)
 
     @property
     def creates(self) -> frozenset[str]:

@@ -51,6 +51,10 @@ class Reweigh(Step):
         return False
 
     @property
+    def reweighs(self) -> bool:
+        return True
+
+    @property
     def reads(self) -> frozenset[str]:
         return frozenset(self.by)
 

@@ -156,7 +156,9 @@ class _Codes:
             whole = column.cast(pl.Int32, strict=False)
             return _Codes(whole) if whole.cast(dtype).equals(column) else None
         if dtype == pl.Boolean:
-            return _Codes(column.cast(pl.UInt8))
+            # One value stands for all, as it mostly can where missing values are sought.
+            is_alike = not column.has_nulls() and column.sum() in (0, len(column))
+            return _Codes((column.head(1) if is_alike else column).cast(pl.UInt8))
         if isinstance(dtype, pl.Categorical | pl.Date) or dtype in _WHOLE:
             codes = _Codes(column.to_physical())
             return codes if max(-codes.low, codes.high) < 2**31 else None

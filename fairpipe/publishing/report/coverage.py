@@ -37,6 +37,19 @@ def _labelled(frame: pl.DataFrame) -> Panel:
     return Panel("Rows whose outcome is known", note, table=tables.table(frame, columns))
 
 
+def _coverage(frame: pl.DataFrame) -> Panel:
+    columns: tables.Columns = {
+        "Check": "check",
+        "Cases": "cases",
+        "Used": "used",
+        "Without a group": "without_group",
+        "In too small a group": "in_small_groups",
+        "Without a label, decision or value": "without_value",
+    }
+    note = "The cases in each check’s window and scope, after any preparation."
+    return Panel("Where the cases went", note, table=tables.table(frame, columns))
+
+
 def _timeline(frame: pl.DataFrame) -> Panel:
     frame = frame.drop_nulls("day").sort("day").tail(trend.MOST_DAYS)
     axis, places = trend.time_axis([datetime.combine(day, time(), UTC) for day in frame["day"]])
@@ -72,6 +85,7 @@ def _previous(frame: pl.DataFrame) -> Panel:
 
 
 _KNOWN: dict[str, Callable[[pl.DataFrame], Panel]] = {
+    "coverage": _coverage,
     "labelled": _labelled,
     "timeline": _timeline,
     "windows": _windows,

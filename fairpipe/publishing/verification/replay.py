@@ -1,6 +1,7 @@
 """Working out a run's statistics, verdicts, evidence and tables again from its cubes."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -9,9 +10,11 @@ import polars.selectors as cs
 from fairpipe.audit.planning import planned
 from fairpipe.audit.profiles import profile_tables
 from fairpipe.audit.withholding import WITHHELD, large_groups
+from fairpipe.base.errors import MissingCubeError
 from fairpipe.base.version import __version__
 from fairpipe.base.wording import some
 from fairpipe.checks import verdict as verdicts
+from fairpipe.checks.accounting import Accounts
 from fairpipe.checks.base import Check
 from fairpipe.checks.evidence_table import evidence_table
 from fairpipe.checks.ledger import ledger_spec
@@ -27,7 +30,7 @@ from fairpipe.metrics.table import statistics_table
 from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference
 from fairpipe.publishing.verification.margins import contradictions
-from fairpipe.statel.scope import scope_id
+from fairpipe.statel.scope import scope_id, scope_text
 from fairpipe.store.cubes import read_cubes
 from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
@@ -52,8 +55,8 @@ def compare(run: Run, found: Verification) -> None:
             problems += replay.check(check)
     with found.about("the list of checks") as problems:
         problems += replay.names()
-    for guard in replay.guards:
-        found.not_recomputed.append(f"guard {guard.name!r}: it rests on the source's history")
+    for name in dict.fromkeys(guard.name for guard in replay.guards):
+        found.not_recomputed.append(f"guard {name!r}: it rests on the source's history")
     if any(table.check is None for table in run.manifest.tables):
         with found.about("the tables about the whole audit") as problems:
             problems += replay.profiles()
@@ -104,12 +107,15 @@ class _Replay:
     def __init__(self, run: Run) -> None:
         stored = read_cubes(run)
         self.config = config = validate(run.manifest.config, f"the config stored in {run.address}")
+        if run.manifest.methods_version != METHODS_VERSION:
+            self.config = config = config.model_copy(update={"selective_labels": "accept"})
         numbers = {name: stored.statistics.get(name) for name in config.statistics}
         custom = {name: RowSums(**dict(sums)) if sums else None for name, sums in numbers.items()}
         cubes = Cubes(config, stored.worlds, stored.files, custom)
         self.run, self.least, self.guards = run, config.withhold_under, stored.guards
         self.planner = planned(config, cubes.files, cubes)
         self._cubes = cubes if self.least is None else _noticing_gaps(cubes, self.planner)
+        self._accounts = Accounts(self._cubes, self.planner, self.guards)
         self.compared: set[str] = set()
         self.has_other_methods = run.manifest.methods_version != METHODS_VERSION
         self.passed_over = ""
@@ -146,10 +152,11 @@ class _Replay:
     def names(self) -> Iterator[str]:
         stored = self._stored["verdicts"]["check"].to_list()
         expected = [check.name for check in self.config.checks]
-        expected += [guard.name for guard in self.guards]
+        guards = [guard for guard in self.guards if guard.check is None]
+        expected += [guard.name for guard in guards]
         if stored != expected:
             yield f"there are verdicts on {some(stored)}, but should be on {some(expected)}"
-        for guard in self.guards:
+        for guard in guards:
             row = self._stored["verdicts"].filter(check=guard.name)
             if row.select("status", "severity", "value").rows() != [("fail", "error", guard.value)]:
                 yield f"the guard {guard.name!r} objected, and its verdict does not say so"
@@ -159,7 +166,12 @@ class _Replay:
         if self.least is not None and stored["evidence"]["reason"].str.starts_with(WITHHELD).any():
             raise WithheldError
         structure = CubeStructure(self.config, self._cubes, self.run.manifest.as_of)
+        worlds = {scope_text(check.start(self.config)), *stored["evidence"]["world"].head(1)}
+        if self.has_other_methods and len(worlds) > 1:
+            raise MissingCubeError("it was judged without waiting for a late column")
         verdict = judged(check, structure, self.planner.recalled)
+        if not self.has_other_methods:
+            verdict = self._accounts.settled(check, verdict)
         if is_unsettled := self.is_unsettled(check):
             stored = {name: table.drop("status", strict=False) for name, table in stored.items()}
         row = pl.DataFrame([verdict.to_dict()], verdicts.SCHEMA)
@@ -179,6 +191,9 @@ class _Replay:
         if self.has_other_methods:
             # Where the clocks change, a window's start is a matter of method too.
             tables.pop("windows", None)
+        else:
+            with suppress(MissingCubeError):
+                tables["coverage"] = self._accounts.table(self.config.checks)
         yield from self._tables(None, tables)
 
     def _tables(self, check: str | None, tables: Mapping[str, pl.DataFrame]) -> Iterator[str]:
@@ -194,6 +209,8 @@ class _Replay:
     def _comparable(self, table: pl.DataFrame) -> pl.DataFrame:
         if self.least is not None and "kind" in table.columns:
             table = table.filter(pl.col("kind") != "left_out")
+        if self.least is not None or self.has_other_methods:
+            table = table.drop("coverage", strict=False)
         return self._repeatable(table.drop(_WORDING, strict=False) if self.passed_over else table)
 
     def _repeatable(self, table: pl.DataFrame) -> pl.DataFrame:

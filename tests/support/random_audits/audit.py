@@ -74,7 +74,9 @@ class RandomAudit(Trees):
 
     def run(self, formulas):
         checks = [{"name": f"c{i}", "formula": to_text(f)} for i, f in enumerate(formulas)]
-        return fairpipe.check(self.config | {"checks": checks}, self.frame())
+        return fairpipe.check(
+            self.config | {"checks": checks, "selective_labels": "accept"}, self.frame()
+        )
 
     def frame(self):
         """The rows, in types that vary with the seed and must make no difference."""
@@ -199,7 +201,8 @@ class RandomAudit(Trees):
             if isinstance(value, Fraction) and self.coin():
                 return value
             nudge = Fraction(1, 997) if isinstance(value, float) else 0
-            return Fraction(self.rng.randint(0, 6), 6) + nudge
+            # A bound on a share that is beyond 1 is refused.
+            return min(Fraction(self.rng.randint(0, 6), 6) + nudge, 1 - nudge)
 
         def interval():
             low, high = sorted([number(), number()])

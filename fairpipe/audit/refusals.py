@@ -1,0 +1,103 @@
+"""Audits whose pass would prove nothing. Stored runs of such configs still open."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+from fairpipe.audit.plan import Plan
+from fairpipe.base.errors import ConfigError, InputError, list_problems
+from fairpipe.checks.base import Check
+from fairpipe.checks.previous import nodes_in
+from fairpipe.checks.waiting import must_wait
+from fairpipe.config.model import Config
+from fairpipe.data.inputs import Inputs
+from fairpipe.data.lineage import SELECTION
+from fairpipe.data.world import Roles
+from fairpipe.metrics.catalog import metric_of
+from fairpipe.statel import syntax as s
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.ranges import agreement, edges
+
+
+def refuse_unsound(config: Config) -> None:
+    problems = [
+        f"check {check.name!r}: {problem}"
+        for check in config.checks
+        for problem in (*_cannot_fail(check, config), *_without_a_window(check, config))
+    ]
+    if problems:
+        raise ConfigError(list_problems(f"the audit {config.name!r} would prove nothing", problems))
+
+
+def refuse_idle_threshold(config: Config, roles: Roles) -> None:
+    """`roles` are those after `prepare`."""
+    is_scored = any(step.scores_with for step in config.prepare)
+    if is_scored and config.threshold is not None and roles.score is None and not config.transforms:
+        raise ConfigError(
+            "`threshold` would change nothing, as the model gives classes and no scores; "
+            "drop it, or use a model with predict_proba or decision_function"
+        )
+
+
+def refuse_unawaited(plan: Plan, inputs: Inputs) -> None:
+    """Windows are planned from the config alone, before it is known what each table holds."""
+    config, reader = plan.config, inputs.readers[None]
+    remedies = {
+        name: "which rows younger than `maturity` lack; list the table's columns under the "
+        "join's `columns`"
+        for joined in reader.joins
+        if joined.join.maturity and not joined.join.columns
+        for name in joined.lookup.columns
+    }
+    if config.maturity and any(step.is_opaque for step in config.prepare):
+        made = {name for steps in config.step_lists.values() for e in steps for name in e.creates}
+        remedies |= dict.fromkeys(
+            sorted(plan.usage.wanted.names - reader.schema.keys() - made),
+            "which a Python step may make from a late one; list it under the step's `adds`",
+        )
+    problems = [
+        f"check {check.name!r} uses column {name!r}, {remedy}, and the check will wait"
+        for check in config.checks
+        for name, remedy in remedies.items()
+        if not check.waits(config)
+        and must_wait(
+            check.outline(config), config, replace(config.lineage, late=frozenset([name]))
+        )
+    ]
+    if problems:
+        raise InputError(list_problems(f"{inputs.source.description} cannot be audited", problems))
+
+
+def _without_a_window(check: Check, config: Config) -> Iterator[str]:
+    if config.maturity and config.lineage.is_late([SELECTION]) and not check.waits(config):
+        yield (
+            "it is about the newest rows, yet `prepare` drops or reweighs rows by a column that "
+            "they lack until `maturity`; move that step to a transformation, for the checks "
+            "that need it"
+        )
+
+
+def _cannot_fail(check: Check, config: Config) -> Iterator[str]:
+    nodes = nodes_in(check.outline(config), config)
+    may_be_negated = any(isinstance(node, s.Not | s.Implies) for node in nodes)
+    for test in nodes:
+        if not isinstance(test, s.Test) or (ends := _range(test.term)) is None:
+            continue
+        # `>= 0` is written on purpose, to see a value. `<= 10` is a percentage by mistake.
+        is_beyond = any(not ends[0] <= edge <= ends[1] for edge in edges(test.allowed))
+        answer = agreement(test.allowed, *map(Fraction, ends))
+        if is_beyond and (answer or (answer is False and may_be_negated)):
+            yield (
+                f"{to_text(test)} cannot {'fail' if answer else 'hold'}, since the term lies "
+                f"between {ends[0]} and {ends[1]}; write 5% as 0.05"
+            )
+
+
+def _range(term: s.Term) -> tuple[int, int] | None:
+    """Of a share, or of what is made of shares."""
+    if isinstance(term, s.Disparity | s.Change):
+        inner = _range(term.term)
+        if isinstance(term, s.Change):
+            return inner and (inner[0] - inner[1], inner[1] - inner[0])
+        return (0, 1) if term.kind == "ratio" else inner and (0, inner[1] - inner[0])
+    return (0, 1) if (metric := metric_of(term)) is not None and metric.range == (0, 1) else None

@@ -1,0 +1,164 @@
+"""A pass stands only if the check could have failed, and its rows are accounted for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from fairpipe.base.wording import counted, figure
+from fairpipe.checks.base import Check
+from fairpipe.checks.planner import Planner, may_skip_other_rows
+from fairpipe.checks.verdict import Verdict
+from fairpipe.cubes.fields import PREDICTED
+from fairpipe.data.settings import PREPARE
+from fairpipe.data.steps.region import RegionStep
+from fairpipe.data.steps.selection import Filter
+from fairpipe.metrics.catalog import innermost
+from fairpipe.metrics.coverage import Coverage, coverage_of
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.selection import skew
+from fairpipe.metrics.shares import DECISIONS_BEFORE
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Finding, Measure
+from fairpipe.statel.ranges import agreement
+from fairpipe.statel.scope import Member, Restrict, Scope, Transform, is_previous, scope_text
+from fairpipe.store.cubes import TrippedGuard
+
+
+class Accounts:
+    def __init__(self, cubes: Cubes, planner: Planner, guards: Sequence[TrippedGuard]) -> None:
+        self._cubes, self._settings, self._uses = cubes, planner.settings, planner.estimated
+        self._guards = guards
+
+    def settled(self, check: Check, verdict: Verdict) -> Verdict:
+        """With its coverage, and `no_data` in place of a pass that proves nothing."""
+        coverage, finding = self.coverage(check), verdict.finding
+        verdict = replace(verdict, coverage=coverage and coverage.share)
+        shortages = (skew(self._cubes, *use) for use in self._uses.get(check.name, ()))
+        shortage = next(filter(None, shortages), None)
+        reasons = []
+        if shortage and self._settings.selective_labels == "accept":
+            caveat = f"It is judged on the labelled rows alone, though {shortage}"
+            verdict = replace(verdict, message=f"{verdict.message}. {caveat}")
+        elif shortage and finding is None:
+            reasons.append(str(shortage))
+        if verdict.status == "pass":
+            reasons += self._doubts(check, verdict)
+        if not reasons:
+            return verdict
+        finding = finding and Finding(finding.formula, finding.scope, "no_data", reason=reasons[0])
+        return replace(verdict, status="no_data", value=None, message=reasons[0], finding=finding)
+
+    def coverage(self, check: Check) -> Coverage | None:
+        cubes = self._cubes
+        found = (
+            cubes.remember(("coverage", use), lambda use=use: coverage_of(cubes, *use))  # type: ignore[misc]
+            for use in self._uses.get(check.name, ())
+        )
+        return min(filter(sum, found), key=lambda each: each.share, default=None)
+
+    def table(self, checks: Sequence[Check]) -> pl.DataFrame:
+        rows = [(c.name, sum(own), *own) for c in checks if (own := self.coverage(c))]
+        schema = dict.fromkeys(["cases", *Coverage._fields], pl.Float64)
+        return pl.DataFrame(rows, {"check": pl.String, **schema}, orient="row")
+
+    def _doubts(self, check: Check, verdict: Verdict) -> Iterator[str]:
+        yield from (guard.message for guard in self._guards if guard.check == check.name)
+        least = self._settings.min_coverage if check.min_coverage is None else check.min_coverage
+        if least is not None and verdict.coverage is not None and verdict.coverage < least:
+            yield (
+                f"it could use {figure(verdict.coverage)} of its cases, "
+                f"and `min_coverage` is {figure(least)}"
+            )
+        findings = [*verdict.finding.walk()] if verdict.finding else []
+        # A relation may not reach every world that was read for it.
+        reached = {self._cubes.route(m.scope).world for f in findings for m in _parts(f.measure)}
+        for scope, term in self._uses.get(check.name, ()):
+            world = self._cubes.route(scope).world
+            if (world in reached or not findings) and self._reads_decisions(scope, term):
+                yield from self._idle_threshold(world)
+        for part in findings:
+            if isinstance(part.formula, s.Test) and part.measure and part.status != "no_data":
+                yield from self._other_rows(part.formula, part.measure)
+
+    def _reads_decisions(self, scope: Scope, term: s.Term) -> bool:
+        if any(map(_names_decision, (term, *self._cubes.route(scope).rows))):
+            return True
+        return isinstance(term, s.FlipRate) or getattr(
+            self._cubes.metric(term), "reads_decision", False
+        )
+
+    def _idle_threshold(self, world: Scope) -> Iterator[str]:
+        """One decision for everybody is alike across any groups."""
+        names = [PREPARE, *(move.name for move in world if isinstance(move, Transform))]
+        steps = [step for name in names for step in self._settings.step_lists[name]]
+        score = self._cubes.roles(world).score
+        is_part = any(isinstance(move, Restrict | Member) for move in world)
+        if (
+            is_part
+            or any(isinstance(step, RegionStep) for step in steps)
+            or any(
+                isinstance(step, Filter) and (score in step.reads or _names_decision(step.row))
+                for step in steps
+            )
+        ):
+            return
+        roles, decisions = (
+            self._cubes.roles(world),
+            self._cubes.view(world).cube.frame[PREDICTED.name],
+        )
+        if (
+            roles.has_decisions
+            and roles.prediction is None
+            and decisions.drop_nulls().n_unique() == 1
+        ):
+            which = "every" if decisions.max() == "true" else "no"
+            where = f"{scope_text(world)}: " if world else ""
+            yield (
+                f"{where}{which} score reaches the threshold {roles.threshold:g}, so the "
+                "decisions say nothing of the model; give it on the scale of the scores"
+            )
+
+    def _other_rows(self, test: s.Test, measure: Measure) -> Iterator[str]:
+        """A model must not win by leaving hard rows unscored."""
+        for change in _parts(measure):
+            term, scope = change.term, change.scope
+            if not isinstance(term, s.Change) or is_previous(scope):
+                continue
+            if not may_skip_other_rows(term, self._settings):
+                continue
+            other = (*scope, Transform(term.world))
+            view = self._cubes.view(other, DECISIONS_BEFORE)
+            differs = view.cube.is_known(PREDICTED.name) != view.cube.before.is_known(
+                PREDICTED.name
+            )
+            cells = differs & self._cubes.cells_in(other, view)
+            weight = float(view.cube.measure("w")[cells].sum())
+            if weight and not _stands(test, measure, weight):
+                rows = counted(float(view.cube.measure("n")[cells].sum()), "row")
+                yield (
+                    f"only one of the two models decides {rows}, which could turn the comparison "
+                    f"with {term.world}; score them with both, or drop them in `prepare`"
+                )
+
+
+def _names_decision(node: s.Node) -> bool:
+    return any(isinstance(each, s.Outcome) and each.kind != "actual" for each in s.walk(node))
+
+
+def _parts(measure: Measure | None) -> Iterator[Measure]:
+    if measure is not None:
+        yield measure
+        for part in measure.parts:
+            yield from _parts(part)
+
+
+def _stands(test: s.Test, measure: Measure, weight: float) -> bool:
+    """Whether the test comes out the same however rows of this weight had been decided."""
+    parts = [*_parts(measure)]
+    least = min((each.denominator for each in parts if each.denominator), default=0)
+    is_ratio = any(getattr(each.term, "kind", None) == "ratio" for each in parts)
+    if measure.value is None or not least or is_ratio or not innermost(test.term).is_proportion:
+        return False
+    shift = weight / least
+    return agreement(test.allowed, measure.value - shift, measure.value + shift) is not None

@@ -1,0 +1,111 @@
+"""Groups whose rows have stopped, beyond what chance explains."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import polars as pl
+
+from fairpipe.checks.guards import Guards
+from fairpipe.checks.planner import Planner
+from fairpipe.checks.trends import with_run_up
+from fairpipe.checks.usable import BEYOND_CHANCE, Past
+from fairpipe.cubes.cube import WorldCubes
+from fairpipe.cubes.fields import Dimension, GroupKey
+from fairpipe.cubes.specs import AggregateSpec, size_measure
+from fairpipe.data.clock import DAY
+from fairpipe.data.world import World
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel.scope import Scope, scope_id
+
+CHANCE_BY_DAYS = 1e-3
+FEWEST_DAYS_ABSENT = 3
+"""For a group that still has rows in the window."""
+FEWEST_DAYS_PRESENT = 7
+LONGEST_MISSED = timedelta(weeks=1)
+
+
+@dataclass(frozen=True)
+class _Day(Dimension):
+    is_optional = True
+    name = "day"
+
+    def of(self, world: World) -> pl.Expr:
+        return world.column(DAY)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One that a check compares groups of, in that check's window."""
+
+    start: Scope
+    name: str
+
+    def plan(self, planner: Planner) -> None:
+        planner.require(self.start, self._spec)
+        if (period := planner.settings.period_of(self.start)).length:
+            planner.require(with_run_up(period), self._spec)
+            planner.require(with_run_up(period), self._spec | AggregateSpec.of(_Day()))
+
+    def vanished(self, cubes: Cubes, guards: Guards, past: Past) -> list[tuple[str, float]]:
+        """Each such group, and the cases that it had."""
+        period, now = guards.settings.period_of(self.start), self._sizes(cubes.world(self.start))
+        assert now is not None
+        whole = self._sizes(cubes.world(with_run_up(period))) if period.length else None
+        if whole is not None and whole["size"].sum() > now["size"].sum():  # type: ignore[operator]
+            by_day = self._sizes(cubes.world(with_run_up(period)), _Day())
+            window = guards.whole_days(period)
+            if by_day is not None and window is not None and by_day.height:
+                is_earlier = pl.col("day") < window[0]
+                return [*_stopped(by_day.with_columns(is_earlier=is_earlier), {*now["key"]})]
+            left = whole.join(now, "key", "left").fill_null(0)
+            before = left.select("key", size=pl.col("size") - pl.col("size_right"))
+        elif (before := self._in_last_run(guards, past)) is None:  # type: ignore[assignment]
+            return []
+        stretches = (
+            each.with_columns(day=pl.lit(place), is_earlier=not place)
+            for place, each in enumerate((before, now))
+        )
+        return [*_stopped(pl.concat(stretches), {*now["key"]})]
+
+    @property
+    def _spec(self) -> AggregateSpec:
+        return AggregateSpec.by((self.name,))
+
+    def _sizes(self, world: WorldCubes | None, *more: Dimension) -> pl.DataFrame | None:
+        spec = self._spec | AggregateSpec.of(*more)
+        if world is None or (cube := world.cubes.get(spec.id)) is None:
+            return None
+        size = pl.col(size_measure(world.roles)).cast(pl.Float64).sum()
+        keys = (*(each.name for each in more), pl.col(GroupKey(self.name).name).alias("key"))
+        return cube.group_by(keys).agg(size=size).filter(pl.col("size") > 0)
+
+    def _in_last_run(self, guards: Guards, past: Past) -> pl.DataFrame | None:
+        """The newest that passed, so that a second night does not make the loss usual."""
+        runs = () if guards.is_candidate else past.runs
+        recent = (r for r in runs if r is runs[0] or guards.as_of - r.as_of <= LONGEST_MISSED)
+        run = next((run for run in recent if run.passed), None)
+        if run is None or not past.agrees(run, "window", "prepare", "source"):
+            return None
+        return self._sizes(past.worlds(run).get(scope_id(self.start)))
+
+
+def _stopped(sizes: pl.DataFrame, present: set[str]) -> Iterator[tuple[str, float]]:
+    """A rare group comes and goes, and some rest at weekends, so both cases and days must tell."""
+    days = sizes.group_by("day").agg(pl.col("size").sum(), pl.col("is_earlier").first()).sort("day")
+    days = days.select("day", "is_earlier", total=pl.col("size").cum_sum()).with_row_index(
+        "place", 1
+    )
+    groups = (
+        sizes.drop_nulls("key").group_by("key").agg(pl.col("size").sum(), pl.max("day"), pl.len())
+    )
+    stopped = groups.join(days, "day").filter(pl.col("place") < days.height).sort("key")
+    earlier, everyone = days["is_earlier"].sum(), days["total"].last()
+    for key, size, seen, place, total in stopped["key", "size", "len", "place", "total"].rows():
+        absent = days.height - place
+        if key in present and (absent < FEWEST_DAYS_ABSENT or seen < FEWEST_DAYS_PRESENT):
+            continue
+        is_steady = seen == place or (1 - seen / (place + 1)) ** absent <= CHANCE_BY_DAYS
+        is_missed = min(size, size * (everyone - total) / total) >= BEYOND_CHANCE
+        if is_steady and is_missed and (key in present or 2 * seen >= earlier):
+            yield key, size
