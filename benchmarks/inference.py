@@ -47,9 +47,9 @@ def default_intervals() -> None:
     }
 
     def without_intervals() -> "fairpipe.Result":
-        target = "fairpipe.audit.results.statistics_table.shown_intervals"
         with mock.patch(
-            target, lambda _, tallies: [np.concatenate([t.values for t in tallies])] * 2
+            "fairpipe.metrics.table.shown_intervals",
+            lambda ratios, *_: [np.concatenate([ratio.values for ratio in ratios])] * 2,
         ):
             return fairpipe.check(config)
 
