@@ -11,11 +11,14 @@ from fairpipe.checks.planner import Planner, may_skip_other_rows
 from fairpipe.checks.verdict import Verdict
 from fairpipe.cubes.fields import PREDICTED
 from fairpipe.data.settings import PREPARE
+from fairpipe.data.steps import Step
 from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.steps.selection import Filter
+from fairpipe.data.world import Roles
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.coverage import Coverage, coverage_of
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.rates import Rate
 from fairpipe.metrics.selection import skew
 from fairpipe.metrics.shares import DECISIONS_BEFORE
 from fairpipe.statel import syntax as s
@@ -50,11 +53,7 @@ class Accounts:
         return replace(verdict, status="no_data", value=None, message=reasons[0], finding=finding)
 
     def coverage(self, check: Check) -> Coverage | None:
-        cubes = self._cubes
-        found = (
-            cubes.remember(("coverage", use), lambda use=use: coverage_of(cubes, *use))  # type: ignore[misc]
-            for use in self._uses.get(check.name, ())
-        )
+        found = (coverage_of(self._cubes, *use) for use in self._uses.get(check.name, ()))
         return min(filter(sum, found), key=lambda each: each.share, default=None)
 
     def table(self, checks: Sequence[Check]) -> pl.DataFrame:
@@ -84,39 +83,24 @@ class Accounts:
     def _reads_decisions(self, scope: Scope, term: s.Term) -> bool:
         if any(map(_names_decision, (term, *self._cubes.route(scope).rows))):
             return True
-        return isinstance(term, s.FlipRate) or getattr(
-            self._cubes.metric(term), "reads_decision", False
-        )
+        metric = self._cubes.metric(term)
+        return isinstance(term, s.FlipRate) or (isinstance(metric, Rate) and metric.reads_decision)
 
     def _idle_threshold(self, world: Scope) -> Iterator[str]:
         """One decision for everybody is alike across any groups."""
-        names = [PREPARE, *(move.name for move in world if isinstance(move, Transform))]
-        steps = [step for name in names for step in self._settings.step_lists[name]]
-        score = self._cubes.roles(world).score
-        is_part = any(isinstance(move, Restrict | Member) for move in world)
-        if (
-            is_part
-            or any(isinstance(step, RegionStep) for step in steps)
-            or any(
-                isinstance(step, Filter) and (score in step.reads or _names_decision(step.row))
-                for step in steps
-            )
-        ):
+        cube, lists = self._cubes.view(world).cube, self._settings.step_lists
+        roles, decisions = cube.roles, cube.frame[PREDICTED.name].drop_nulls().unique()
+        if not roles.has_decisions or roles.prediction is not None or len(decisions) != 1:
             return
-        roles, decisions = (
-            self._cubes.roles(world),
-            self._cubes.view(world).cube.frame[PREDICTED.name],
-        )
-        if (
-            roles.has_decisions
-            and roles.prediction is None
-            and decisions.drop_nulls().n_unique() == 1
-        ):
-            which = "every" if decisions.max() == "true" else "no"
+        if any(isinstance(move, Restrict | Member) for move in world):
+            return
+        names = [PREPARE, *(move.name for move in world if isinstance(move, Transform))]
+        if not any(_aims_at_decisions(step, roles) for name in names for step in lists[name]):
             where = f"{scope_text(world)}: " if world else ""
             yield (
-                f"{where}{which} score reaches the threshold {roles.threshold:g}, so the "
-                "decisions say nothing of the model; give it on the scale of the scores"
+                f"{where}{'every' if decisions[0] == 'true' else 'no'} score reaches the threshold "
+                f"{roles.threshold:g}, so the decisions say nothing of the model; give it on the "
+                "scale of the scores"
             )
 
     def _other_rows(self, test: s.Test, measure: Measure) -> Iterator[str]:
@@ -140,6 +124,13 @@ class Accounts:
                     f"only one of the two models decides {rows}, which could turn the comparison "
                     f"with {term.world}; score them with both, or drop them in `prepare`"
                 )
+
+
+def _aims_at_decisions(step: Step, roles: Roles) -> bool:
+    """An attack, or a filter on them, may rightly leave only one."""
+    if isinstance(step, Filter):
+        return roles.score in step.reads or _names_decision(step.row)
+    return isinstance(step, RegionStep)
 
 
 def _names_decision(node: s.Node) -> bool:

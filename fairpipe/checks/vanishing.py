@@ -52,7 +52,7 @@ class Column:
         period, now = guards.settings.period_of(self.start), self._sizes(cubes.world(self.start))
         assert now is not None
         whole = self._sizes(cubes.world(with_run_up(period))) if period.length else None
-        if whole is not None and whole["size"].sum() > now["size"].sum():  # type: ignore[operator]
+        if whole is not None and whole["size"].sum() > now["size"].sum():
             by_day = self._sizes(cubes.world(with_run_up(period)), _Day())
             window = guards.whole_days(period)
             if by_day is not None and window is not None and by_day.height:
@@ -77,8 +77,12 @@ class Column:
         if world is None or (cube := world.cubes.get(spec.id)) is None:
             return None
         size = pl.col(size_measure(world.roles)).cast(pl.Float64).sum()
-        keys = (*(each.name for each in more), pl.col(GroupKey(self.name).name).alias("key"))
-        return cube.group_by(keys).agg(size=size).filter(pl.col("size") > 0)
+        keys = [each.name for each in more]
+        return (
+            cube.group_by(*keys, key=GroupKey(self.name).name)
+            .agg(size=size)
+            .filter(pl.col("size") > 0)
+        )
 
     def _in_last_run(self, guards: Guards, past: Past) -> pl.DataFrame | None:
         """The newest that passed, so that a second night does not make the loss usual."""
