@@ -10,7 +10,6 @@ from fairpipe.checks.base import Check
 from fairpipe.checks.planner import Planner, may_skip_other_rows
 from fairpipe.checks.verdict import Verdict
 from fairpipe.cubes.fields import PREDICTED
-from fairpipe.data.settings import PREPARE
 from fairpipe.data.steps import Step
 from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.steps.selection import Filter
@@ -25,7 +24,13 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.ranges import agreement
 from fairpipe.statel.scope import Member, Restrict, Scope, Transform, is_previous, scope_text
+from fairpipe.statel.status import Status
 from fairpipe.store.cubes import TrippedGuard
+
+_COPIES = (
+    "cases that are drawn with replacement repeat, so they give no sound interval; "
+    "judge them without `confidence`, or draw without `replace`"
+)
 
 
 class Accounts:
@@ -47,10 +52,13 @@ class Accounts:
             reasons.append(str(shortage))
         if verdict.status == "pass":
             reasons += self._doubts(check, verdict)
+        status: Status = "no_data"
+        if not reasons and verdict.status != "no_data" and self._rests_on_copies(check, verdict):
+            status, reasons = "inconclusive", [_COPIES]
         if not reasons:
             return verdict
-        finding = finding and Finding(finding.formula, finding.scope, "no_data", reason=reasons[0])
-        return replace(verdict, status="no_data", value=None, message=reasons[0], finding=finding)
+        finding = finding and Finding(finding.formula, finding.scope, status, reason=reasons[0])
+        return replace(verdict, status=status, value=None, message=reasons[0], finding=finding)
 
     def coverage(self, check: Check) -> Coverage | None:
         found = (coverage_of(self._cubes, *use) for use in self._uses.get(check.name, ()))
@@ -60,6 +68,11 @@ class Accounts:
         rows = [(c.name, sum(own), *own) for c in checks if (own := self.coverage(c))]
         schema = dict.fromkeys(["cases", *Coverage._fields], pl.Float64)
         return pl.DataFrame(rows, {"check": pl.String, **schema}, orient="row")
+
+    def _rests_on_copies(self, check: Check, verdict: Verdict) -> bool:
+        uses = self._uses.get(check.name, ()) if verdict.confidence is not None else ()
+        worlds = (self._cubes.metric(term).world(term, scope) for scope, term in uses)
+        return any(step.repeats_rows for each in worlds for step in self._settings.steps_to(each))
 
     def _doubts(self, check: Check, verdict: Verdict) -> Iterator[str]:
         yield from (guard.message for guard in self._guards if guard.check == check.name)
@@ -88,14 +101,13 @@ class Accounts:
 
     def _idle_threshold(self, world: Scope) -> Iterator[str]:
         """One decision for everybody is alike across any groups."""
-        cube, lists = self._cubes.view(world).cube, self._settings.step_lists
+        cube = self._cubes.view(world).cube
         roles, decisions = cube.roles, cube.frame[PREDICTED.name].drop_nulls().unique()
         if not roles.has_decisions or roles.prediction is not None or len(decisions) != 1:
             return
         if any(isinstance(move, Restrict | Member) for move in world):
             return
-        names = [PREPARE, *(move.name for move in world if isinstance(move, Transform))]
-        if not any(_aims_at_decisions(step, roles) for name in names for step in lists[name]):
+        if not any(_aims_at_decisions(step, roles) for step in self._settings.steps_to(world)):
             where = f"{scope_text(world)}: " if world else ""
             yield (
                 f"{where}{'every' if decisions[0] == 'true' else 'no'} score reaches the threshold "

@@ -13,6 +13,7 @@ from fairpipe.data.steps import AnyModel, AnyStep, Step
 from fairpipe.data.timing import TimeSettings
 from fairpipe.data.values import Key, Name
 from fairpipe.data.world import Roles, Task
+from fairpipe.statel.scope import Scope, Transform
 
 PREPARE = "prepare"
 
@@ -94,3 +95,8 @@ class DataSettings(TimeSettings):
         if step.keeps_rows or step.is_opaque or step.reweighs:
             return False
         return self.columns.label in self.lineage.origins(self.lineage.inputs_of(step))
+
+    def steps_to(self, scope: Scope) -> list[Step]:
+        """Those of `prepare`, and of each transformation on the way to a world."""
+        names = (move.name for move in scope if isinstance(move, Transform))
+        return [*self.prepare, *(step for name in names for step in self.transforms.get(name, ()))]

@@ -1,6 +1,5 @@
 """Labels that follow the decision, as where only approved loans show their outcome."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +14,12 @@ from fairpipe.cubes.view import View
 from fairpipe.data import outcomes
 from fairpipe.data.keys import as_key
 from fairpipe.data.settings import DataSettings
-from fairpipe.data.steps import Step, can_change_decisions
+from fairpipe.data.steps import can_change_decisions
 from fairpipe.data.world import World
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.rates import Rate
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Restrict, Scope, Transform, at_present, origin, starting_with
+from fairpipe.statel.scope import Restrict, Scope, at_present, origin, starting_with
 
 LEAST_RATIO = 0.8
 """Of one decision's share labelled to another's."""
@@ -83,7 +82,7 @@ def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Short
     """Why the labelled rows do not stand for all that this term is about, if so."""
     settings, world = cubes.settings, cubes.metric(term).world(term, scope)
     rows = [move.row for move in scope if isinstance(move, Restrict)]
-    steps = [*settings.prepare, *_steps(world, settings)]
+    steps = settings.steps_to(world)
     is_selected = any(map(_reads_label, rows)) or any(map(settings.selects_by_label, steps))
     needs_label = cubes.metric(term).needs_label if isinstance(term, s.Statistic) else False
     if not (is_selected or needs_label or _reads_label(term)):
@@ -118,11 +117,6 @@ def possible_values(cubes: Cubes, scope: Scope, term: s.Term) -> tuple[float, fl
     ]
     values = [float(top / bottom) for top, bottom in sums if bottom]
     return (min(values), max(values)) if values else None
-
-
-def _steps(scope: Scope, settings: DataSettings) -> Iterator[Step]:
-    for move in scope:
-        yield from settings.transforms.get(move.name, ()) if isinstance(move, Transform) else ()
 
 
 def _reads_label(node: s.Node) -> bool:

@@ -185,3 +185,10 @@ def test_a_threshold_beyond_every_score_gives_no_data(threshold):
     settings = config("gap(positive_rate by g) <= 0.1", "base_rate >= 0", "auc >= 0", **SCORED)
     result = audit(settings | {"threshold": threshold}, data=loans(1))
     assert [*statuses(result).values()] == ["no_data", "pass", "pass"]
+
+
+def test_drawing_with_replacement_earns_no_confidence():
+    more = [{"sample": {"rows": 5000, "replace": True}}]
+    formula, rows = "gap(positive_rate by g) <= 0.9", decisions(0, 20)
+    assert verdict(formula, rows, prepare=more).status == "pass"
+    assert verdict(formula, rows, prepare=more, confidence=0.95).status == "inconclusive"

@@ -54,6 +54,11 @@ class Step(Section):
         return True
 
     @property
+    def repeats_rows(self) -> bool:
+        """It may give one case several times, which adds no evidence."""
+        return False
+
+    @property
     def reweighs(self) -> bool:
         """It changes weights, and keeps every row."""
         return self.weighs_by is not None

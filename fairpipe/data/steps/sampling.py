@@ -51,6 +51,10 @@ class Sample(RandomStep):
     def keeps_rows(self) -> bool:
         return False
 
+    @property
+    def repeats_rows(self) -> bool:
+        return self.replace
+
     def apply(self, world: World, context: StepContext) -> World:
         seed = self.stream(context)
         if is_counted(world) or self.replace:
