@@ -28,6 +28,7 @@ DAYS_COMPARED = 60
 DEFAULT_VOLUME = 0.5
 RUNS_COMPARED = 14
 WINDOWS_COMPARED = 4
+FEWEST_THIN_DAYS = 3
 
 
 class Past(Protocol):
@@ -87,6 +88,8 @@ class Guards:
             return
         counts = self.in_earlier_windows(arrivals, self.settings.period())
         against = "the source's earlier windows"
+        if not (counts and is_short(*counts, share)) and (thin := self._on_thin_days(arrivals)):
+            counts, against = thin, "on most days of the window, such days"
         if not (counts and is_short(*counts, share)) and not self.is_candidate:
             runs, against = self.one_a_day(past), "earlier runs"
             if any(is_short(rows, run.rows, share) for run in runs):
@@ -171,6 +174,22 @@ class Guards:
             if start - back * step >= min(rows) or back == 0
         ]
         return (totals[0], median(totals[1:])) if totals[1:] else None
+
+    def _on_thin_days(self, arrivals: Arrivals) -> tuple[int, float] | None:
+        """Their rows and their usual rows, if most days are thin. A doubled file can hide that."""
+        rows, window = arrivals.calendar.days, self.whole_days(self.settings.period())
+        if window is None:
+            return None
+        start, end, step = window
+        days = []
+        for day in (start + timedelta(days=k) for k in range((end - start).days)):
+            earlier_days = (day - step - timedelta(weeks=k) for k in range(WINDOWS_COMPARED))
+            if usual := median(rows.get(each, 0) for each in earlier_days):
+                days.append((rows.get(day, 0), usual))
+        thin = [each for each in days if is_short(*each, self.least_share)]
+        if len(thin) < FEWEST_THIN_DAYS or 2 * len(thin) <= len(days):
+            return None
+        return sum(count for count, _ in thin), sum(usual for _, usual in thin)
 
     def one_a_day(self, past: Past) -> list[RunSummary]:
         """Retries do not make a shortfall usual."""
