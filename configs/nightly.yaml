@@ -11,6 +11,7 @@ window: 30d
 join:
   - {source: data/nightly/customers.csv, key: customer_id}
   - {source: data/nightly/chargebacks.csv, key: payment_id, maturity: 60d, absent: negative}
+output: ../audits
 retention: 400d
 
 columns:

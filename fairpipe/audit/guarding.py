@@ -59,7 +59,7 @@ def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
                 is_advice = check.severity == "warn"
                 yield notice("tripped_for_advice", message=found.message) if is_advice else found
         elif groups := each.vanished(cubes, guards, aggregates.past):
-            least = config.withhold_under or 0
+            least = config.least_published
             names = some([name if size >= least else WITHHELD for name, size in groups])
             message = (
                 f"column {each.name!r} no longer has rows of {names}, beyond what chance explains; "

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from fairpipe.base.errors import InputError, list_problems
+from fairpipe.base.errors import InputError, list_problems, shareable_error
 from fairpipe.base.notices import Notice, People, notice
 from fairpipe.base.wording import counted
 from fairpipe.cubes.fields import ACTUAL, PREDICTED, Dimension
@@ -59,7 +59,7 @@ def refuse_undated(inputs: Inputs) -> None:
         if reader.clock is not None and (rows := timeline.calendar.undated):
             calendars = zip(parts, map(timeline.calendar_of, range(len(parts))), strict=True)
             first = next(part.name for part, each in calendars if each and each.undated)
-            raise InputError(
+            raise shareable_error(
                 f"{reader.source.description} cannot be audited: column {reader.clock.column!r} is "
                 f"missing in {counted(rows, 'row')} (first in {first}), which no window can hold; "
                 "set `missing: skip`, or fill them"
@@ -73,9 +73,9 @@ def inspect(
     config, spec = dataset.inputs.job.settings, spec_for(roles)
     cube, is_source = cubes[spec.id], not dataset.scope
     if is_source and cube.is_empty():
-        raise InputError(_why_empty(dataset))
+        raise shareable_error(_why_empty(dataset))
 
-    problems, notices = [], []
+    problems, gists, notices = [], [], []
     for column, kind, dimension, is_flawed in _flaws(roles, spec):
         if not (rows := cube.filter(is_flawed(pl.col(dimension.name))).get_column("n").sum()):
             continue
@@ -89,12 +89,17 @@ def inspect(
             continue
         remedy = "set `missing: skip`, or fill them" if kind == "missing" else "correct them"
         first = _first_row(dataset, is_flawed(dimension.of(dataset.world)))
+        gists.append(found)
         problems.append(f"{found} (first: {first}); {remedy} or filter them out")
 
     seen = classes.seen_in(cube, roles)
     problems += classes.problems(seen, roles, config.limits, is_source=is_source)
     if problems:
-        raise InputError(list_problems(f"{dataset.place} cannot be audited", problems))
+        heading = f"{dataset.inputs.source.description} cannot be audited"
+        raise InputError(
+            list_problems(f"{dataset.place} cannot be audited", problems),
+            shared=list_problems(heading, gists or ["its classes do not fit the config"]),
+        )
     notices += classes.notices(seen, roles)
     return replace(roles, negatives=classes.negatives(seen, roles)), notices
 

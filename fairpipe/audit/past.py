@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import polars as pl
 
 from fairpipe.audit.plan import Plan
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.base.memo import Memo
 from fairpipe.base.notices import notice
-from fairpipe.checks.ledger import ledger_spec, merged
+from fairpipe.checks import ledger
+from fairpipe.checks.monitor import MonitorCheck
 from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
+from fairpipe.config.stored import concealed, stored_config
 from fairpipe.config.validation import validate
 from fairpipe.cubes.cube import WorldCubes, add_up
 from fairpipe.cubes.specs import ROWS, TOTALS, AggregateSpec
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.statel.scope import at_present, scope_id
-from fairpipe.store.cubes import read_cubes
-from fairpipe.store.manifest import RunSummary
+from fairpipe.statel.scope import Member, Scope, at_present, scope_id
+from fairpipe.store.cubes import whole_cubes
+from fairpipe.store.manifest import RunSummary, is_future, run_stamp
 from fairpipe.store.run import Run
 from fairpipe.store.store import Store
 
@@ -27,21 +30,22 @@ RUNS_SEARCHED_FOR_A_LEDGER = 10
 
 
 class Past(Memo):
-    """Nothing is read until it is asked for. A damaged run is as good as one without cubes."""
+    """Nothing is read until it is asked for. A run that is lost is never taken for none."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
     @cached_property
     def runs(self) -> Sequence[RunSummary]:
-        """Those with an earlier as-of time, newest first. Candidates are no part of history."""
-        runs = reversed(Store(self._plan.output()).runs(self._plan.config.name))
-        return [run for run in runs if not run.is_candidate and run.as_of < self._plan.as_of]
+        """Those with an earlier as-of time, newest first."""
+        return [run for run in self._history if run.as_of < self._plan.as_of]
 
     def worlds(self, run: RunSummary) -> Mapping[str, WorldCubes]:
+        """Empty if the run is damaged."""
+
         def work_out() -> Mapping[str, WorldCubes]:
             try:
-                return read_cubes(self._open(run)).worlds
+                return whole_cubes(self._open(run)).worlds
             except InputError as error:
                 notice("run_unreadable", cause=error).log()
                 return {}
@@ -52,49 +56,152 @@ class Past(Memo):
         """Whether that run's config and this one's are alike in these keys."""
         config = self._config_of(run)
         return config is not None and all(
-            getattr(config, key) == getattr(self._plan.config, key) for key in keys
+            getattr(config, key) == getattr(self._as_stored, key) for key in keys
         )
 
     def added_to(self, cubes: Cubes, planner: Planner) -> dict[str, WorldCubes]:
         """The previous run's worlds and the monitors' ledgers, so a replay needs no other run."""
         worlds, config = {}, self._plan.config
         for scope, specs in planner.recalled.items():
-            worlds[scope_id(scope)] = self._recalled(scope_id(at_present(scope)), [*specs], cubes)
+            worlds[scope_id(scope)] = self._recalled(at_present(scope), [*specs], cubes)
+        takes_absence = any(join.absent == "negative" for join in config.join)
         for monitor in () if self._plan.is_candidate else config.monitors:
-            name, spec = scope_id(monitor.start(config)), ledger_spec(monitor.by)
-            if (then := self._ledger(name, spec)) is not None:
+            name, spec = scope_id(monitor.start(config)), ledger.ledger_spec(monitor.by)
+            source = cubes.worlds[name].cubes[spec.id]
+            if (then := self._ledger(monitor, source)) is not None:
                 now = worlds.get(name, cubes.worlds[name])
-                ledger = merged(cubes.worlds[name].cubes[spec.id], then)
-                worlds[name] = replace(now, cubes={**now.cubes, spec.id: ledger})
+                merged = ledger.merged(source, then, spec, takes_absence=takes_absence)
+                worlds[name] = replace(now, cubes={**now.cubes, spec.id: merged})
         return worlds
 
-    def _recalled(self, name: str, specs: Sequence[AggregateSpec], cubes: Cubes) -> WorldCubes:
-        """The world in the newest passing run, with those of its cubes that the run has."""
-        run, now = next((run for run in self.runs if run.passed), None), cubes.worlds[name]
-        then = None if run is None else self.worlds(run).get(name)
+    @cached_property
+    def _history(self) -> list[RunSummary]:
+        """Newest first. Only another run as of the future builds on those as of the future."""
+        is_ahead = is_future(self._plan.as_of, datetime.now(UTC))
+        return [
+            run
+            for run in reversed(Store(self._plan.output()).runs(self._plan.config.name))
+            if run.as_of <= self._plan.as_of
+            and (run.is_history or (is_ahead and not run.is_candidate))
+        ]
+
+    @cached_property
+    def _lost(self) -> list[str]:
+        """The ids of runs that were published and cannot be listed, newest first."""
+        lost = Store(self._plan.output()).lost(self._plan.config.name)
+        last = run_stamp(self._plan.as_of)
+        return sorted((run for run in lost if run[: len(last)] <= last), reverse=True)
+
+    @cached_property
+    def _previous(self) -> tuple[str | None, Mapping[str, WorldCubes]]:
+        """The id of the newest run that passed or may have, and its worlds unless it is lost."""
+        passed = next((run for run in self.runs if run.passed), None)
+        lost = [run for run in self._lost if run < run_stamp(self._plan.as_of)]
+        if self.runs and not (last := self.runs[0]).passed:
+            # A run that fails hands on which run it was compared with.
+            worlds, listed = self.worlds(last), {run.run_id for run in self.runs}
+            lost += [each.run for each in worlds.values() if each.run and each.run not in listed]
+            lost += [] if worlds or passed else [last.run_id]
+        if lost and (passed is None or max(lost) > passed.run_id):
+            return max(lost), {}
+        return (None, {}) if passed is None else (passed.run_id, self.worlds(passed))
+
+    def _recalled(self, scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes) -> WorldCubes:
+        """The world in the previous run, with those of its cubes that the run has."""
+        (run, worlds), now = self._previous, cubes.worlds[scope_id(scope)]
+        then = worlds.get(scope_id(scope))
+        if then is None and _has_other_groups(worlds, scope):
+            then = WorldCubes(now.roles, {spec.id: now.cubes[spec.id].clear() for spec in specs})
         if then is None or then.roles.task != now.roles.task:
             then = WorldCubes(now.roles, {})
         found = {spec.id: _like(now.cubes[spec.id], spec, then.cubes) for spec in specs}
         kept = {spec: cube for spec, cube in found.items() if cube is not None}
-        return WorldCubes(then.roles, kept, then.attacked, run.run_id if run else None, then.window)
+        lost = None
+        if run is None and self._plan.is_candidate:
+            lost = "no run has passed yet, so a candidate has nothing to be compared with"
+        elif run is not None and len(kept) < len(found) and not _is_whole(worlds):
+            lost = (
+                f"the counts of the previous run, {run}, are damaged or gone; restore them, or "
+                "publish one run with this check at `severity: warn`"
+            )
+        return WorldCubes(then.roles, kept, then.attacked, run, then.window, lost=lost)
 
-    def _ledger(self, name: str, spec: AggregateSpec) -> pl.DataFrame | None:
-        for run in self.runs[:RUNS_SEARCHED_FOR_A_LEDGER]:
-            then = self.worlds(run).get(name)
-            if then is not None and spec.id in then.cubes:
-                is_alike = self.agrees(run, "roles", "prepare", "time", "zone")
-                return then.cubes[spec.id] if is_alike else None
+    def _ledger(self, monitor: MonitorCheck, source: pl.DataFrame) -> pl.DataFrame | None:
+        """The newest. Where going on without it could clear an alarm, the audit is refused."""
+        lost, found, then = [*self._lost], None, None
+        for run in self._history[:RUNS_SEARCHED_FOR_A_LEDGER]:
+            if (then := self._ledger_in(run, monitor)) is not None:
+                found, lost = run, [each for each in lost if each > run.run_id]
+                break
+            is_intact = _is_whole(self.worlds(run)) and self._config_of(run) is not None
+            if not is_intact and any(each.check == monitor.name for each in run.verdicts):
+                lost.append(run.run_id)
+        held, known = ledger.days_in(source), [] if then is None else ledger.days_in(then)
+        since = f"set `since: {held[0]}` or later" if held else "set `since`"
+        if lost:
+            needed = known[-1] + timedelta(days=1) if known else monitor.since
+            if not (held and needed and held[0] <= needed):
+                raise shareable_error(
+                    f"check {monitor.name!r}: its ledger in the run {max(lost)} is damaged or "
+                    f"gone, and the source may lack days of it; restore the run, or {since}"
+                )
+        if found is None or self.agrees(found, "roles", "prepare", "time", "zone"):
+            return then
+        is_alarmed = any(v.check == monitor.name and v.status == "fail" for v in found.verdicts)
+        if is_alarmed and {*known} - {*held}:
+            raise shareable_error(
+                f"check {monitor.name!r}: its alarm in the run {found.run_id} may rest on days "
+                "that the source has dropped, and that were counted with other columns, steps or "
+                f"times; change those back, or {since}"
+            )
         return None
 
-    def _config_of(self, run: RunSummary) -> Config | None:
-        try:
-            return validate(self._open(run).manifest.config, f"the config of run {run.run_id}")
-        except InputError as error:
-            notice("run_unreadable", cause=error).log()
+    def _ledger_in(self, run: RunSummary, monitor: MonitorCheck) -> pl.DataFrame | None:
+        """The days from `since` on, whichever day that run counted from."""
+        config, spec = self._config_of(run), ledger.ledger_spec(monitor.by)
+        if config is None:
             return None
+        start = monitor.start(self._plan.config)
+        for other in sorted(config.monitors, key=lambda each: each.name != monitor.name):
+            if other.model_copy(update={"since": monitor.since}).start(config) == start:
+                world = self.worlds(run).get(scope_id(other.start(config)))
+                if world is not None and spec.id in world.cubes:
+                    return ledger.from_day(world.cubes[spec.id], monitor.since)
+        return None
+
+    @cached_property
+    def _as_stored(self) -> Config:
+        return validate(stored_config(self._plan.config), "the config")
+
+    def _config_of(self, run: RunSummary) -> Config | None:
+        def work_out() -> Config | None:
+            try:
+                stored = concealed(self._open(run).manifest.config)
+                return validate(stored, f"the config of run {run.run_id}")
+            except InputError as error:
+                notice("run_unreadable", cause=error).log()
+                return None
+
+        return self.remember(("config", run.run_id), work_out)
 
     def _open(self, run: RunSummary) -> Run:
         return Store(self._plan.output()).open(self._plan.config.name, run.run_id)
+
+
+def _is_whole(worlds: Mapping[str, WorldCubes]) -> bool:
+    return bool(worlds) and not any(each.lost and not each.run for each in worlds.values())
+
+
+def _has_other_groups(worlds: Mapping[str, WorldCubes], scope: Scope) -> bool:
+    """Whether the run has this world for other groups, so that it is the group which is new."""
+    places = [place for place, move in enumerate(scope) if isinstance(move, Member)]
+    if not places or not _is_whole(worlds):
+        return False
+    first = scope[places[0]]
+    assert isinstance(first, Member)
+    before_key = scope_id(scope[: places[0] + 1]).removesuffix(repr(first.key))
+    after_key = scope_id(scope[places[-1] + 1 :])
+    return any(name.startswith(before_key) and name.endswith(after_key) for name in worlds)
 
 
 def _like(

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from fairpipe.base.errors import ConfigError, naming
 from fairpipe.checks.guards import Guards
+from fairpipe.checks.previous import uses_previous
 from fairpipe.config.document import read_document
 from fairpipe.config.model import Config
 from fairpipe.config.plain import plain
@@ -78,11 +79,22 @@ class Plan:
     @property
     def cache(self) -> Cache | None:
         config = self.config
-        # The cache lies beside the published runs, and would show the groups that they withhold.
-        is_wanted = self.incremental and not self.is_candidate and config.withhold_under is None
+        # Under a stated limit, no file holds the counts of a few people.
+        is_wanted = self.incremental and not self.is_candidate and not config.withhold_under
         if not (is_wanted and config.cache_megabytes):
             return None
         return Cache.beside(Store(self.output()).address(), config.name, config.cache_megabytes)
+
+    def confirm_own_history(self) -> None:
+        config = self.config
+        looks_back = any(uses_previous(check, config) for check in config.checks)
+        is_named = config.output is not None or self.other_output is not None
+        if (looks_back or config.monitors or config.schedule) and not is_named:
+            raise ConfigError(
+                f"{self.path or 'the config'}: with `previous`, a monitor or a schedule, name the "
+                "`output` that holds the runs (such as `output: audits`), or each working "
+                "directory would have a history of its own"
+            )
 
     def output(self, chosen: PathLike | None = None) -> str:
         """The folder or URL that runs are published under."""

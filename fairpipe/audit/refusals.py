@@ -12,6 +12,8 @@ from fairpipe.checks.waiting import must_wait
 from fairpipe.config.model import Config
 from fairpipe.data.inputs import Inputs
 from fairpipe.data.lineage import SELECTION
+from fairpipe.data.steps.median import AboveMedian
+from fairpipe.data.steps.threshold import Threshold
 from fairpipe.data.world import Roles
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.statel import syntax as s
@@ -24,6 +26,14 @@ def refuse_unsound(config: Config) -> None:
         f"check {check.name!r}: {problem}"
         for check in config.checks
         for problem in (*_cannot_fail(check, config), *_without_a_window(check, config))
+    ]
+    problems += [
+        f"check {monitor.name!r}: `{step.keyword}` in `prepare` would rank the rows of all days "
+        "at once, which is not how they were decided; monitor the recorded decisions, or a fixed "
+        "threshold"
+        for monitor in config.monitors
+        for step in config.prepare
+        if isinstance(step, Threshold | AboveMedian) and not step.row_wise
     ]
     if problems:
         raise ConfigError(list_problems(f"the audit {config.name!r} would prove nothing", problems))

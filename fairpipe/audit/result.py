@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from fairpipe.audit.plan import Plan
+from fairpipe.audit.withholding import Screen
 from fairpipe.base.errors import FairpipeError
 from fairpipe.checks import verdict
 from fairpipe.checks.evidence_table import evidence_table
@@ -28,6 +29,16 @@ class Record(dict[str, Any]):
         if name not in self:
             raise AttributeError(name)
         return self[name]
+
+
+@dataclass(frozen=True)
+class Screened:
+    """What may leave the machine. It is worked out with the verdicts, as it may need the rows."""
+
+    verdicts: list[Verdict]
+    warnings: list[str]
+    small_worlds: list[str]
+    """The ids of the worlds that are named after a few people."""
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +60,27 @@ class Result:
     """How long each stage took."""
     run_dir: Path | str | None = None
     """Where it is published: a folder, or an object store's address."""
+    screened: Screened | None = None
+    """Not public. None once the result itself is screened."""
+
+    def shared(self) -> "Result":
+        """As it is published or sent: without what it says of a few people."""
+        if self.screened is None:
+            return self
+        screen = Screen(self.plan.config, self.cubes, self.as_of)
+        return replace(
+            self,
+            verdicts=[*map(screen.with_tables, self.screened.verdicts)],
+            statistics_frame=screen.statistics(self.statistics_frame),
+            warnings=self.screened.warnings,
+            tables=screen.profiles(self.tables),
+            screened=None,
+        )
+
+    @property
+    def shared_verdicts(self) -> list[Verdict]:
+        """For messages, which need no table."""
+        return self.verdicts if self.screened is None else self.screened.verdicts
 
     @property
     def as_of(self) -> datetime:
@@ -62,10 +94,11 @@ class Result:
     @property
     def violations(self) -> list[Verdict]:
         """The verdicts that make the audit fail."""
+        return self.failing(self.verdicts)
+
+    def failing(self, verdicts: Sequence[Verdict]) -> list[Verdict]:
         fail_on = self.plan.config.fail_on
-        return [
-            each for each in self.verdicts if each.severity == "error" and each.status in fail_on
-        ]
+        return [each for each in verdicts if each.severity == "error" and each.status in fail_on]
 
     @property
     def passed(self) -> bool:

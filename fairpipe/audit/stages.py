@@ -16,8 +16,9 @@ from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.profiles import profile_tables
 from fairpipe.audit.refusals import refuse_unawaited, refuse_unsound
-from fairpipe.audit.result import Result
-from fairpipe.audit.withholding import Screen, large_groups
+from fairpipe.audit.result import Result, Screened
+from fairpipe.audit.withheld_cubes import small_worlds
+from fairpipe.audit.withholding import Screen
 from fairpipe.base.errors import (
     ColumnTypeError,
     InputError,
@@ -34,6 +35,7 @@ from fairpipe.data.inputs import Inputs, open_inputs
 from fairpipe.engines.polars.chunks import READ_FAULTS
 from fairpipe.engines.polars.engine import PolarsEngine, Workers
 from fairpipe.metrics.table import statistics_table
+from fairpipe.statel.scope import scope_id
 from fairpipe.statistics.device import choose_device
 
 MAX_WARNINGS = 500
@@ -55,6 +57,7 @@ def run(plan: Plan) -> Result:
 def load(plan: Plan) -> Dataset:
     """Open the source and check its columns. No row is read."""
     with _timed(plan, "load"):
+        plan.confirm_own_history()
         choose_device(plan.device, work=0)
         refuse_unsound(plan.config)
         plan.custom  # noqa: B018 (a mistake in one shows now)
@@ -112,7 +115,7 @@ def estimate(aggregates: Aggregates) -> Statistics:
 def judge(statistics: Statistics, guarded: Guarded) -> Result:
     aggregates, table = statistics.aggregates, statistics.table
     plan, cubes, planner = aggregates.plan, aggregates.cubes, aggregates.planner
-    config, least = plan.config, plan.config.withhold_under
+    config = plan.config
     with _timed(plan, "checks"):
         notices = [*aggregates.notices, *guarded.notices]
         notices += [*advice(config, cubes, planner), *doubts(plan.usage, cubes, planner)]
@@ -126,15 +129,19 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
         tables = profile_tables(config, cubes, plan.as_of)
         tables["coverage"] = accounts.table(config.checks)
         notices += cubes.notices
+        screen, count = Screen(config, cubes, plan.as_of), len(config.checks)
+        shown = [
+            screen.verdict(*each, planner, guarded.tripped)
+            for each in zip(config.checks, verdicts, strict=False)
+        ]
+        screened = Screened(
+            [*shown, *verdicts[count:]],
+            _worded(screen.notices(notices, planner)),
+            [*map(scope_id, small_worlds(cubes, planner, config.least_published))],
+        )
         worlds = {name: world.public() for name, world in cubes.worlds.items()}
-        if least is not None:
-            screen = Screen(cubes, plan.usage, least)
-            verdicts, tables = [*map(screen.verdict, verdicts)], screen.tables(tables)
-            table = large_groups(table, cubes, least)
-            notices = [notice("withheld", least=least), *map(screen.notice, notices)]
-            worlds = {name: screen.world(world) for name, world in worlds.items()}
         aggregates.inputs.confirm_unchanged()
-    return Result(
+    result = Result(
         name=config.name,
         rows=cubes.rows,
         verdicts=verdicts,
@@ -146,7 +153,9 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
         inputs=[part for source in aggregates.inputs.sources for part in source.parts],
         tables=tables,
         seconds=dict(plan.seconds),
+        screened=screened,
     )
+    return result.shared() if config.withhold_under else result
 
 
 def plan_of(dataset: Dataset) -> Plan:

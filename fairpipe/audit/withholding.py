@@ -1,69 +1,181 @@
-"""Taking out what a result says of fewer than `withhold_under` people. No status changes."""
+"""Taking out what a result says of a few people. No status changes.
 
-from collections.abc import Iterator, Mapping
+What names a group is worded in many places. So where small groups were compared, each check is
+judged once more without them, and only that finding is let out.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from itertools import permutations
 
 import polars as pl
 
-from fairpipe.base.notices import Notice
+from fairpipe.audit.profiles import calibration, thresholds
+from fairpipe.audit.withheld_cubes import columns, has_small_groups, small_worlds
+from fairpipe.base.notices import Notice, notice
 from fairpipe.checks import messages
+from fairpipe.checks.accounting import Accounts
+from fairpipe.checks.base import Check
+from fairpipe.checks.planner import Planner
+from fairpipe.checks.previous import judged
+from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.verdict import Verdict
-from fairpipe.config.usage import Usage
-from fairpipe.cubes.cube import FALSE, TRUE, WorldCubes
+from fairpipe.config.model import Config
+from fairpipe.cubes.cube import FALSE, TRUE
 from fairpipe.cubes.fields import Truth, truths_in
-from fairpipe.cubes.joint import BEFORE
-from fairpipe.cubes.specs import AggregateSpec, size_measure
+from fairpipe.cubes.specs import CLASSES, AggregateSpec, size_measure
 from fairpipe.cubes.view import View
+from fairpipe.metrics.catalog import METRICS, metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.table import cases
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
+from fairpipe.statel.scope import key_text, scope_text
+from fairpipe.store.cubes import TrippedGuard
 
 WITHHELD = "the figures are withheld"
 # These tables speak only of compared groups or of no people. Others must show their groups' sizes.
-_HARMLESS = ("significance", "adjusted", "windows", "previous")
+_HARMLESS = ("significance", "adjusted", "windows", "previous", "thresholds", "coverage")
+_MOST_KEYS_NAMED = 3
 
 
-def large_groups(statistics: pl.DataFrame, cubes: Cubes, least: int) -> pl.DataFrame:
-    people = pl.col("rows")
-    if cubes.roles(()).weights == "counts":
-        # A transformation may have turned the counts into other weights.
-        are_all_counts = all(each.roles.weights == "counts" for each in cubes.worlds.values())
-        people = pl.when((pl.col("world") == "") | are_all_counts).then(cases()).otherwise(people)
-    return statistics.filter(people >= least)
+def as_if_stated(config: Config) -> Config:
+    """The config that would compare only the groups which may be published."""
+    least = config.least_published
+    changes = {"withhold_under": least, "min_group_size": max(least, config.min_group_size)}
+    return config.model_copy(update=changes)
 
 
 class Screen:
-    def __init__(self, cubes: Cubes, usage: Usage, least: int) -> None:
-        self._cubes, self._least = cubes, least
-        terms = [node for formula in usage.formulas for node in s.walk(formula)]
-        self._summed_over = [
-            *({*t.by, *t.control} for t in terms if isinstance(t, s.Disparity) and t.control),
-            *(
-                {*t.variable}
-                for t in terms
-                if isinstance(t, s.Distance) and isinstance(t.variable, tuple)
-            ),
-        ]
-        self._small_names = {
-            name
-            for world in cubes.worlds.values()
-            for cube in world.cubes.values()
-            for column in _keys(cube)
-            for name in cube.filter(self._is_small(world, [column]))[column].drop_nulls().unique()
-        }
+    def __init__(self, config: Config, cubes: Cubes, as_of: datetime) -> None:
+        self._config, self._cubes, self._as_of = config, cubes, as_of
+        self._least, self._is_default = config.least_published, config.withhold_under is None
 
-    def verdict(self, verdict: Verdict) -> Verdict:
+    def verdict(
+        self, check: Check, whole: Verdict, planner: Planner, guards: Sequence[TrippedGuard]
+    ) -> Verdict:
+        if not self._least:
+            return whole
+        verdict = whole
+        if self._must_judge_again(check, whole):
+            structure = CubeStructure(as_if_stated(self._config), self._large, self._as_of)
+            verdict = judged(check, structure, planner.recalled)
+            verdict = Accounts(self._large, planner, guards).settled(check, verdict)
+            verdict = replace(verdict, severity=whole.severity, coverage=whole.coverage)
+        shown = self._without_figures_of_few(verdict)
+        where = "`fairpipe explain` on the config shows them"
+        if verdict.status != whole.status:
+            reason = f"{WITHHELD}, as the outcome rests on fewer than {self._least:,} people"
+            finding = whole.finding and Finding(
+                whole.finding.formula, whole.finding.scope, whole.status, reason=reason
+            )
+            message = f"{reason}; {where}. Without them it is {shown.status}: {shown.message}"
+            withheld = replace(whole, value=None, witness=None, tables={})
+            return replace(withheld, finding=finding, message=message)
+        if (verdict.value, verdict.witness) != (whole.value, whole.witness):
+            message = (
+                f"{shown.message}. This leaves out groups of fewer than {self._least:,} people, "
+                f"which were judged too; {where}"
+            )
+            return replace(shown, value=None, message=message)
+        if self._is_default and WITHHELD in shown.message:
+            return replace(shown, message=f"{shown.message}; {where}")
+        return shown
+
+    def with_tables(self, verdict: Verdict) -> Verdict:
+        """Apart from `verdict`, since most tables are only worked out when they are asked for."""
+        return replace(verdict, tables=self._tables(verdict.tables))
+
+    def notices(self, notices: Sequence[Notice], planner: Planner) -> list[Notice]:
+        """After the verdicts, which bring notices of their own."""
+        if self._has_small:
+            of_whole = {each for each in self._cubes.notices if each.code != "hiring_unknown"}
+            unnamed = {*map(scope_text, small_worlds(self._cubes, planner, self._least))}
+            notices = [n for n in notices if n not in of_whole and unnamed.isdisjoint(n.places)]
+            notices += self._large.notices
+        shown = [each.withheld(self._least, self._may_be_named) for each in notices]
+        is_told = self._has_small or self._config.withhold_under
+        return [notice("withheld", least=self._least), *shown] if is_told else shown
+
+    def statistics(self, table: pl.DataFrame) -> pl.DataFrame:
+        cubes, people = self._cubes, pl.col("rows")
+        weights = [
+            each.roles.weights if each.roles.weight else None for each in cubes.worlds.values()
+        ]
+        if cubes.roles(()).weights == "counts":
+            # A transformation may have turned the counts into other weights.
+            is_counted = (pl.col("world") == "") | all(each == "counts" for each in weights)
+            people = pl.when(is_counted).then(cases()).otherwise(people)
+        if "sampling" not in weights:
+            is_mean = pl.col("statistic").is_in([n for n, each in METRICS.items() if each.is_mean])
+            people = (
+                pl.when(is_mean & (pl.col("denominator") > 0)).then("denominator").otherwise(people)
+            )
+        return table.filter(people >= self._least) if self._least else table
+
+    def profiles(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+        """The tables about the whole audit."""
+        if not (self._is_default and self._least):
+            return self._tables(tables)
+        again = dict(tables)
+        for name, module in {"thresholds": thresholds, "calibration": calibration}.items():
+            if name in tables:
+                pieces = module.tables(as_if_stated(self._config), self._large)
+                again[name] = pl.concat([tables[name].clear(), *pieces])
+        # The law prescribes every row of the hiring tables.
+        return self._tables(again) | {name: tables[name] for name in {"hiring"} & tables.keys()}
+
+    @cached_property
+    def _has_small(self) -> bool:
+        """Whether groups that are withheld may have been compared."""
+        return self._is_default and has_small_groups(self._cubes, self._least)
+
+    @cached_property
+    def _large(self) -> Cubes:
+        cubes, config = self._cubes, as_if_stated(self._config)
+        return Cubes(config, cubes.worlds, cubes.files, cubes.custom, cubes.device)
+
+    def _must_judge_again(self, check: Check, verdict: Verdict) -> bool:
+        if check.keyword != "scan":
+            return self._has_small
+        # A scan is costly, and names only the subgroups that it lists.
+        found = verdict.tables.get("subgroups")
+        is_few = pl.min_horizontal("rows", "other_rows") < self._least
+        return self._is_default and found is not None and found.select(is_few.any()).item()
+
+    def _may_be_named(self, value: str) -> bool:
+        return not self._least or value in self._large_names
+
+    @cached_property
+    def _large_names(self) -> set[str]:
+        """Of the groups and classes that are known to have enough people."""
+        names: set[str] = set()
+        for world in self._cubes.worlds.values():
+            is_large = pl.col(size_measure(world.roles)).sum() >= self._least
+            for cube in world.cubes.values():
+                keys = columns(cube, "key:")
+                classes = [(side.name,) for side in CLASSES if side.name in cube.columns]
+                sizes = range(1, min(len(keys), _MOST_KEYS_NAMED) + 1)
+                for by in [*classes, *(by for size in sizes for by in permutations(keys, size))]:
+                    large = cube.group_by(by).agg(is_large.alias("large")).filter("large")
+                    names.update(map(key_text, large.select(by).iter_rows()))
+        return names
+
+    def _without_figures_of_few(self, verdict: Verdict) -> Verdict:
         finding = verdict.finding and self._finding(verdict.finding)
         if finding is None or finding is verdict.finding:
-            return replace(verdict, tables=self.tables(verdict.tables))
+            return verdict
         message = messages.message(finding, self._cubes, verdict.confidence)
         witness = messages.witness(finding)
         return replace(
             verdict, finding=finding, value=None, message=message, witness=witness, tables={}
         )
 
-    def tables(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    def _tables(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+        if not self._least:
+            return dict(tables)
         kept = {}
         for name, table in tables.items():
             has_groups = {"by", "key"} <= set(table.columns)
@@ -71,35 +183,10 @@ class Screen:
                 table = self._of_large_groups(table)
             if "rows" in table.columns:
                 table = table.filter(pl.col("rows") >= self._least)
-            if has_groups or "rows" in table.columns or name in _HARMLESS:
+            is_sized = has_groups or "rows" in table.columns
+            if is_sized or name in _HARMLESS or (self._is_default and not self._has_small):
                 kept[name] = table
         return kept
-
-    def notice(self, notice: Notice) -> Notice:
-        return notice.withheld(self._least, self._small_names.__contains__)
-
-    def world(self, world: WorldCubes) -> WorldCubes:
-        kept = {spec: self._cube(world, cube) for spec, cube in world.cubes.items()}
-        return replace(world, cubes={spec: cube for spec, cube in kept.items() if cube is not None})
-
-    def _cube(self, world: WorldCubes, cube: pl.DataFrame) -> pl.DataFrame | None:
-        """Small groups are never compared, so they can go. If any other cell would have to go, the
-        whole cube does: a later run that read the rest would get wrong answers."""
-        keys = _keys(cube)
-        if keys:
-            large = cube.filter(~self._is_small(world, keys))
-            columns = {name.rpartition("key:")[2] for name in keys}
-            is_summed = any(summed <= columns for summed in self._summed_over)
-            if large.height < cube.height and (is_summed or BEFORE in "".join(cube.columns)):
-                return None
-            cube = large
-        rows = [name for name in cube.columns if name.removeprefix(BEFORE).startswith("row:")]
-        has_small = rows and cube.select(self._is_small(world, keys + rows).any()).item()
-        return None if has_small else cube
-
-    def _is_small(self, world: WorldCubes, columns: list[str]) -> pl.Expr:
-        size = pl.col(size_measure(world.roles))
-        return size.sum().over(columns) < self._least
 
     def _of_large_groups(self, table: pl.DataFrame) -> pl.DataFrame:
         large: set[tuple[object, object]] = {((), ())}
@@ -125,8 +212,11 @@ class Screen:
     def _is_of_few(self, measure: Measure) -> bool:
         breakdown = measure.breakdown
         if breakdown is not None:
-            if isinstance(breakdown.counts, Counts) and not s.columns_in(breakdown.term):
-                return False
+            counts, term = breakdown.counts, breakdown.term
+            if isinstance(counts, Counts) and not s.columns_in(term):
+                used = zip(counts.rows, counts.undecided, strict=True)
+                if not (_is_mean(term) and any(0 < n - m < self._least for n, m in used)):
+                    return False
             return any(self._is_of_few(breakdown.measure(i)) for i in range(len(breakdown.values)))
         if measure.parts:
             return any(map(self._is_of_few, measure.parts))
@@ -144,6 +234,13 @@ class Screen:
             return 0.0 if group is None else float(sizes[group])
 
         yield cubes.size(scope)
+        if _is_mean(term):
+            are_counts = cubes.roles(scope).weights == "counts"
+            yield (
+                (measure.denominator or 0)
+                if are_counts
+                else (measure.rows or 0) - measure.undecided
+            )
         if isinstance(term, s.Distance):
             rows: list[s.Row | None] = [term.left, term.right]
         elif isinstance(term, s.Probability | s.Count):
@@ -160,5 +257,5 @@ class Screen:
                 yield count(view, row)
 
 
-def _keys(cube: pl.DataFrame) -> list[str]:
-    return [name for name in cube.columns if name.removeprefix(BEFORE).startswith("key:")]
+def _is_mean(term: s.Term) -> bool:
+    return (metric := metric_of(term)) is not None and metric.is_mean

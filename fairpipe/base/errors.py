@@ -3,13 +3,26 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_ON_THE_TERMINAL = "the details may quote the data, so only `fairpipe check` shows them"
+
 
 class FairpipeError(Exception):
     """The base of the family. Its message is complete without a traceback."""
 
+    whole: BaseException | None = None
+    """Where this error stands in for one that may quote cells or secrets: that one."""
+
+    def __init__(self, message: str, *, shared: str | None = None) -> None:
+        super().__init__(message)
+        self.shared = shared
+        """Its gist without any value, for wherever the message may not go."""
+
 
 class InputError(FairpipeError):
-    """The data cannot be audited as it is. Trying again will not help."""
+    """The data cannot be audited as it is. Trying again will not help.
+
+    Its message may quote cells, so only its `shared` text goes further than the terminal.
+    """
 
 
 class ColumnTypeError(InputError):
@@ -41,6 +54,26 @@ class MissingCubeError(FairpipeError):
     """The counts that would answer a question were not kept."""
 
 
+def shareable_error(message: str) -> InputError:
+    """Its message is known to quote no cell, so it may go further than the terminal."""
+    return InputError(message, shared=message)
+
+
+def shared_text(error: BaseException) -> str:
+    """What a file, a message or Prefect may hold of an error: only what is known to be safe."""
+    if not isinstance(error, FairpipeError):
+        return f"{type(error).__name__}; {_ON_THE_TERMINAL}"
+    gist = gist_of(error)
+    return gist if gist == str(error) else f"{gist}; {_ON_THE_TERMINAL}"
+
+
+def gist_of(error: FairpipeError) -> str:
+    if error.shared is not None:
+        return error.shared
+    may_quote = isinstance(error, InputError) and not isinstance(error, ConfigError)
+    return "the input cannot be audited" if may_quote else str(error)
+
+
 def list_problems(heading: str, problems: Iterable[str]) -> str:
     """One message for all problems, so that nobody needs a run for each mistake."""
     distinct = list(dict.fromkeys(problems))
@@ -57,7 +90,7 @@ def naming(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         kind = ConfigError if isinstance(error, ConfigError) else InputError
-        raise kind(f"{place}: {error}") from error
+        raise kind(f"{place}: {error}", shared=f"{place}: {gist_of(error)}") from error
 
 
 def without_query_plan(error: BaseException) -> str:

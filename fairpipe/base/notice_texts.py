@@ -89,6 +89,8 @@ TEXTS = {
     "cache_unwritable": "counts cannot be kept in {folder}: {cause}",
     "run_passed_over": "the run {run} is passed over: {cause}",
     "run_unreadable": "{cause}",
+    "not_ours": "fairpipe did not write {file}, so it stays as it is and lists no runs",
+    "future_run": "the as-of time {as_of} lies in the future, so the run is not the latest",
     "published_but": "the run is published, but {consequence}: {cause}",
     "more_warnings": "{count} more warnings; the evidence names every group",
 }

@@ -49,6 +49,16 @@ class Nearest:
 
 
 @dataclass(frozen=True)
+class Quoted:
+    """Text that may quote any cell, such as a reader's error."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
 class Notice:
     code: str
     """Its key in `TEXTS`."""
@@ -59,19 +69,20 @@ class Notice:
     def at(self, place: str) -> "Notice":
         return replace(self, places=(place, *self.places)) if place else self
 
-    def withheld(self, least: int, is_rare: Callable[[str], bool]) -> "Notice":
-        """Without what it says of fewer than `least` people."""
+    def withheld(self, least: int, may_be_named: Callable[[str], bool]) -> "Notice":
+        """Without what it says of fewer than `least` people, and without what it quotes."""
 
         def screened(field: object) -> object:
             match field:
                 case People(number, noun) if number < least:
                     return People(least, noun, is_limit=True)
                 case Values(values):
-                    return replace(
-                        field, values=tuple(WITHHELD if is_rare(v) else v for v in values)
-                    )
+                    shown = tuple(value if may_be_named(value) else WITHHELD for value in values)
+                    return replace(field, values=shown)
                 case Nearest():
                     return Nearest(None)
+                case Quoted():
+                    return WITHHELD
             return field
 
         return replace(self, fields=tuple((name, screened(field)) for name, field in self.fields))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import permutations
+from itertools import compress, permutations
 
 import numpy as np
 import polars as pl
@@ -14,15 +14,18 @@ from fairpipe.base.errors import InputError
 from fairpipe.base.wording import counted, did_you_mean, figure, some
 from fairpipe.checks.ledger import Ledger
 from fairpipe.checks.verdict import Verdict
-from fairpipe.cubes.grid import Indices
+from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.statel.evidence import Groups
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, key_text
-from fairpipe.statistics.monitor import wealth
+from fairpipe.statel.syntax import Statistic
+from fairpipe.statistics.monitor import Wealth, wealth
 
 MAX_PAIRS = 10_000
 # Beyond this a float overflows, and the alarm has long been raised.
 MOST_LOG_EVIDENCE = math.log(1e300)
+
+Counts = dict[Statistic, tuple[Floats, Floats]]
 
 
 def judge_ledger(
@@ -40,25 +43,13 @@ def judge_ledger(
     if not bet_on.any():
         message = "there are no two groups to compare on any whole day yet"
         if reference is not None and ledger.groups and reference not in ledger.groups:
-            names = [key_text(key) for key in ledger.groups]
+            names = [key_text(key) for key in compress(ledger.groups, is_compared)]
             name = key_text(reference)
             message = f"the reference {name!r} has no row{did_you_mean(name, names)}"
         return replace(verdict, message=message)
 
     tests = [(term, *limit) for term in ledger.counts for limit in limits]
-    found = [
-        wealth(
-            torch.from_numpy(ledger.counts[term][0]),
-            torch.from_numpy(ledger.counts[term][1]),
-            pairs,
-            max_gap=float(limit) if kind == "gap" else 0.0,
-            min_ratio=float(limit) if kind == "ratio" else 1.0,
-            bet_on=bet_on,
-        )
-        for term, kind, limit in tests
-    ]
-    logs = torch.stack([each.log_total for each in found])
-    evidence = (logs.logsumexp(0) - math.log(len(tests))).clamp(max=MOST_LOG_EVIDENCE).exp()
+    found, logs, evidence = _bets(ledger.counts, tests, pairs, bet_on)
     alarm_at, rows = 1 / (1 - (verdict.confidence or 0)), ledger.sizes.sum(1)
     table = pl.DataFrame({"day": ledger.days, "rows": rows, "evidence": evidence.numpy()})
     table = table.with_columns(pl.col("rows").cast(pl.Int64), alarm_at=pl.lit(alarm_at))
@@ -87,11 +78,52 @@ def judge_ledger(
     blind = blind or [*_never_compared(ledger, pairs[bet_on].numpy())]
     if blind:
         return replace(verdict, message=f"no alarm, but {some(blind, most=5)}")
+    if _bets(_most_unfair(ledger, pairs[bet_on].numpy()), tests, pairs, bet_on)[2].max() < alarm_at:
+        message = (
+            f"the {counted(rows.sum(), 'row')} of {counted(len(ledger.days), 'day')} have too "
+            "few to compare for any outcome to raise an alarm, so the monitor could not have failed"
+        )
+        return replace(verdict, status="inconclusive", message=message)
     message = (
         f"no alarm in {counted(len(ledger.days), 'day')} and {counted(rows.sum(), 'row')} from "
         f"{ledger.days[0]} on (evidence {figure(evidence[-1].item())}, alarm at {figure(alarm_at)})"
     )
     return replace(verdict, status="pass", message=message)
+
+
+def _bets(
+    counts: Counts,
+    tests: Sequence[tuple[Statistic, str, Fraction]],
+    pairs: torch.Tensor,
+    bet_on: torch.Tensor,
+) -> tuple[list[Wealth], torch.Tensor, torch.Tensor]:
+    """Each test's bets, the logarithm of their worth on each day, and the evidence of all."""
+    found = [
+        wealth(
+            torch.from_numpy(counts[term][0]),
+            torch.from_numpy(counts[term][1]),
+            pairs,
+            max_gap=float(limit) if kind == "gap" else 0.0,
+            min_ratio=float(limit) if kind == "ratio" else 1.0,
+            bet_on=bet_on,
+        )
+        for term, kind, limit in tests
+    ]
+    logs = torch.stack([each.log_total for each in found])
+    return (
+        found,
+        logs,
+        (logs.logsumexp(0) - math.log(len(tests))).clamp(max=MOST_LOG_EVIDENCE).exp(),
+    )
+
+
+def _most_unfair(ledger: Ledger, pairs: Indices) -> Counts:
+    """The same rows, had one group of the pair that meets most all the hits."""
+    counts = {}
+    for term, (_, trials) in ledger.counts.items():
+        favoured = pairs[trials[:, pairs].min(-1).sum(0).argmax(), 0]
+        counts[term] = trials * (np.arange(len(ledger.groups)) == favoured), trials
+    return counts
 
 
 def _never_compared(ledger: Ledger, pairs: Indices) -> Iterator[str]:

@@ -7,12 +7,13 @@ or a backfill can replace its rows but never add them twice.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from operator import lt
 
 import numpy as np
 import polars as pl
 
 from fairpipe.checks.trends import days_of
-from fairpipe.cubes.fields import GroupKey
+from fairpipe.cubes.fields import ACTUAL, GroupKey
 from fairpipe.cubes.grid import Floats
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.clock import DAY
@@ -21,17 +22,44 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, Scope, key_text
 
+_DAY = GroupKey(DAY).name
+
 
 def ledger_spec(by: s.Grouping) -> AggregateSpec:
     return AggregateSpec.by((DAY, *by))
 
 
-def merged(now: pl.DataFrame, then: pl.DataFrame) -> pl.DataFrame:
-    """The source has the last word on a day, unless only a remnant of that day is left in it."""
-    day = GroupKey(DAY).name
-    rows = dict(now.group_by(day).agg(pl.col("n").sum()).rows())
-    earlier = then.group_by(day).agg(pl.col("n").sum()).rows()
-    is_kept = pl.col(day).is_in([name for name, count in earlier if rows.get(name, 0) < count / 2])
+def days_in(ledger: pl.DataFrame) -> list[date]:
+    return sorted(map(date.fromisoformat, ledger[_DAY].drop_nulls().unique()))
+
+
+def from_day(ledger: pl.DataFrame, since: date | None) -> pl.DataFrame:
+    return ledger if since is None else ledger.filter(pl.col(_DAY) >= since.isoformat())
+
+
+def merged(
+    now: pl.DataFrame, then: pl.DataFrame, spec: AggregateSpec, *, takes_absence: bool
+) -> pl.DataFrame:
+    """The source has the last word on a day, unless it has lost rows, groups or labels of it.
+
+    With `takes_absence`, a label that is lost looks like one of the other class.
+    """
+    is_decided = pl.all_horizontal(pl.col({*spec.keys} - {ACTUAL.name}).is_not_null())
+    kinds = [is_decided, is_decided & pl.col(ACTUAL.name).is_not_null()]
+    if takes_absence:
+        classes = then[ACTUAL.name].drop_nulls().unique()
+        kinds += [is_decided & (pl.col(ACTUAL.name) == name) for name in classes]
+    counts = [pl.col("w").filter(kind).sum().alias(str(i)) for i, kind in enumerate(kinds)]
+    present, earlier = (
+        {day: sums for day, *sums in each.group_by(_DAY).agg(counts).rows()} for each in (now, then)
+    )
+    is_kept = pl.col(_DAY).is_in(
+        [
+            day
+            for day, sums in earlier.items()
+            if day not in present or any(map(lt, present[day], sums))
+        ]
+    )
     return pl.concat([then.filter(is_kept), now.filter(~is_kept)], how="vertical_relaxed")
 
 

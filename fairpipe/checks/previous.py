@@ -18,9 +18,14 @@ def judged(check: Check, structure: CubeStructure, recalled: Iterable[Scope]) ->
     if (verdict := check.without_rows(structure)) is not None:
         return verdict
     settings = structure.settings
-    if any(enters_previous(node, settings) for node in nodes_in(check.outline(settings), settings)):
+    if uses_previous(check, settings):
         return _with_previous(check, structure, recalled)
     return check.judge(structure)
+
+
+def uses_previous(check: Check, settings: CheckSettings) -> bool:
+    nodes = nodes_in(check.outline(settings), settings)
+    return any(enters_previous(node, settings) for node in nodes)
 
 
 def previous_run(cubes: Cubes) -> str | None:
@@ -42,7 +47,7 @@ def enters_previous(node: s.Node, settings: CheckSettings) -> bool:
 
 
 def _with_previous(check: Check, structure: CubeStructure, recalled: Iterable[Scope]) -> Verdict:
-    """A check that cannot be settled for want of a previous run only warns.
+    """On its first night, a check that cannot be settled for want of a previous run only warns.
 
     Were it to fail the run, no run would ever become the previous one.
     """
@@ -53,10 +58,12 @@ def _with_previous(check: Check, structure: CubeStructure, recalled: Iterable[Sc
             verdict = check.judge(structure)
             return replace(verdict, message=f"{verdict.message}. The previous run is {run}")
         why = f"the previous run, {run}, lacks the counts that this check needs"
-        if structure.settings.withhold_under is not None:
-            # No later run may keep them either, and a mere warning would open the gate for good.
-            why += " (`withhold_under` may drop them; a new check needs `severity: warn` once)"
-            return check.judge(replace(structure, without_previous=why))
+    lost = next(filter(None, (cubes.world(scope).lost for scope in recalled)), None)
+    if lost is None and run is not None and structure.settings.withhold_under:
+        # No later run may keep them either, and a mere warning would open the gate for good.
+        lost = f"{why} (`withhold_under` may drop them; a new check needs `severity: warn` once)"
+    if lost is not None:
+        return check.judge(replace(structure, without_previous=lost))
     verdict = check.judge(replace(structure, without_previous=why))
     if verdict.status != "no_data":
         return verdict

@@ -27,6 +27,7 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--source", metavar="PATH", help="read this in place of the config's")
     parser.add_argument("--as-of", metavar="TIME", help="judge as of this time (default: now)")
+    parser.add_argument("--output", metavar="DIR", help="look for earlier runs here")
     parser.set_defaults(command=_explain)
 
 
@@ -61,7 +62,9 @@ def _fresh(options: argparse.Namespace) -> tuple["pl.DataFrame", "pl.DataFrame"]
     from fairpipe.audit.plan import make_plan
     from fairpipe.audit.stages import run
 
-    plan = make_plan(options.target, source=options.source, as_of=options.as_of)
+    plan = make_plan(
+        options.target, source=options.source, as_of=options.as_of, output=options.output
+    )
     with prints_set_aside():
         result = run(plan)
     print_warnings(result.warnings)

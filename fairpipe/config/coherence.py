@@ -80,8 +80,10 @@ def _in_names(config: Config) -> Iterator[str]:
 
 
 def _in_withholding(config: Config) -> Iterator[str]:
-    if (least := config.withhold_under) is None:
+    if not (least := config.withhold_under):
         return
+    if least == 1:
+        yield "withhold_under: 1 withholds nobody; write 0 to turn it off"
     if config.min_group_size < least:
         yield (
             f"withhold_under is {least}, so set min_group_size to {least} or more: "
@@ -89,8 +91,8 @@ def _in_withholding(config: Config) -> Iterator[str]:
         )
     if config.monitors:
         yield (
-            "a monitor must publish every group's counts by day, which withhold_under "
-            "forbids; put it in an audit of its own"
+            "a monitor must keep every group's counts by day, which a stated withhold_under "
+            "forbids; leave the key out, or put the monitor in an audit of its own"
         )
 
 

@@ -38,6 +38,8 @@ class WorldCubes:
     """The cubes of private specs, which go when the verdicts are in."""
     rows: Mapping[str, Sequence[pl.LazyFrame]] = field(default_factory=dict)
     """What a `ColumnsSpec` asks for, and CELL, in batches."""
+    lost: str | None = None
+    """Why cubes that a stored run should have for it are not to be had."""
 
     def public(self) -> "WorldCubes":
         return replace(self, private={}, rows={})

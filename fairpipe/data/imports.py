@@ -47,7 +47,8 @@ def load_object(reference: str, folder: Path) -> Any:
         except (Exception, SystemExit) as error:
             raise ConfigError(
                 f"cannot import {module_name!r} from {folder} or the installed packages: "
-                f"{_described(error)}"
+                f"{_described(error)}",
+                shared=f"cannot import {module_name!r}",
             ) from error
     try:
         return reduce(getattr, name.split("."), module)
@@ -64,7 +65,8 @@ def users_code(what: str) -> Iterator[None]:
     except FairpipeError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"{what} raised {_described(error)}") from error
+        gist = f"{what} raised {type(error).__name__}"
+        raise InputError(f"{what} raised {_described(error)}", shared=gist) from error
 
 
 def _described(error: BaseException) -> str:

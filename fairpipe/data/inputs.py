@@ -136,7 +136,10 @@ def _complete(source: Source, required: Sequence[str], tables: Sequence[Source])
     problems = (
         f"column {name!r} is absent{did_you_mean(name, columns) or present}" for name in absent
     )
-    error = InputError(list_problems(f"{source.description} cannot be audited", problems))
+    heading = f"{source.description} cannot be audited"
+    # In a file without a header, the names of the columns are cells.
+    gist = list_problems(heading, (f"column {name!r} is absent" for name in absent))
+    error = InputError(list_problems(heading, problems), shared=gist)
     if all(part.format != "jsonl" for part in source.parts):
         raise error
     # A key of JSON Lines may first occur after the sample.

@@ -81,10 +81,14 @@ class Lookup:
         if keys.n_unique() < keys.height:
             twice = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
             shown = [", ".join(map(str, key)) for key in twice.head(5).rows()]
-            raise InputError(
+            gist = (
                 f"{self.table.description} cannot be joined on {some([*self.keys.values()])}: "
-                f"it repeats {counted(twice.height, 'key')} (first: {'; '.join(shown)}), "
-                "so rows would count twice; keep one row for each key"
+                f"it repeats {counted(twice.height, 'key')}"
+            )
+            raise InputError(
+                f"{gist} (first: {'; '.join(shown)}), so rows would count twice; keep one row for "
+                "each key",
+                shared=gist,
             )
         entries, codes = _distinct(self.frame.drop(self._key_names))
         rest = with_series(_blank(entries.schema, 2), pl.Series(self.matched, [False, None]))

@@ -61,7 +61,7 @@ def choose(
             if key not in present and None not in key and fits:
                 left_out[key] = REMOVED
 
-    if (fewest := settings.withhold_under) is not None:
+    if fewest := settings.withhold_under:
         named = {keys[place] for place in np.flatnonzero(found.sizes >= fewest).tolist()}
         if unnamed := left_out.keys() - named:
             left_out = {key: reason for key, reason in left_out.items() if key in named}
@@ -72,7 +72,7 @@ def choose(
     for key in _unmet(grouping, compared, fixed, settings):
         reason = left_out.pop(key, REMOVED)
         absent = "is absent" if len(key) == 1 else "is in no group that is compared"
-        absent += "" if fewest is None else f", or has fewer than {fewest:,} people"
+        absent += f", or has fewer than {fewest:,} people" if fewest else ""
         lacking[key] = absent if reason == REMOVED else f"is {reason}"
     return Groups(grouping, compared, lacking, left_out), places
 

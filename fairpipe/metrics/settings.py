@@ -22,5 +22,10 @@ class MetricSettings(DataSettings):
     """Judge the population that the rows were drawn from, at this confidence."""
     statistics: dict[Name, Reference] = Field(default_factory=dict)
     """Custom linear-fractional statistics, as module:Class."""
-    withhold_under: StrictInt | None = Field(None, ge=2)
-    """Name and describe no group of fewer people. `min_group_size` must be at least as large."""
+    withhold_under: StrictInt | None = Field(None, ge=0)
+    """Publish and send nothing about fewer people: 5 by default, and 0 turns it off. A stated
+    number holds for the terminal too, and `min_group_size` must be at least as large."""
+
+    @property
+    def least_published(self) -> int:
+        return 5 if self.withhold_under is None else self.withhold_under

@@ -8,7 +8,7 @@ import polars as pl
 import torch
 
 from fairpipe.base.errors import InputError
-from fairpipe.base.notices import People, Values, notice
+from fairpipe.base.notices import WITHHELD, People, Values, notice
 from fairpipe.base.wording import some
 from fairpipe.cubes.cube import Cube
 from fairpipe.cubes.grid import Floats, Grid, Indices
@@ -105,9 +105,11 @@ def standardised(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Breakdow
 
     shared = np.flatnonzero(mix)
     numerators, denominators = strata.table(ratio.numerator), totals.numpy()
+    is_named = sizes.sum(0) >= (cubes.settings.withhold_under or 0)
+    names = [key if is_named[place] else (WITHHELD,) for place, key in enumerate(strata.keys)]
     measures = []
     for group, key in enumerate(groups.keys):
-        reason = _why_incomparable(denominators[group], shared, strata.keys, control)
+        reason = _why_incomparable(denominators[group], shared, names, control)
         sums = numerators[group, shared], denominators[group, shared], mix[shared]
         value = None if reason else _average(*sums)
         member = (*scope, Member(disparity.by, key))

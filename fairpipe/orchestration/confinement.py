@@ -4,7 +4,7 @@ import os
 from pathlib import Path, PurePath
 
 from fairpipe.audit.plan import Plan
-from fairpipe.base.errors import ConfigError, InputError
+from fairpipe.base.errors import ConfigError, InputError, shareable_error
 from fairpipe.data.sources import Source
 from fairpipe.data.sources.files import fixed_start, is_pattern, list_local
 from fairpipe.data.sources.lakes import ICEBERG_METADATA
@@ -17,10 +17,10 @@ def allowed_source(plan: Plan, named: object) -> str | None:
     root = _root(plan)
     if root is None:
         if named:
-            raise InputError("the event names a source, but the config has no `trigger.root`")
+            raise shareable_error("the event names a source, but the config has no `trigger.root`")
         return None
     if not isinstance(named, str) or not named.strip():
-        raise InputError(f"the event must name data under {root}, as `source` in its payload")
+        raise shareable_error(f"the event must name data under {root}, as `source` in its payload")
     if len(named) > MAX_LENGTH or "\0" in named or ".." in named.replace("\\", "/").split("/"):
         raise _outside(named, root)
     if ICEBERG_METADATA.fullmatch(named):
@@ -68,11 +68,11 @@ def _is_under(path: str | PurePath, root: str) -> bool:
 
 
 def _outside(named: str, root: str) -> InputError:
-    return InputError(f"the event names {named[:200]!r}, which reaches outside {root}")
+    return shareable_error(f"the event names {named[:200]!r}, which reaches outside {root}")
 
 
 def _table(named: str) -> InputError:
-    return InputError(
+    return shareable_error(
         f"the event names {named!r}, an Iceberg or a Delta table, whose log may point at files "
         "anywhere; name Parquet files"
     )

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, cast
 
 from prefect import Flow, State
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.runtime import flow_run
 
 from fairpipe.audit.plan import Device, Plan
@@ -50,8 +50,14 @@ class _AuditFlow(Flow[P, Result]):
         try:
             with connected(meanwhile=_import_the_slow_libraries):
                 return super().__call__(*args, **kwargs)
+        except FairpipeError as error:
+            # Another flow or task would put the whole text on its own record.
+            if error.whole is None or FlowRunContext.get() or TaskRunContext.get():
+                raise
+            whole = error.whole
         finally:
             _called_with.reset(token)
+        raise whole
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         stored = {key: _as_stored(value) for key, value in parameters.items()}

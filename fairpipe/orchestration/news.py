@@ -34,7 +34,8 @@ class News:
 
     @property
     def violations(self) -> list[Verdict]:
-        return self.outcome.violations if isinstance(self.outcome, Result) else []
+        result = self.outcome
+        return result.failing(result.shared_verdicts) if isinstance(result, Result) else []
 
     @property
     def is_error(self) -> bool:

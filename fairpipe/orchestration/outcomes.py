@@ -6,8 +6,9 @@ from prefect import State
 from prefect.states import Completed, Failed
 
 from fairpipe.audit.result import Result, ViolationsError
-from fairpipe.base.errors import FairpipeError, InputError
+from fairpipe.base.errors import InputError, shared_text
 from fairpipe.base.wording import counted, some
+from fairpipe.orchestration.discretion import for_the_record
 
 Outcome: TypeAlias = Result | BaseException
 
@@ -20,10 +21,8 @@ def state_name(outcome: Outcome) -> str:
 
 def describe(outcome: Outcome) -> str:
     """One line, unless an error lists several problems."""
-    if isinstance(outcome, FairpipeError):
-        return str(outcome)
     if isinstance(outcome, BaseException):
-        return f"{type(outcome).__name__}: {outcome}"
+        return shared_text(outcome)
     if outcome.passed:
         return f"passed on {counted(outcome.rows, 'row')}"
     return f"did not pass: {some([each.check for each in outcome.violations])}"
@@ -37,10 +36,11 @@ def final_state(outcome: Outcome, *, raise_on_fail: bool) -> State[Any]:
     """Findings are what an audit is for, so they fail its run only on request."""
     name, message = state_name(outcome), describe(outcome)
     if isinstance(outcome, BaseException):
-        return Failed(name=name, message=message, data=outcome)
+        return Failed(name=name, message=message, data=for_the_record(outcome))
     try:
         if raise_on_fail:
-            outcome.raise_for_status()
+            outcome.shared().raise_for_status()
     except ViolationsError as error:
+        error.result = outcome
         return Failed(name=name, message=message, data=error)
     return Completed(name=name, message=message, data=outcome)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable
 
 from prefect import get_run_logger
@@ -55,8 +56,10 @@ def _judged(source: Dataset) -> Result:
 
 
 def log_error(error: Exception) -> None:
-    traceback = None if isinstance(error, FairpipeError) else error
-    get_run_logger().error("%s", describe(error), exc_info=traceback)
+    """For a fault that is not ours, also where it arose."""
+    whole = (error.whole if isinstance(error, FairpipeError) else None) or error
+    frames = [] if isinstance(whole, FairpipeError) else traceback.format_tb(whole.__traceback__)
+    get_run_logger().error("%s", "\n".join([describe(error), *frames]))
 
 
 def tell(audience: Audience | None, news: News, delays: tuple[float, ...]) -> None:

@@ -30,7 +30,7 @@ def serve(
     configs: Sequence[PathLike], *, output: str | None, port: int, jobs: int, catch_up: int
 ) -> None:
     """Each run reads its config anew. A change of `schedule` or `trigger` needs a restart."""
-    plans = _plans(configs)
+    plans = _plans(configs, output)
     _confirm_channels(plans, blocks=False)
     orders = Orders(audits=[_served(plan, output) for plan in plans], jobs=jobs, catch_up=catch_up)
     password = passwords.new_password()
@@ -124,11 +124,12 @@ def _served(plan: Plan, output: str | None) -> Served:
     )
 
 
-def _plans(configs: Sequence[PathLike]) -> list[Plan]:
+def _plans(configs: Sequence[PathLike], output: PathLike | None) -> list[Plan]:
     plans, problems = [], []
     for path in dict.fromkeys(file for given in configs for file in _config_files(given)):
         try:
-            plans.append(make_plan(path))
+            plans.append(make_plan(path, output=output))
+            plans[-1].confirm_own_history()
         except ConfigError as error:
             problems.append(str(error))
     for name, count in Counter(plan.config.name for plan in plans).items():

@@ -99,7 +99,7 @@ class Standing(BaseModel):
 
 def _let_off(checks: Sequence[str], result: Result) -> Iterator[str]:
     """Of checks that no longer fail the audit, those that do not pass either."""
-    verdicts = {each.check: each for each in result.verdicts}
+    verdicts = {each.check: each for each in result.shared_verdicts}
     for check in checks:
         if (verdict := verdicts.get(check)) is None:
             # A guard has a verdict only while it trips.

@@ -17,11 +17,12 @@ from fairpipe.audit.aggregation import Aggregates
 from fairpipe.audit.guarding import Guarded
 from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
 from fairpipe.audit.result import Result
-from fairpipe.base.errors import FairpipeError, InputError, PublishError, TransientError
+from fairpipe.base.errors import FairpipeError, PublishError, TransientError, shareable_error
 from fairpipe.config.notifications import Channel
 from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
 from fairpipe.data.dataset import Dataset, Derivation
 from fairpipe.orchestration import artifacts, channels, cluster, notifying
+from fairpipe.orchestration.discretion import discreet
 from fairpipe.orchestration.notifying import Audience, News
 from fairpipe.orchestration.outcomes import Outcome, describe, state_name
 from fairpipe.statel.scope import Transform, scope_text
@@ -74,6 +75,7 @@ def _transform_name(parameters: dict[str, Any]) -> str:
 
 
 @task(name="plan", task_run_name="plan", **_UNCACHED)
+@discreet
 def plan(
     config: ConfigLike,
     *,
@@ -89,12 +91,14 @@ def plan(
 
 
 @task(name="load", task_run_name="load", **_UNCACHED, **_retried(_is_transient))
+@discreet
 def load(plan: Plan) -> Dataset:
     """Open the source and check its columns. No row is read."""
     return stages.load(plan)
 
 
 @task(name="transform", task_run_name=_transform_name, **_UNCACHED)  # type: ignore[arg-type]
+@discreet
 def transform(world: Dataset, how: str | Dataset) -> Dataset:
     """One Δ_T: the config's transformation of that name, or the last step to a planned world."""
     return stages.transform(world.then(Derivation(Transform(how))) if isinstance(how, str) else how)
@@ -107,50 +111,57 @@ def _origin(world: Dataset) -> object:
 
 
 @task(name="read", task_run_name="read", **_UNCACHED)
+@discreet
 def read(source: Dataset, *built: Dataset) -> Aggregates:
     """Count each world that the checks need, building those that are not given."""
     origin = _origin(source)
     if any(world.inputs is not source.inputs and _origin(world) != origin for world in built):
-        raise InputError("read takes worlds of one load; give each load a read of its own")
+        raise shareable_error("read takes worlds of one load; give each load a read of its own")
     with cluster.workers(stages.plan_of(source)) as workers:
         return stages.aggregate(source, *built, workers=workers)
 
 
 @task(name="statistics", task_run_name="statistics", **_UNCACHED)
+@discreet
 def estimate(cubes: Aggregates) -> stages.Statistics:
     return stages.estimate(cubes)
 
 
 @task(name="guards", task_run_name="guards", **_UNCACHED)
+@discreet
 def guard(cubes: Aggregates) -> Guarded:
     return stages.guard(cubes)
 
 
 @task(name="checks", task_run_name="checks", **_UNCACHED)
+@discreet
 def check(statistics: stages.Statistics, guarded: Guarded) -> Result:
     return stages.judge(statistics, guarded)
 
 
 @task(name="statistics", task_run_name="statistics", **_UNCACHED)
+@discreet
 def compute_statistics(cubes: Aggregates) -> pl.DataFrame:
     """Every statistic for every group."""
     return stages.estimate(cubes).table
 
 
 @task(name="checks", task_run_name="checks", **_UNCACHED)
+@discreet
 def judge(cubes: Aggregates, statistics: pl.DataFrame) -> Result:
     """The verdict of each check and guard."""
     return stages.judge(stages.Statistics(cubes, statistics), call(guard, cubes))
 
 
 @task(name="publish", task_run_name="publish", **_UNCACHED, **_retried(_is_transient_write))
+@discreet
 def publish(result: Result) -> Result:
     """Write the run under the plan's output, and show its verdicts as artifacts."""
     from fairpipe.publishing import run
 
     run.publish(result)
     try:
-        artifacts.show_result(result)
+        artifacts.show_result(result.shared())
     except Exception as error:
         get_run_logger().warning("The run is published, but not shown here: %s", describe(error))
     return result

@@ -1,8 +1,10 @@
 """The index pages: one over all audits, and one for each audit over its runs."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from fairpipe.base.notices import notice
 from fairpipe.base.wording import counted, some
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import badge, moment, render
@@ -14,6 +16,9 @@ from fairpipe.store.manifest import RunSummary
 INDEX = "index.html"
 RUNS_IN_A_STRIP = 14
 RUNS_UNFOLDED = 60
+_OUR_HEAD = re.compile(
+    rb"<!doctype html>.{,400}<title>[^<]* \xc2\xb7 fairpipe</title>\s<style>", re.DOTALL
+)
 
 
 def write_index(store: Store) -> None:
@@ -21,16 +26,19 @@ def write_index(store: Store) -> None:
     audits = {name: store.runs(name) for name in store.audits()}
     pages = {f"{name}/{INDEX}": _audit_page(name, runs) for name, runs in audits.items()}
     for path, page in {**pages, INDEX: _front_page(audits)}.items():
-        if store.read(path) != (content := page.encode()):
+        present, content = store.read(path), page.encode()
+        if present is not None and not _OUR_HEAD.match(present):
+            notice("not_ours", file=store.address(path)).log()
+        elif present != content:
             store.write(path, content)
 
 
 def _front_page(audits: dict[str, list[RunSummary]]) -> str:
     rows, passing = [], 0
-    own = {name: [run for run in runs if not run.is_candidate] for name, runs in audits.items()}
+    own = {name: [run for run in runs if run.is_history] for name, runs in audits.items()}
     for name in sorted(audits, key=lambda name: bool(own[name]) and own[name][-1].passed):
         folder, runs = f"./{quote(name, safe='')}/", own[name]
-        latest = [Cell("Only candidates"), Cell("–"), Cell("–")]
+        latest = [Cell("None yet"), Cell("–"), Cell("–")]
         if runs:
             latest = [_outcome(runs[-1]), _as_of(runs[-1], folder), _unmet(runs[-1])]
             passing += runs[-1].passed
@@ -65,7 +73,7 @@ def _runs(runs: Sequence[RunSummary]) -> Table:
             _outcome(run),
             _unmet(run),
             number(f"{run.rows:,}"),
-            Cell("candidate" if run.is_candidate else "audit"),
+            Cell("audit" if run.is_history else "candidate" if run.is_candidate else "future"),
         ]
         for run in runs
     ]

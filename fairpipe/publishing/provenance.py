@@ -3,7 +3,6 @@
 import hashlib
 import os
 import platform
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,17 +13,14 @@ from typing import Any
 from fairpipe.audit.result import Result
 from fairpipe.base.errors import FairpipeError
 from fairpipe.base.version import __version__
-from fairpipe.config.model import Config
-from fairpipe.config.operations import OperationSettings
+from fairpipe.config.stored import stored_config
 from fairpipe.data.sources import Part
 from fairpipe.store import Manifest, RunSummary, Store
-from fairpipe.store.manifest import Input, TableEntry, VerdictSummary
+from fairpipe.store.manifest import Input, TableEntry, VerdictSummary, run_stamp
 
 LIBRARIES = ("polars", "torch", "numpy", "scipy", "pyarrow", "great-expectations", "prefect")
 RUNS_TO_ASK = 3
 """How many of the newest runs are asked for the hashes of unchanged files."""
-_SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(api|access)[-_]?key", re.I)
-_SECRET_IN_URL = re.compile(r"(?<=://)[^/\s@]*:[^/\s]*(?=@)|(?<=\?)\w[\w.-]*=\S+")
 
 
 def run_id_of(result: Result) -> str:
@@ -34,8 +30,7 @@ def run_id_of(result: Result) -> str:
     facts = (plan.as_of, plan.is_candidate, plan.config, inputs, result.verdicts, result.seconds)
     identity = hashlib.sha256(ascii(facts).encode())
     identity.update(result.statistics_frame.select("numerator", "denominator").write_csv().encode())
-    moment = plan.as_of.astimezone(UTC)
-    return f"{moment.year:04}{moment:%m%dT%H%M%S}Z-{identity.hexdigest()[:10]}"
+    return f"{run_stamp(plan.as_of)}-{identity.hexdigest()[:10]}"
 
 
 def describe(
@@ -60,43 +55,13 @@ def describe(
         config=stored_config(plan.config),
         inputs=_inputs(result, _known_hashes(store, result.name, runs)),
         versions=_versions(),
+        withheld_under=plan.config.least_published,
         seed=plan.config.seed,
         device=plan.device,
         seconds=result.seconds,
         warnings=tuple(result.warnings),
         tables=tuple(tables),
     )
-
-
-def stored_config(config: Config) -> dict[str, Any]:
-    """The config without what may be secret: who is notified, and passwords given to own code."""
-    private = set(OperationSettings.model_fields) - {"schedule"}
-    stored = config.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
-    for key in {"prepare", "transforms", "models"} & stored.keys():
-        stored[key] = _scrubbed(stored[key])
-    return stored
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_scrubbed(item) for item in value]
-    if isinstance(value, dict):
-        return {
-            key: _masked(item) if key == "options" else _scrubbed(item)
-            for key, item in value.items()
-        }
-    return value
-
-
-def _masked(value: Any, name: str = "") -> Any:
-    """The arguments of a user's function."""
-    if _SECRET_NAME.search(name):
-        return "***"
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _masked(item, key) for key, item in value.items()}
-    return _SECRET_IN_URL.sub("***", value) if isinstance(value, str) and "://" in value else value
 
 
 def _known_hashes(store: Store, audit: str, runs: Sequence[RunSummary]) -> dict[Any, str]:

@@ -3,12 +3,14 @@
 import html
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from math import isfinite
 from pathlib import Path
 
 from fairpipe.audit.plan import PathLike
 from fairpipe.audit.result import Result
+from fairpipe.audit.withheld_cubes import publishable
 from fairpipe.base.errors import ConfigError, FairpipeError, PublishError
 from fairpipe.base.notices import notice
 from fairpipe.publishing.gx.project import add_to_project
@@ -18,8 +20,8 @@ from fairpipe.publishing.provenance import describe, run_id_of
 from fairpipe.publishing.report import render_report
 from fairpipe.publishing.tables import table_files
 from fairpipe.store import Manifest, RunSummary, Store
-from fairpipe.store.cubes import Coefficients, StoredCubes, cube_files
-from fairpipe.store.manifest import MANIFEST, SUMMARY
+from fairpipe.store.cubes import Coefficients, StoredCubes, cube_files, split_files
+from fairpipe.store.manifest import MANIFEST, REPORT, SUMMARY, is_future
 from fairpipe.store.retention import prune
 from fairpipe.store.run import cause_of, digest
 
@@ -40,8 +42,12 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
     store = Store(plan.output(output))
     run_id = run_id_of(result)
     try:
-        files = {} if store.has(result.name, run_id) else _files(result, validation, store, run_id)
-        store.add(result.name, run_id, files)
+        if store.has(result.name, run_id):
+            store.add(result.name, run_id, {})
+        else:
+            cubes, private = _cube_files(result)
+            files = _files(result.shared(), validation.files | cubes, store, run_id)
+            store.add(result.name, run_id, files, private)
     except ConfigError:
         raise
     except (OSError, FairpipeError) as error:
@@ -51,6 +57,8 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
             f"{store.address(result.name)}: {cause}"
         ) from error
     result.run_dir = store.address(result.name, run_id)
+    if is_future(plan.as_of, datetime.now(UTC)):
+        notice("future_run", as_of=plan.as_of).log()
 
     if (retention := plan.config.retention) is not None:
         with _keeping_the_run("old runs were not removed"):
@@ -69,27 +77,33 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
     return result.run_dir
 
 
-def _files(result: Result, validation: Validation, store: Store, run_id: str) -> dict[str, bytes]:
+def _files(result: Result, others: dict[str, bytes], store: Store, run_id: str) -> dict[str, bytes]:
     runs = store.runs(result.name)
     tables, files = table_files(result)
     manifest = describe(result, run_id, tables, store, runs)
-    earlier = [run for run in runs if not run.is_candidate and run.as_of < result.as_of]
-    files |= cube_files(_stored_cubes(result)) | validation.files
+    earlier = [run for run in runs if run.is_history and run.as_of < result.as_of]
+    files |= others
     files[SUMMARY] = manifest.summary.to_bytes()
-    files["report.html"] = _report(result, manifest, earlier).encode()
+    files[REPORT] = _report(result, manifest, earlier).encode()
     hashes = {name: digest(content) for name, content in sorted(files.items())}
     return files | {MANIFEST: manifest.model_copy(update={"files": hashes}).to_bytes()}
 
 
-def _stored_cubes(result: Result) -> StoredCubes:
+def _cube_files(result: Result) -> tuple[dict[str, bytes], bytes | None]:
+    """Those of the run, and its private one."""
     statistics = {
         name: Coefficients(**asdict(sums))
         if sums and all(map(isfinite, (*sums.numerator, *sums.denominator)))
         else None
         for name, sums in result.cubes.custom.items()
     }
-    cubes = result.cubes
-    return StoredCubes(cubes.worlds, cubes.files, statistics, result.guards)
+    cubes, config = result.cubes, result.plan.config
+    whole = StoredCubes(cubes.worlds, cubes.files, statistics, result.guards)
+    small = () if result.screened is None else result.screened.small_worlds
+    published = publishable(cubes.worlds, config, small)
+    if config.withhold_under:
+        return cube_files(replace(whole, worlds=published)), None
+    return split_files(whole, published)
 
 
 def _report(result: Result, manifest: Manifest, earlier: list[RunSummary]) -> str:

@@ -5,7 +5,7 @@ import random
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from typing import Any
 from fairpipe.data.sources import SourceSpec
 from fairpipe.data.sources.clouds import S3
 from fairpipe.store.manifest import MANIFEST
-from fairpipe.store.place import LOCK, PARTIAL, SECONDS_TO_WAIT, Place
+from fairpipe.store.place import LOCK, PARTIAL, RUN_ID, SECONDS_TO_WAIT, Place
 
 LEASE_SECONDS = 60.0
 """A claim to the lock that has not been renewed for so long is a dead process's."""
@@ -72,10 +72,14 @@ class Bucket(Place):
             self._delete(f"{audit}/{run_id}/{MANIFEST}")
             self._delete_folder(f"{audit}/{run_id}")
 
+    def remove_files(self, folder: str, names: Sequence[str]) -> None:
+        for name in names:
+            self._delete(f"{folder}/{name}")
+
     def sweep(self, folder: str) -> None:
         for info in self._list(folder):
             run_id = info.base_name.removeprefix(PARTIAL)
-            if folder and info.is_file and run_id not in (info.base_name, ""):
+            if folder and info.is_file and run_id != info.base_name and RUN_ID.fullmatch(run_id):
                 if not self.exists(f"{folder}/{run_id}/{MANIFEST}"):
                     self._delete_folder(f"{folder}/{run_id}")
                 self._delete(f"{folder}/{info.base_name}")

@@ -108,7 +108,7 @@ class Cache:
             notice("cache_full", size=len(body)).log()
             return
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             _make_room(path, self.most_bytes - len(body))
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
                 draft = Path(folder, path.name)

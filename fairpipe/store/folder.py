@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +40,10 @@ class Folder(Place):
         with _replacing(self.address(path)) as partial:
             _write(partial, content)
 
+    def make_private(self, folder: str) -> None:
+        _make(self.address(folder).parent)
+        self.address(folder).mkdir(mode=0o700, exist_ok=True)
+
     def add_run(self, audit: str, run_id: str, files: Mapping[str, bytes]) -> None:
         with _replacing(self.root / audit / run_id) as partial:
             for name, content in files.items():
@@ -55,8 +59,15 @@ class Folder(Place):
             _sync(run.parent)
             _discard(doomed)
 
+    def remove_files(self, folder: str, names: Sequence[str]) -> None:
+        for path in (self.address(folder) / name for name in names):
+            path.unlink(missing_ok=True)
+            for parent in path.relative_to(self.address(folder)).parents:
+                with suppress(OSError):
+                    (self.address(folder) / parent).rmdir()
+
     def sweep(self, folder: str) -> None:
-        for leftover in self.address(folder).glob(f"{PARTIAL}*"):
+        for leftover in self.address(folder).glob(PARTIAL + "[0-9a-f]" * 16):
             _discard(leftover)
 
     @contextmanager

@@ -17,16 +17,18 @@ from fairpipe.store.store import Store
 
 def listed_runs(store: Store, name: str, *, everything: bool = False) -> list[RunSummary]:
     """Oldest first: for each as-of time the last run, or with `everything` also its reruns and
-    the candidates."""
+    the runs that are no part of history."""
     runs = store.runs(name)
     if not runs:
         hint = did_you_mean(name, store.audits()) or "; `fairpipe run` publishes one"
         raise InputError(f"{store.address()} holds no run of {name!r}{hint}")
     if everything:
         return runs
-    history = [*{run.as_of: run for run in runs if not run.is_candidate}.values()]
+    history = [*{run.as_of: run for run in runs if run.is_history}.values()]
     if not history:
-        raise InputError(f"{store.address(name)} holds only candidates' runs; --all lists them")
+        raise InputError(
+            f"{store.address(name)} holds only candidates' or future runs; --all lists them"
+        )
     return history
 
 

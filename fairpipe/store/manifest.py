@@ -1,7 +1,7 @@
 """What a run says about itself."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
@@ -15,9 +15,21 @@ METHODS_VERSION = 2
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 LATEST = "latest.json"
+REPORT = "report.html"
+CLOCK_SKEW = timedelta(minutes=5)
 
 # No part starts with a dot, so a stored name cannot lead out of its run.
 FileName = Annotated[str, Field(pattern=r"^[\w-][\w.-]*(/[\w-][\w.-]*)*$")]
+
+
+def run_stamp(as_of: datetime) -> str:
+    """How the id of a run starts."""
+    moment = as_of.astimezone(UTC)
+    return f"{moment.year:04}{moment:%m%dT%H%M%S}Z"
+
+
+def is_future(as_of: datetime, now: datetime) -> bool:
+    return as_of > now + CLOCK_SKEW
 
 
 class NewerFormatError(InputError):
@@ -74,6 +86,11 @@ class RunSummary(Document):
     verdicts: tuple[VerdictSummary, ...]
 
     @property
+    def is_history(self) -> bool:
+        """It can be the latest run: it is no candidate, and was not made as of the future."""
+        return not (self.is_candidate or is_future(self.as_of, self.published_at))
+
+    @property
     def order(self) -> tuple[datetime, datetime, str]:
         return self.as_of, self.published_at, self.run_id
 
@@ -106,6 +123,8 @@ class Manifest(RunSummary):
     inputs: tuple[Input, ...]
     versions: dict[str, str]
     methods_version: int = METHODS_VERSION
+    withheld_under: int = 0
+    """The run says nothing of fewer people. Older runs have this only in their config."""
     seed: int
     device: str
     seconds: dict[str, float]

@@ -1,7 +1,8 @@
 """Somewhere that holds files. Paths are relative to it, with `/` between their parts."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -9,8 +10,15 @@ from fairpipe.base.errors import TransientError
 
 PARTIAL = ".partial-"
 """The prefix of work in progress. What has it while the lock is free was left by a killed run."""
+RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+")
+PRIVATE = ".private"
+"""The folder, beside the audits' own, of the counts that their runs withhold."""
 LOCK = ".lock"
 SECONDS_TO_WAIT = 600.0
+
+
+def private_file(audit: str, run_id: str) -> str:
+    return f"{PRIVATE}/{audit}/{run_id}.zip"
 
 
 class Place(ABC):
@@ -37,12 +45,19 @@ class Place(ABC):
     def write(self, path: str, content: bytes) -> None:
         """A reader sees the old content or the new."""
 
+    def make_private(self, folder: str) -> None:  # noqa: B027
+        """Make it, for its owner alone. Who reads a bucket is up to the bucket's policy."""
+
     @abstractmethod
     def add_run(self, audit: str, run_id: str, files: Mapping[str, bytes]) -> None:
         """A reader who finds the manifest finds every file."""
 
     @abstractmethod
     def remove_run(self, audit: str, run_id: str) -> None: ...
+
+    @abstractmethod
+    def remove_files(self, folder: str, names: Sequence[str]) -> None:
+        """In this order, and no others."""
 
     @abstractmethod
     def sweep(self, folder: str) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.clouds import without_keys
 from fairpipe.store.addresses import place_at
 from fairpipe.store.manifest import LATEST, MANIFEST, Hashes, Manifest, RunSummary
-from fairpipe.store.place import Place
+from fairpipe.store.place import Place, private_file
 
 
 class Run:
@@ -46,6 +46,21 @@ class Run:
     def stored_names(self) -> list[str]:
         with reading(self.address):
             return sorted(self._place.files(""))
+
+    def private(self) -> bytes | None:
+        """The file with the counts that it withholds, unchecked; None if that is not to be had."""
+        address = self.address
+        text = address if isinstance(address, str) else Path(os.path.normpath(address)).as_posix()
+        if text.count("/") < 2 + 2 * isinstance(address, str):
+            return None
+        output, audit, run_id = text.rsplit("/", 2)
+        with reading(output), suppress(PermissionError):
+            return place_at(f"{output}/").read(private_file(audit, run_id))
+        return None
+
+    def own_names(self) -> list[str]:
+        """The files that were published, the manifest first."""
+        return [MANIFEST, *self._hashes]
 
     def read(self, name: str) -> bytes:
         expected = self._hashes.get(name)

@@ -1,20 +1,26 @@
 """All audits and runs under one output."""
 
 import os
-import re
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.base.notices import notice
 from fairpipe.store.addresses import place_at
-from fairpipe.store.manifest import LATEST, MANIFEST, SUMMARY, NewerFormatError, RunSummary
+from fairpipe.store.manifest import (
+    LATEST,
+    MANIFEST,
+    REPORT,
+    SUMMARY,
+    NewerFormatError,
+    RunSummary,
+)
+from fairpipe.store.place import PARTIAL, PRIVATE, RUN_ID, private_file
 from fairpipe.store.run import Run, reading
 
-RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+")
 _held: set[tuple[int, int, str]] = set()
 """The process, the thread and the address of each lock that is held."""
 
@@ -45,7 +51,21 @@ class Store:
         return sorted(found, key=lambda run: run.order)
 
     def latest(self, audit: str) -> RunSummary | None:
-        return next((run for run in reversed(self.runs(audit)) if not run.is_candidate), None)
+        return next((run for run in reversed(self.runs(audit)) if run.is_history), None)
+
+    def lost(self, audit: str) -> list[str]:
+        """The ids of runs that were published, and are gone or too damaged to be listed."""
+        with reading(self.address(audit)):
+            named = self._pointer(audit)
+            ids = {*filter(RUN_ID.fullmatch, self._place.folders(audit))}
+            listed = {run.run_id for run in self.runs(audit)}
+            lost = {
+                run
+                for run in ids - listed
+                if any(self._place.exists(f"{audit}/{run}/{name}") for name in (SUMMARY, REPORT))
+                and not self._place.exists(f"{audit}/{PARTIAL}{run}")
+            }
+        return sorted(lost | ({named.run_id} - listed if named else set()))
 
     def open(self, audit: str, run_id: str) -> Run:
         return Run(place_at(self.address(audit, run_id)))
@@ -62,22 +82,45 @@ class Store:
         with self.lock(path.partition("/")[0] if "/" in path else ""):
             self._place.write(path, content)
 
-    def add(self, audit: str, run_id: str, files: Mapping[str, bytes]) -> None:
+    def add(
+        self, audit: str, run_id: str, files: Mapping[str, bytes], private: bytes | None = None
+    ) -> None:
         """Add the run unless it is there, and then point to the latest."""
         with self.lock(audit):
+            if not any(map(RUN_ID.fullmatch, self._place.folders(audit))):
+                self._refuse_anothers_pointer(audit)
             if not self.has(audit, run_id):
+                if private is not None:
+                    self._place.make_private(f"{PRIVATE}/{audit}")
+                    self._place.sweep(f"{PRIVATE}/{audit}")
+                    self._place.write(private_file(audit, run_id), private)
                 self._place.add_run(audit, run_id, files)
             self._point_to_latest(audit)
 
     def remove(self, audit: str, run_id: str) -> None:
+        """What a person has put into the run's folder stays there."""
         if not RUN_ID.fullmatch(run_id):
             raise InputError(f"{run_id!r} is not the id of a run")
         with self.lock(audit):
             latest = self._point_to_latest(audit)
             if latest is not None and latest.run_id == run_id:
                 raise InputError(f"{self.address(audit, run_id)} is the latest run, so it stays")
+            run = self.open(audit, run_id)
+            ours, present = run.own_names(), run.stored_names()
             self._summaries.pop(f"{audit}/{run_id}", None)
-            self._place.remove_run(audit, run_id)
+            if {*present} <= {*ours}:
+                self._place.remove_run(audit, run_id)
+            else:
+                self._place.remove_files(f"{audit}/{run_id}", ours)
+
+    def remove_unowned_counts(self, audit: str) -> None:
+        """The private files of runs that were removed, or never finished."""
+        with self.lock(audit):
+            folder, owners = f"{PRIVATE}/{audit}", {*self.lost(audit)}
+            owners |= {run.run_id for run in self.runs(audit)}
+            ids = (name.removesuffix(".zip") for name in self._place.files(folder))
+            unowned = [run for run in ids if RUN_ID.fullmatch(run) and run not in owners]
+            self._place.remove_files(folder, [f"{run}.zip" for run in unowned])
 
     @contextmanager
     def lock(self, audit: str = "") -> Iterator[None]:
@@ -93,6 +136,17 @@ class Store:
                 yield
             finally:
                 _held.remove(holder)
+
+    def _pointer(self, audit: str) -> RunSummary | None:
+        with suppress(InputError):
+            return RunSummary.parse(self._place.read(f"{audit}/{LATEST}") or b"", LATEST)
+        return None
+
+    def _refuse_anothers_pointer(self, audit: str) -> None:
+        if self._place.exists(f"{audit}/{LATEST}") and self._pointer(audit) is None:
+            raise shareable_error(
+                f"fairpipe did not write the {LATEST} there; move it, or choose another `output`"
+            )
 
     def _point_to_latest(self, audit: str) -> RunSummary | None:
         latest = self.latest(audit)

@@ -17,7 +17,7 @@ UNFAIR = (0.65, 0.4)
 
 
 def watching(**check):
-    return config(WATCH | check, time="at")
+    return config(WATCH | check, time="at", output="no-runs-here")
 
 
 def ledger(result):

@@ -51,7 +51,7 @@ def test_a_window_holds_the_rows_that_the_wall_clock_says(zone, kind, half_hours
 def test_a_day_is_23_hours_when_summer_time_begins_but_24h_is_not():
     def rows(window):
         schedule = {"cron": "0 12 * * *", "timezone": "America/New_York"}
-        settings = config(window=window, schedule=schedule, **UNGUARDED)
+        settings = config(window=window, schedule=schedule, output="no-runs-here", **UNGUARDED)
         return audit(settings, "2026-03-08T12:00", data=timed(HOURS)).rows
 
     assert (rows("1 day"), rows("24h")) == (46, 48)

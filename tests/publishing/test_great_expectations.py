@@ -158,7 +158,9 @@ def test_a_value_that_rounds_to_its_bound_still_fails(tmp_path):
 def test_many_groups_share_expectations_and_the_worst_is_named(tmp_path):
     rows = people({f"g{n}": 4 for n in range(300)})
     rows = rows.with_columns(s=pl.when(pl.col("g") == "g250").then(0.0).otherwise(1.0))
-    files = files_of(audit("for each g: positive_rate >= 0.5", rows=rows), tmp_path)
+    files = files_of(
+        audit("for each g: positive_rate >= 0.5", rows=rows, withhold_under=0), tmp_path
+    )
     results = json.loads(files["validation.json"])["results"]
     assert len(results) < 30
     assert pl.read_ipc(files["expectations.arrow"]).height == 301

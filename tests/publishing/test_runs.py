@@ -165,11 +165,16 @@ def test_secrets_given_to_own_code_are_in_no_file(tmp_path):
         "api_key": "SECRET1",
         "db": {"url": "postgres://me:SECRET2@db/x?sig=SECRET3"},
         "n": 3,
+        "pwd": "SECRET4",
+        "dsn": "host=db password=SECRET5",
+        "skip": {"SECRET6": True},
     }
     step = {"python": {"function": f"{__name__}:unchanged", "options": options}}
     run = fairpipe.publish(audit(prepare=[step]), tmp_path)
     assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"SECRET" in p.read_bytes()]
-    assert manifest_of(run)["config"]["prepare"][0]["python"]["options"]["n"] == 3
+    stored = manifest_of(run)["config"]["prepare"][0]["python"]["options"]
+    assert stored.keys() == options.keys()
+    assert all(re.fullmatch("digest:[0-9a-f]{16}", value) for value in stored.values())
 
 
 def test_a_failed_report_index_or_clean_up_does_not_lose_the_run(tmp_path, monkeypatch, caplog):

@@ -52,7 +52,8 @@ def published(tmp_path_factory):
 
 @pytest.fixture
 def run(published, tmp_path):
-    return shutil.copytree(published, tmp_path / "copy")
+    shutil.copytree(published.parents[1], tmp_path / "copy")
+    return tmp_path / "copy" / published.relative_to(published.parents[1])
 
 
 def differences(run):
@@ -67,6 +68,16 @@ def test_an_untouched_run_verifies_wherever_it_is_moved(run):
     assert sum(text.startswith("check ") for text in found["confirmed"]) == len(CHECKS)
     assert "the statistics" in found["confirmed"]
     assert len(found["not_recomputed"]) == 1
+
+
+def test_a_run_that_is_moved_alone_lacks_only_the_counts_behind_its_profiles(published, tmp_path):
+    found = verified(shutil.copytree(published, tmp_path / "alone"))
+    assert found["differences"] == []
+    assert sum(text.startswith("check ") for text in found["confirmed"]) == len(CHECKS)
+    assert found["not_recomputed"][:-1] == [
+        "the tables tables/thresholds.arrow, tables/calibration.arrow: the run's private file is "
+        "not here"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +114,9 @@ def test_a_changed_or_absent_file_is_named(run):
 
 
 def test_one_more_row_in_any_cube_is_noticed_though_the_hashes_match(tmp_path):
-    run = fairpipe.publish(audit(PARITY, "P(predicted | age > 30) > 0.1"), tmp_path)
+    run = fairpipe.publish(
+        audit(PARITY, "P(predicted | age > 30) > 0.1", withhold_under=0), tmp_path
+    )
     cubes = sorted(run.glob("cube/*.arrow"))
     assert len(cubes) > 3
     for path in cubes:

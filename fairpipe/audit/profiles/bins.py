@@ -71,7 +71,7 @@ class ScoreBin(Dimension):
 def are_wanted(config: Config) -> bool:
     is_scored = config.columns.score is not None or any(step.scores_with for step in config.prepare)
     # Cells as fine as these would often be about one person.
-    may_be_shared = config.profiles and config.withhold_under is None
+    may_be_shared = config.profiles and not config.withhold_under
     return may_be_shared and config.task == "binary" and is_scored
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
-from fairpipe.cubes.grid import Floats
+from fairpipe.cubes.grid import Floats, Mask
 from fairpipe.data.keys import key_of
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
@@ -43,7 +43,7 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             continue
         everyone = found.weights.sum(axis=(0, 1))
         # Where scores are few, as deciles are, only an edge with scores at it is a new threshold.
-        is_shown = everyone[1:] > 0
+        is_shown = _apart(everyone[1:] > 0, found.rows.sum(axis=0), config.withhold_under or 0)
         if is_shown.sum() > 1 and (values := _curve(cubes, scope, term, found)) is not None:
             columns = {
                 "world": scope_text(scope),
@@ -53,6 +53,17 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
                 "positive_rate": _from_each_edge(everyone) / everyone.sum(),
             }
             yield pl.DataFrame(columns).filter(is_shown).fill_nan(None)
+
+
+def _apart(is_shown: Mask, rows: Floats, least: int) -> Mask:
+    """Without the edges that leave a few people of a group between them, or beyond them."""
+    below, kept = rows.cumsum(axis=1), is_shown.copy()
+    last = np.zeros(len(rows))
+    for edge in np.flatnonzero(is_shown):
+        sides = np.array([below[:, edge] - last, below[:, -1] - below[:, edge]])
+        kept[edge] = not ((sides > 0) & (sides < least)).any()
+        last = below[:, edge] if kept[edge] else last
+    return kept
 
 
 def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms) -> Floats | None:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from stat import S_ISREG
 from typing import IO
 
-from fairpipe.base.errors import InputError, TransientError
+from fairpipe.base.errors import InputError, TransientError, shareable_error
 from fairpipe.base.wording import did_you_mean
 from fairpipe.data.sources.lakes import DELTA_LOG, refuse_tables
 
@@ -78,7 +78,7 @@ class LocalFile(File):
                 )
             self.stamp = _stamp(path)
         except OSError as error:
-            raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
+            raise shareable_error(f"{self.name} cannot be read: {error.strerror}") from None
         self.modified = datetime.fromtimestamp(status.st_mtime, UTC)
 
     def open(self) -> IO[bytes]:
@@ -86,7 +86,7 @@ class LocalFile(File):
             return self._location.open("rb")
         except OSError as error:
             self.confirm_unchanged()
-            raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
+            raise shareable_error(f"{self.name} cannot be read: {error.strerror}") from None
 
     def current_stamp(self) -> str | None:
         try:
@@ -115,7 +115,7 @@ def list_local(given: str, folder: Path) -> Listing:
     if os.path.lexists(path):
         return Listing(legible(path), [(LocalFile(path), PurePath(legible(path.name)))])
     if not is_pattern(given):
-        raise InputError(f"{path} does not exist{_similar_name(path)}")
+        raise shareable_error(f"{path} does not exist{_similar_name(path)}")
     pattern = PurePath(os.path.expanduser(given))  # noqa: PTH111
     root = folder / fixed_start(pattern)
     return _listing(path, root, _glob(root, pattern.relative_to(fixed_start(pattern))))
@@ -163,7 +163,7 @@ def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
             paths.remove(link)
         seen.add(os.path.realpath(link))
     if not paths:
-        raise InputError(f"there are no data files at {given}")
+        raise shareable_error(f"there are no data files at {given}")
     files = [(_listed(path), PurePath(legible(path.relative_to(root)))) for path in paths]
     return Listing(legible(given), files)
 

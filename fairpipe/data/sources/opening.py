@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import Any
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.base.notices import notice
 from fairpipe.data.sources.buckets import list_bucket
 from fairpipe.data.sources.clouds import cloud_at
@@ -122,7 +122,7 @@ def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
         tables.append(stand_in(file, below, cause, sound, wanted))
         notices.append(notice("damaged_outside", file=file.name, cause=cause))
     if not tables:
-        raise InputError(f"{listing.description} has no rows: it is empty")
+        raise shareable_error(f"{listing.description} has no rows: it is empty")
     return Source(listing.description, tables, spec, wanted, notices=notices)
 
 

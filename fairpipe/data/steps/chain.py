@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairpipe.base.errors import ConfigError, InputError, list_problems, without_query_plan
+from fairpipe.base.errors import ConfigError, InputError, gist_of, list_problems, without_query_plan
 from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.models import AnyModel
 from fairpipe.data.steps.base import Step, StepContext, noted
@@ -21,7 +21,11 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
             world = _apply(world, step, replace(context, seed=derived_seed(context.seed, position)))
         except (InputError, pl.exceptions.PolarsError) as error:
             kind = ConfigError if isinstance(error, ConfigError) else InputError
-            raise kind(f"{_name(position, step)}: {without_query_plan(error)}") from error
+            place = _name(position, step)
+            shared = (
+                f"{place}: {gist_of(error)}" if isinstance(error, InputError) else f"{place} failed"
+            )
+            raise kind(f"{place}: {without_query_plan(error)}", shared=shared) from error
     after = world.roles
     lacks_rule = after.task == "binary" and after.prediction is None and after.threshold is None
     if lacks_rule and any(step.decides for step in steps):

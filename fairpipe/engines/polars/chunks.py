@@ -8,7 +8,7 @@ from pathlib import PurePath
 import polars as pl
 
 from fairpipe.base.errors import InputError, without_query_plan
-from fairpipe.base.notices import Notice, notice
+from fairpipe.base.notices import Notice, Quoted, notice
 from fairpipe.cubes.specs import CalendarSpec
 from fairpipe.data.batches import rebatched
 from fairpipe.data.calendar import Calendar
@@ -179,4 +179,4 @@ class Chunk:
             raise error
         if not is_about_types:
             cause = without_query_plan(error).strip()
-            facts.damage = notice("damaged_outside", file=part.name, cause=cause)
+            facts.damage = notice("damaged_outside", file=part.name, cause=Quoted(str(cause)))

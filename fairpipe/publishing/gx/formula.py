@@ -41,7 +41,7 @@ class _VerdictMetric(TableMetricProvider):
     ) -> dict[str, Any]:
         rows = execution_engine.get_compute_domain(metric_domain_kwargs, MetricDomainTypes.TABLE)[0]
         formula, columns, settings = (metric_value_kwargs.get(key) for key in _KEYS)
-        result = check(_config(str(formula), columns or {}, settings or {}), rows)
+        result = check(_config(str(formula), columns or {}, settings or {}), rows).shared()
         # A guard, on stale rows for instance, fails the audit though the formula holds.
         verdict = (result.violations or result.verdicts)[0]
         return {**verdict.to_dict(), "rows": result.rows, "warnings": result.warnings}

@@ -1,7 +1,7 @@
 """Running a result's suites."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairpipe.audit.result import Result
@@ -26,7 +26,7 @@ def validate(result: Result) -> Validation:
     with own_context() as context:
         from great_expectations import ExpectationSuite
 
-        suites = suites_of(result)
+        suites = suites_of(replace(result, verdicts=result.shared_verdicts))
         asset = context.data_sources.add_pandas("fairpipe").add_dataframe_asset("expectations")
         batch = asset.add_batch_definition_whole_dataframe("run").get_batch(
             {"dataframe": suites.table.to_pandas()}

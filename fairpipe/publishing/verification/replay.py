@@ -9,7 +9,9 @@ import polars.selectors as cs
 
 from fairpipe.audit.planning import planned
 from fairpipe.audit.profiles import profile_tables
-from fairpipe.audit.withholding import WITHHELD, large_groups
+from fairpipe.audit.profiles.bins import ScoreBin
+from fairpipe.audit.withheld_cubes import publishable, small_worlds
+from fairpipe.audit.withholding import WITHHELD, Screen, as_if_stated
 from fairpipe.base.errors import MissingCubeError
 from fairpipe.base.version import __version__
 from fairpipe.base.wording import some
@@ -23,7 +25,7 @@ from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import judged
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.config.validation import validate
-from fairpipe.cubes.specs import Spec
+from fairpipe.cubes.specs import TOTALS, Spec
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.rates import RowSums
 from fairpipe.metrics.table import statistics_table
@@ -31,7 +33,7 @@ from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference
 from fairpipe.publishing.verification.margins import contradictions
 from fairpipe.statel.scope import scope_id, scope_text
-from fairpipe.store.cubes import read_cubes
+from fairpipe.store.cubes import read_cubes, whole_cubes
 from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
 
@@ -47,6 +49,7 @@ def compare(run: Run, found: Verification) -> None:
         problems += replay.cubes()
     if replay is None:
         return
+    why = ": the run's private file is not here" if replay.private_fault == "absent" else ""
     with found.about("the statistics") as problems:
         problems += replay.statistics()
     for check in replay.config.checks:
@@ -61,7 +64,7 @@ def compare(run: Run, found: Verification) -> None:
         with found.about("the tables about the whole audit") as problems:
             problems += replay.profiles()
     if others := [table.file for table in run.manifest.tables if table.file not in replay.compared]:
-        found.not_recomputed.append(f"the tables {some(others)}")
+        found.not_recomputed.append(f"the tables {some(others)}{why}")
     if replay.has_other_methods:
         subject = "the intervals and p-values"
         if names := [repr(c.name) for c in replay.config.checks if replay.is_unsettled(c)]:
@@ -105,17 +108,29 @@ class _Replay:
     """The cubes under the stored config, none of whose code is run."""
 
     def __init__(self, run: Run) -> None:
-        stored = read_cubes(run)
-        self.config = config = validate(run.manifest.config, f"the config stored in {run.address}")
+        stored = whole_cubes(run)
+        config = validate(run.manifest.config, f"the config stored in {run.address}")
         if run.manifest.methods_version != METHODS_VERSION:
-            self.config = config = config.model_copy(update={"selective_labels": "accept"})
+            config = config.model_copy(update={"selective_labels": "accept"})
+        self.private_fault = stored.private_fault
+        if stored.private_fault:
+            stored, config = read_cubes(run), config.model_copy(update={"profiles": False})
+            if not all(ScoreBin().name in spec for spec in stored.withheld):
+                config = as_if_stated(config)
+        elif not (config.withhold_under or run.manifest.withheld_under):
+            config = config.model_copy(update={"withhold_under": 0})
+        self.config, self._withheld = config, stored.withheld
         numbers = {name: stored.statistics.get(name) for name in config.statistics}
         custom = {name: RowSums(**dict(sums)) if sums else None for name, sums in numbers.items()}
         cubes = Cubes(config, stored.worlds, stored.files, custom)
-        self.run, self.least, self.guards = run, config.withhold_under, stored.guards
-        self.planner = planned(config, cubes.files, cubes)
+        self.run, self.least, self.guards = run, config.withhold_under or None, stored.guards
+        """With a `least`, the cubes lack their small groups."""
+        # Without its totals a world has no groups to plan for.
+        has_totals = TOTALS.id in cubes.worlds[""].cubes
+        self.planner = planned(config, cubes.files, cubes if has_totals else None)
         self._cubes = cubes if self.least is None else _noticing_gaps(cubes, self.planner)
         self._accounts = Accounts(self._cubes, self.planner, self.guards)
+        self._screen = Screen(config, self._cubes, run.manifest.as_of)
         self.compared: set[str] = set()
         self.has_other_methods = run.manifest.methods_version != METHODS_VERSION
         self.passed_over = ""
@@ -135,6 +150,10 @@ class _Replay:
         return check.confidence_in(self.config) is not None
 
     def cubes(self) -> Iterator[str]:
+        if self.private_fault == "changed":
+            yield "the run's private file has changed since it was published"
+        if self.config.withhold_under is None:
+            yield from self._published_cubes()
         ledgers = {ledger_spec(monitor.by).id for monitor in self.config.monitors}
         for name, world in self._cubes.worlds.items():
             is_whole = self.least is None and world.run is None
@@ -143,11 +162,21 @@ class _Replay:
         if (rows := self._cubes.rows) != self.run.manifest.rows:
             yield f"they hold {rows:,} rows, but the manifest says {self.run.manifest.rows:,}"
 
+    def _published_cubes(self) -> Iterator[str]:
+        small = small_worlds(self._cubes, self.planner, self.config.least_published)
+        expected = publishable(self._cubes.worlds, self.config, [*map(scope_id, small)])
+        for name, world in read_cubes(self.run).worlds.items():
+            for spec, cube in world.cubes.items():
+                if not cube.equals(expected[name].cubes[spec]):
+                    yield f"the published cube {spec} is not that of the private file"
+
     def statistics(self) -> Iterator[str | None]:
         table = statistics_table(self._cubes, self.planner.reported)
-        if self.least is not None:
-            table = large_groups(table, self._cubes, self.least)
-        yield difference(self._repeatable(self.run.table("statistics")), table)
+        stored = self._repeatable(self.run.table("statistics"))
+        # The older methods published the mean of one value in a large group.
+        if self.has_other_methods:
+            stored = self._screen.statistics(stored)
+        yield difference(stored, self._screen.statistics(table))
 
     def names(self) -> Iterator[str]:
         stored = self._stored["verdicts"]["check"].to_list()
@@ -163,7 +192,9 @@ class _Replay:
 
     def check(self, check: Check) -> Iterator[str | None]:
         stored = {name: table.filter(check=check.name) for name, table in self._stored.items()}
-        if self.least is not None and stored["evidence"]["reason"].str.starts_with(WITHHELD).any():
+        words = pl.concat([stored["evidence"]["reason"], stored["verdicts"]["message"]])
+        lacks_days = isinstance(check, MonitorCheck) and ledger_spec(check.by).id in self._withheld
+        if self.least is not None and (lacks_days or words.str.starts_with(WITHHELD).any()):
             raise WithheldError
         structure = CubeStructure(self.config, self._cubes, self.run.manifest.as_of)
         worlds = {scope_text(check.start(self.config)), *stored["evidence"]["world"].head(1)}
@@ -172,7 +203,14 @@ class _Replay:
         verdict = judged(check, structure, self.planner.recalled)
         if not self.has_other_methods:
             verdict = self._accounts.settled(check, verdict)
-        if is_unsettled := self.is_unsettled(check):
+        if self.config.withhold_under is None:
+            verdict = self._screen.verdict(check, verdict, self.planner, self.guards)
+            verdict = self._screen.with_tables(verdict)
+        elif self.private_fault and stored["verdicts"]["value"].is_null().all():
+            verdict = replace(verdict, value=None)
+        # The older methods passed a monitor that could not have failed.
+        is_idle = self.has_other_methods and verdict.status == "inconclusive"
+        if is_unsettled := self.is_unsettled(check) or is_idle:
             stored = {name: table.drop("status", strict=False) for name, table in stored.items()}
         row = pl.DataFrame([verdict.to_dict()], verdicts.SCHEMA)
         yield difference(*map(self._comparable, (stored["verdicts"], row)))
@@ -187,7 +225,8 @@ class _Replay:
     def profiles(self) -> Iterator[str]:
         if self.least is not None:
             raise WithheldError
-        tables = profile_tables(self.config, self._cubes, self.run.manifest.as_of)
+        whole = profile_tables(self.config, self._cubes, self.run.manifest.as_of)
+        tables = self._screen.profiles(whole)
         if self.has_other_methods:
             # Where the clocks change, a window's start is a matter of method too.
             tables.pop("windows", None)
