@@ -31,7 +31,7 @@ def test_each_file_that_is_needed_is_decoded_once_and_no_other(tmp_path, has_hou
         transforms={"flipped": [{"derive": {"p": "1 - p"}}]},
         source=str(tmp_path / "days"),
         output=str(tmp_path / "out"),
-        join={"source": str(tmp_path / "labels.parquet"), "key": "id", "maturity": "40d"},
+        join={"source": str(tmp_path / "labels.parquet"), "key": "id", "maturity": "50d"},
         time="at",
         window="7d",
         max_age="2d",
@@ -41,8 +41,8 @@ def test_each_file_that_is_needed_is_decoded_once_and_no_other(tmp_path, has_hou
         result = audit(settings, night(99))
     assert (statuses(result), result.rows) == ({f"c{n}": "pass" for n in range(6)}, 7 * 48)
 
-    # The guards compare the mature window with the one before it. A cut at 02:00 adds a file.
-    mature, before = range(53, 60 + has_hours), range(46, 53)
+    # The guards compare each window with the one before it. A cut at 02:00 adds a file.
+    mature, before = range(43, 50 + has_hours), [*range(36, 43), *range(58, 75)]
     recent = range(75, 100 + has_hours)
     assert decoded["p"] == {str(number): 48 for number in (*mature, *recent)}
     assert decoded["y"] == {"labels": 105 * 48}
