@@ -49,6 +49,9 @@ deployments:
           source:
             __prefect_kind: jinja
             template: "{{ event.payload.source | default('') }}"
+          tags:
+            __prefect_kind: jinja
+            template: "{{ event.payload.tags | default({}) | tojson }}"
 
   - name: after-retraining
     description: Trains a model, has it audited, and promotes or blocks it.

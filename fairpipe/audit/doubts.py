@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fairpipe.audit.deciders import identical_models
 from fairpipe.base.notices import Notice, notice
 from fairpipe.checks.planner import Planner
 from fairpipe.config.usage import Usage
@@ -14,6 +15,7 @@ def doubts(usage: Usage, cubes: Cubes, planner: Planner) -> Iterator[Notice]:
     for name, steps in usage.step_lists.items():
         if name in cubes.settings.transforms and not steps:
             yield notice("no_step", name=name)
+    yield from identical_models(cubes, planner)
     for scope in planner.reported:
         yield from (each.at(scope_text(scope)) for each in _about_decisions(cubes, scope))
 

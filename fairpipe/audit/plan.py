@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from fairpipe.base.errors import ConfigError, naming
+from fairpipe.audit.deciders import audited_model, mixed_flips
+from fairpipe.audit.handover import checked_tags, with_models
+from fairpipe.base.errors import ConfigError, list_problems, naming
+from fairpipe.checks.gate import GateCheck
 from fairpipe.checks.guards import Guards
 from fairpipe.checks.previous import uses_previous
 from fairpipe.config.document import read_document
 from fairpipe.config.model import Config
 from fairpipe.config.plain import plain
 from fairpipe.config.usage import Usage
-from fairpipe.config.validation import validate
+from fairpipe.data.models.fitted import Fitted
 from fairpipe.data.sources import SourceSpec, Wanted
 from fairpipe.data.steps.base import Device as Device
 from fairpipe.metrics.rates import RowSums
@@ -24,6 +27,10 @@ from fairpipe.store.store import Store
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ConfigLike: TypeAlias = PathLike | Mapping[str, Any]
+SMALLEST_CONFIG: dict[str, Any] = {
+    "columns": {"prediction": "_"},
+    "checks": [{"name": "_", "formula": "true"}],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +53,32 @@ class Plan:
     is_as_of_now: bool = False
     """No as-of time was given, so nobody has asked for later rows to be left out."""
     is_candidate: bool = False
-    """Other rows stand in for the config's source, so the run is no part of its history."""
+    """Other rows or models stand in for the config's, so the run is no part of its history."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The caller's words for what is audited, such as a model's version."""
+    is_on_trial: bool = False
+    """A gate on new rows or a model's file: only what passes it joins its history."""
     seconds: dict[str, float] = field(default_factory=dict, init=False, repr=False)
     """How long each stage has taken."""
 
     @property
     def settings(self) -> Config:
         return self.config
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each model from a file, a registry or memory; the audited one's first."""
+        own, entries = audited_model(self.config), self.config.models
+        names = sorted(entries, key=lambda name: name != own)
+        return {n: m.sha256 for n in names if (m := entries[n].fitted) and m.sha256}
+
+    @property
+    def audited(self) -> Fitted | None:
+        name = audited_model(self.config)
+        return None if name is None else self.config.models[name].fitted
+
+    def once_judged(self, *, passed: bool) -> "Plan":
+        return replace(self, is_candidate=True) if self.is_on_trial and not passed else self
 
     @cached_property
     def usage(self) -> Usage:
@@ -119,14 +145,22 @@ def make_plan(
     device: Device = "auto",
     output: PathLike | None = None,
     incremental: bool = False,
+    models: Mapping[str, Any] | None = None,
+    tags: Mapping[str, object] | None = None,
+    loads_models: bool = True,
 ) -> Plan:
-    """Read and validate a config. No data is touched."""
+    """Read and validate a config, and load its models unless it is only to be looked at."""
     if isinstance(config, str | os.PathLike):
         path = Path(config).expanduser()
-        settings = validate(read_document(path), str(path))
+        document, origin = read_document(path), str(path)
         file, folder = path.absolute(), path.absolute().parent
     else:
-        settings, file, folder = validate(plain(config), "the config"), None, Path.cwd()
+        document, origin, file, folder = plain(config), "the config", None, Path.cwd()
+    labels = checked_tags({} if tags is None else tags)
+    handed = {} if models is None else models
+    settings = with_models(document, origin, folder if loads_models else None, handed)
+    if problems := mixed_flips(settings):
+        raise ConfigError(list_problems(origin, problems))
     if settings.schedule is not None:
         with naming(str(file or "the config")):
             settings.schedule.confirm_unambiguous()
@@ -135,9 +169,28 @@ def make_plan(
     other = None if source is None else _other_source(settings, _located(source, Path.cwd()))
     place = None if output is None else _located(output, Path.cwd())
     moment, is_now = as_of_time(as_of, settings.zone), as_of is None
-    is_candidate = settings.source is not None and (other is not None or data is not None)
-    options = other, device, data, place, incremental, is_now, is_candidate
+    has_other_rows = other is not None or data is not None
+    is_candidate = bool(models) or (has_other_rows and settings.source is not None)
+    own = audited_model(settings)
+    is_new = has_other_rows or (own is not None and settings.models[own].is_fitted)
+    is_on_trial = is_new and _is_a_gate(settings)
+    options = other, device, data, place, incremental, is_now, is_candidate, labels, is_on_trial
     return Plan(settings, folder, moment, file, *options)
+
+
+def runs_of(config: Path, output: PathLike | None) -> tuple[str, str]:
+    """The output and the name of a config, whose models need not be at hand."""
+    document = read_document(config)
+    if isinstance(document, Mapping):
+        document = SMALLEST_CONFIG | {key: document.get(key) for key in ("name", "output")}
+    settings = with_models(document, str(config), None, {})
+    return Plan(settings, config.absolute().parent, datetime.now(UTC)).output(output), settings.name
+
+
+def _is_a_gate(config: Config) -> bool:
+    """A night that does not pass is history all the same."""
+    compares = any(isinstance(check, GateCheck) for check in config.checks)
+    return not config.is_nightly and (compares or bool(config.trigger and config.trigger.root))
 
 
 def _other_source(config: Config, path: str) -> SourceSpec:

@@ -82,6 +82,9 @@ class Result:
         """For messages, which need no table."""
         return self.verdicts if self.screened is None else self.screened.verdicts
 
+    def __post_init__(self) -> None:
+        self.plan = self.plan.once_judged(passed=self.passed)
+
     @property
     def as_of(self) -> datetime:
         return self.plan.as_of

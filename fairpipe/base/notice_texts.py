@@ -83,6 +83,10 @@ TEXTS = {
     "idle_without_threshold": "{step} of {columns} changes no decision without a threshold step",
     "idle_without_predict": "{step} of {columns} changes no decision without predict",
     "idle_unread": "{step} of {columns} changes no decision: the model does not read it",
+    "not_rederived": "{step} does not reach {column!r}, which cannot be made again: since it was "
+    "made, the rows or its operands have been changed",
+    "same_model": "the audited model and {name!r} are identical on these rows, so comparing them "
+    "proves nothing; see whether both name the same file or column",
     # The machinery.
     "cache_damaged": "the cached counts in {path} are damaged, so the files are read again",
     "cache_full": "counts of {size} bytes are not kept; raise `cache_megabytes`",

@@ -1,6 +1,6 @@
 """Small pieces of English, and the numbers in it, that messages and reports share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from difflib import get_close_matches
 from fractions import Fraction
@@ -83,3 +83,9 @@ def p_text(p: float) -> str:
 def _with_unit(text: str, unit: Unit) -> str:
     points = " point" if text.lstrip("-") == "1" else " points"
     return text.replace("-", "−") + {"percent": "%", "points": points, "plain": ""}[unit]
+
+
+def identity(hashes: Mapping[str, str], tags: Mapping[str, str]) -> str:
+    """Which models a run was of, in a line."""
+    models = (f"{name} {sha256[:12]}" for name, sha256 in hashes.items())
+    return ", ".join([*models, *(f"{key}={value}" for key, value in tags.items())])

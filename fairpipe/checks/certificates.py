@@ -7,6 +7,7 @@ from fairpipe.base.wording import figure, some
 from fairpipe.checks.extremes import CONSTANT, HIGHEST, Aim
 from fairpipe.data.settings import PREPARE
 from fairpipe.data.steps.attack import Attack
+from fairpipe.data.steps.rederiving import reach
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
@@ -118,8 +119,10 @@ def _extreme(measure: Measure, cubes: Cubes) -> int | None:
     if len(attacks) != 1 or world.attacked is None or not world.attacked.exact:
         return None
     [(place, attack)], roles = attacks, world.roles
-    inputs = set(cubes.settings.models[attack.model].columns).difference(attack.immutable)
+    models = (m for name, m in cubes.settings.models.items() if attack.model in (None, name))
+    inputs = {name for model in models for name in model.columns}.difference(attack.immutable)
     moved = frozenset(filter(None, (*(attack.columns or inputs), roles.score, roles.prediction)))
+    moved = reach(moved, (step for steps in cubes.settings.step_lists.values() for step in steps))
     aim = Aim(roles, world.attacked.target, moved)
     later = scope[place + 1 :]
     known = [move.row for move in later if isinstance(move, Restrict)]

@@ -63,7 +63,7 @@ class Planner:
         self._files, self._cubes = files, cubes
         steps = [step for steps in settings.transforms.values() for step in steps]
         self._is_opaque = any(step.is_opaque for step in steps)
-        self._written = {name for step in steps for name in step.writes}
+        self._written = frozenset[str]().union(*settings.changed_by.values())
 
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:

@@ -6,12 +6,12 @@ from math import inf, sqrt
 
 from fairpipe.base.wording import figure
 from fairpipe.metrics.base import Span
-from fairpipe.metrics.catalog import innermost
+from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.limits import limits_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Bounds, Measure
-from fairpipe.statel.ranges import agreement, edges
+from fairpipe.statel.ranges import agreement, allows, edges
 
 _MOST_GROWTH = 2.0**16
 _MOST_SEARCHES = 100
@@ -20,7 +20,7 @@ _MOST_SEARCHES = 100
 def bounds(cubes: Cubes, test: s.Test, measure: Measure, alpha: float) -> Bounds:
     """An interval that misses the population's value with chance `alpha` at most."""
     span_at = limits_of(cubes, measure)
-    span = span_at(alpha, 1)
+    span = _within_reach(test.term, span_at(alpha, 1))
     if measure.value is None or agreement(test.allowed, *span) is not None:
         return Bounds(*span)
     if span[1] - span[0] == inf:
@@ -33,7 +33,18 @@ def bounds(cubes: Cubes, test: s.Test, measure: Measure, alpha: float) -> Bounds
     if growth > _MOST_GROWTH:
         return Bounds(*span, "at these values no likely number of rows would settle it")
     more = float(f"{max(round(cubes.size(measure.scope) * (growth - 1)), 1):.2g}")
-    return Bounds(*span, f"about {figure(more)} more rows like these would settle it")
+    ending = "pass" if allows(test.allowed, measure.value) else "failure"
+    return Bounds(*span, f"about {figure(more)} more rows like these would settle it as a {ending}")
+
+
+def _within_reach(term: s.Term, span: Span) -> Span:
+    """No share, nor a gap between shares, is more than 1 or changes by more."""
+    inner = term.term if isinstance(term, s.Change) else term
+    inner = inner.term if isinstance(inner, s.Disparity) and inner.kind == "gap" else inner
+    metric = metric_of(inner)
+    if metric is None or metric.range != (0, 1) or span[1] - span[0] == inf:
+        return span
+    return max(span[0], -1.0), min(span[1], 1.0)
 
 
 def _least_growth(settles: Callable[[float], bool]) -> float:

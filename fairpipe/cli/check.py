@@ -27,13 +27,9 @@ def _check(options: argparse.Namespace) -> int:
 
     if options.plan and options.format != "table":
         raise InputError("--plan prints text only; leave out --json and --format")
-    plan = make_plan(
-        options.config,
-        source=options.source,
-        as_of=options.as_of,
-        device=options.device,
-        output=options.output,
-    )
+    keys = ("source", "output", "as_of", "device", "models", "tags")
+    with prints_set_aside():
+        plan = make_plan(options.config, **{key: getattr(options, key) for key in keys})
     if options.plan:
         from fairpipe.audit.preview import preview
 

@@ -39,6 +39,7 @@ def _history(options: argparse.Namespace) -> int:
         raise InputError("--by goes with --statistic")
     store, name = _locate(options.audit, options.output)
     runs = history.listed_runs(store, name, everything=options.all)[-(options.last or 0) :]
+    labels = ["model"] if any(run.label for run in runs) else []
     if options.statistic:
         table = history.statistic_history(store, runs, options.statistic, options.by)
         shown = ["as_of", *(["key"] if options.by else []), "class", "value", "ci_low", "ci_high"]
@@ -47,12 +48,13 @@ def _history(options: argparse.Namespace) -> int:
         table = history.verdict_history(store, runs, options.check)
         shown = ["as_of", "status", "value", "message"]
     else:
-        _print(["as_of", "run", "status", "rows", "not passing"], map(_summary, runs))
+        shown = ["as_of", "run", "status", "rows", "not passing", *labels]
+        _print(shown, (_summary(run)[: len(shown)] for run in runs))
         return 0
     if options.json:
         terminal.print_document(table.write_json())
     else:
-        shown[1:1] = ["run_id"] if options.all else []
+        shown[1:1] = ["run_id"] * options.all + labels
         _print(shown, table.select(shown).rows())
     return 0
 
@@ -62,10 +64,10 @@ def _locate(audit: str, output: str | None) -> tuple["Store", str]:
 
     path = Path(audit).expanduser()
     if path.is_file() or (path.suffix in (".yaml", ".yml", ".json") and not path.is_dir()):
-        from fairpipe.audit.plan import make_plan
+        from fairpipe.audit.plan import runs_of
 
-        plan = make_plan(path, output=output)
-        return Store(plan.output()), plan.config.name
+        place, name = runs_of(path, output)
+        return Store(place), name
     if "://" in audit:
         place, _, name = audit.rstrip("/").rpartition("/")
         return Store(place), name
@@ -79,8 +81,9 @@ def _locate(audit: str, output: str | None) -> tuple["Store", str]:
 def _summary(run: "RunSummary") -> list[object]:
     failing = [verdict.check for verdict in run.verdicts if verdict.status != "pass"]
     name = f"{run.run_id} (candidate)" if run.is_candidate else run.run_id
-    status = f"{run.status} (passed)" if run.passed and failing else run.status
-    return [run.as_of.astimezone(UTC).isoformat(), name, status, run.rows, some(failing, most=5)]
+    status = "passed with warnings" if run.passed and failing else run.status
+    moment = run.as_of.astimezone(UTC).isoformat()
+    return [moment, name, status, run.rows, some(failing, most=5), run.label]
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

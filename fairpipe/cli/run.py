@@ -25,18 +25,19 @@ def add_parser(commands: Commands) -> None:
 def _run(options: argparse.Namespace) -> int:
     from fairpipe.audit.plan import make_plan
 
-    given = {key: getattr(options, key) for key in ("source", "output", "as_of", "device")}
+    keys = ("source", "output", "as_of", "device", "models", "tags")
+    given = {key: getattr(options, key) for key in keys}
     with _prefect_log(is_shown=options.verbose), prints_set_aside():
         # A bad config is refused before any server starts.
         try:
-            make_plan(options.config)
+            make_plan(options.config, models=options.models, loads_models=False)
         except ConfigError as error:
-            if options.source is None:
+            if options.source is None and options.models is None:
                 from fairpipe.orchestration.flow import tell_without_a_run
 
                 tell_without_a_run(error, options.config, options.output, options.as_of)
             raise
-        plan = make_plan(options.config, **given)
+        plan = make_plan(options.config, **given, loads_models=False)
 
         from fairpipe.orchestration.server import start_embedded
 

@@ -61,7 +61,7 @@ class Derivation:
         settings, name = job.settings, self.transform.name
         stream = f"{settings.seed} {self.transform.label}".encode()
         seed = int.from_bytes(hashlib.blake2b(stream, digest_size=7).digest())
-        context = StepContext(seed, settings.models, job.folder, job.device)
+        context = StepContext(seed, settings.models, job.folder, job.device, name == PREPARE)
         with naming(name if name == PREPARE else f"transforms.{name}"):
             return apply_steps(world.with_frame(frame), self.steps(job), context)
 

@@ -9,7 +9,7 @@ from fairpipe.base.schema import written_as
 from fairpipe.data.lineage import DECISION, LABEL, WEIGHT, Lineage
 from fairpipe.data.sections import Columns, Limits, Positive, Relation
 from fairpipe.data.sources import SourceSpec
-from fairpipe.data.steps import AnyModel, AnyStep, Step
+from fairpipe.data.steps import AnyModel, AnyStep, Step, columns_changed
 from fairpipe.data.timing import TimeSettings
 from fairpipe.data.values import Key, Name
 from fairpipe.data.world import Roles, Task
@@ -75,6 +75,11 @@ class DataSettings(TimeSettings):
     @cached_property
     def step_lists(self) -> dict[str, tuple[Step, ...]]:
         return {PREPARE: self.prepare, **self.transforms}
+
+    @cached_property
+    def changed_by(self) -> dict[str, frozenset[str]]:
+        """The columns that each transformation may change, derived ones too."""
+        return {name: columns_changed(name, self.step_lists) for name in self.transforms}
 
     @cached_property
     def lineage(self) -> Lineage:

@@ -1,6 +1,7 @@
 """A world: rows, and the part that each column plays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
@@ -61,6 +62,10 @@ class World:
     roles: Roles
     attacked: Attacked | None = None
     notices: tuple[Notice, ...] = ()
+    recipes: tuple[Any, ...] = ()
+    """How steps have made columns from others, in their order. The steps' own affair."""
+    scored_by: Mapping[str, str] = field(default_factory=dict)
+    """For each column that holds a model's outputs, the model's name."""
 
     @cached_property
     def schema(self) -> pl.Schema:

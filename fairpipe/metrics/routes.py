@@ -64,4 +64,5 @@ def route(scope: Scope, settings: DataSettings) -> Route:
 def _treats_groups_alike(name: str, members: list[Member], settings: DataSettings) -> bool:
     """Whether transforming all groups at once gives each what transforming it alone would."""
     columns = {column for member in members for column in member.grouping}
-    return all(step.row_wise and not step.writes & columns for step in settings.transforms[name])
+    is_row_wise = all(step.row_wise for step in settings.transforms[name])
+    return is_row_wise and columns.isdisjoint(settings.changed_by[name])

@@ -15,6 +15,8 @@ _MARKUP = re.compile(r"[\\`*\[~|]|<(?=[^\s=])|&(?=#?\w+;)|(?<![^\W_])_|:(?=//)|(
 
 
 def show_result(result: Result) -> None:
+    from fairpipe.publishing.markdown import markdown
+
     # A key gathers an audit's history in the UI, and a candidate is no part of that.
     key = key_for(result.name) + ("-candidate" if result.plan.is_candidate else "")
     table = [
@@ -22,7 +24,7 @@ def show_result(result: Result) -> None:
         for row in _verdict_rows(result)
     ]
     create_table_artifact(table, key=f"{key}-verdicts")
-    summary = formats.markdown(result)
+    summary = markdown(result)
     if (report := report_address(result)) is not None:
         summary += f"\n\nReport: {as_text(report)}"
     create_markdown_artifact(summary, key=f"{key}-summary")

@@ -7,17 +7,12 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
-from fairpipe.audit.plan import ConfigLike, PathLike, Plan, as_of_time, make_plan
+from fairpipe.audit.plan import SMALLEST_CONFIG, ConfigLike, PathLike, Plan, as_of_time, make_plan
 from fairpipe.base.errors import FairpipeError
 from fairpipe.config.document import read_document
 from fairpipe.config.notifications import Channel
 
 _UNNAMED = "an unnamed audit"
-_SMALLEST_CONFIG = {
-    "name": _UNNAMED,
-    "columns": {"prediction": "_"},
-    "checks": [{"name": "_", "formula": "true"}],
-}
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class Audience:
 def _alone(**keys: Any) -> Plan | None:
     """The plan of a config with little but these keys, if they are right."""
     try:
-        plan = make_plan(_SMALLEST_CONFIG | {"output": "audits"} | keys)
+        plan = make_plan(SMALLEST_CONFIG | {"name": _UNNAMED, "output": "audits"} | keys)
         plan.output()
     except FairpipeError:
         return None

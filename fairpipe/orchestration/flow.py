@@ -1,5 +1,6 @@
 """The flows: an audit as it is called or scheduled, and an audit as an event starts it."""
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
@@ -9,13 +10,16 @@ from pathlib import Path, PurePath
 from typing import Any, ParamSpec, cast
 
 from prefect import Flow, State
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.runtime import flow_run
+from prefect.utilities.annotations import opaque
 
-from fairpipe.audit.plan import Device, Plan
-from fairpipe.audit.result import Result
-from fairpipe.base.errors import FairpipeError
+from fairpipe.audit.plan import Device, Plan, make_plan
+from fairpipe.audit.result import Result, ViolationsError
+from fairpipe.base.errors import ConfigError, FairpipeError
+from fairpipe.base.wording import identity
 from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
 from fairpipe.config.plain import plain
 from fairpipe.orchestration import notifying, tasks
@@ -50,6 +54,11 @@ class _AuditFlow(Flow[P, Result]):
         try:
             with connected(meanwhile=_import_the_slow_libraries):
                 return super().__call__(*args, **kwargs)
+        except ViolationsError as error:
+            # A blocked candidate's run is a failed one, and its caller still gets the verdict.
+            if kwargs.get("raise_on_fail"):
+                raise
+            return error.result
         except FairpipeError as error:
             # Another flow or task would put the whole text on its own record.
             if error.whole is None or FlowRunContext.get() or TaskRunContext.get():
@@ -111,6 +120,14 @@ def _run_name() -> str:
     return visible(f"{name} on {PurePath(str(source)).name}" if source else str(name))[:200]
 
 
+def _name_the_run(plan: Plan) -> None:
+    """A gate's runs differ only in their model."""
+    context, label = FlowRunContext.get(), identity(dict([*plan.hashes.items()][:1]), plan.tags)
+    if label and context and context.flow_run:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(context.flow_run.id, f"{_run_name()}: {visible(label)}"[:200])
+
+
 def _as_of() -> datetime | None:
     """A deployment's run is judged as of when it was due, however late it starts."""
     context = FlowRunContext.get()
@@ -122,7 +139,7 @@ def _tell_of_stop(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) ->
     """After a kill, this runs in the process that started the run."""
     given = flow_run.parameters
     source, is_gate = given.get("source"), flow.fn is gate_flow.fn
-    if given.get("notify", True) and (is_gate or source is None):
+    if given.get("notify", True) and (is_gate or (source is None and not given.get("models"))):
         config: Any = _called_with.get() or given["config"]
         audience = Audience.salvaged(config, given.get("output"))
         if audience is not None and audience.channels:
@@ -159,35 +176,49 @@ def audit_flow(
     raise_on_fail: bool = False,
     device: Device = "auto",
     notify: bool = True,
+    models: dict[str, Any] | None = None,
+    tags: dict[str, Any] | None = None,
 ) -> State[Any]:
     """Audit, publish, and return the result.
 
-    The run ends in Completed or, with findings, in Violations, which is a failed state only with
-    `raise_on_fail`. An audit that cannot finish ends in BadInput or Error, and raises.
+    The run ends in Completed or, with findings, in Violations, which is a failed state for a
+    candidate, and with `raise_on_fail`. If it cannot finish, it raises, in BadInput or Error.
     """
     plan: Plan | None = None
     outcome: Outcome
     moment = _as_of() if as_of is None or str(as_of) == "" else as_of
     try:
-        plan = tasks.plan(config, source=source, output=output, as_of=moment, device=device)
+        plan = tasks.plan(
+            config,
+            source=source,
+            output=output,
+            as_of=moment,
+            device=device,
+            models=cast(Any, opaque(models)),
+            tags=tags,
+        )
+        _name_the_run(plan)
         outcome = run_tasks(plan)
     except Exception as error:
         log_error(outcome := error)
     # Whoever tries other data is told by the result, and the audit's standing is not at stake.
-    is_trial = plan.is_candidate if plan else source is not None
+    is_trial = plan.is_candidate if plan else source is not None or bool(models)
     _announce(config, output, plan, outcome, source, moment, notify=notify and not is_trial)
     return final_state(outcome, raise_on_fail=raise_on_fail)
 
 
 @_flow("fairpipe-gate")
-def gate_flow(config: str, source: str = "", output: str | None = None) -> State[Any]:
-    """Audit the data that an event names, if it lies under the config's `trigger.root`."""
+def gate_flow(
+    config: str, source: str = "", output: str | None = None, tags: str = "{}"
+) -> State[Any]:
+    """Audit the data that an event names, if it lies under `trigger.root`. `tags` is JSON."""
     plan: Plan | None = None
     outcome: Outcome
     try:
-        plan = own = tasks.plan(config, output=output, as_of=_as_of())
-        if (allowed := allowed_source(own, source)) is not None:
-            plan = tasks.plan(config, source=allowed, output=output, as_of=own.as_of)
+        plan = own = make_plan(config, output=output, as_of=_as_of(), loads_models=False)
+        allowed, labels = allowed_source(own, source), _parsed(tags)
+        plan = tasks.plan(config, source=allowed, output=output, as_of=own.as_of, tags=labels)
+        _name_the_run(plan)
         outcome = run_tasks(plan, lambda world: confirm_confined(own, world.inputs.source))
     except Exception as error:
         log_error(outcome := error)
@@ -195,6 +226,13 @@ def gate_flow(config: str, source: str = "", output: str | None = None) -> State
     is_candidate = bool(source or (trigger and trigger.root))
     _announce(config, output, plan, outcome, source or None, _as_of(), is_one_off=is_candidate)
     return final_state(outcome, raise_on_fail=False)
+
+
+def _parsed(tags: str) -> Any:
+    try:
+        return json.loads(tags)
+    except (TypeError, ValueError, RecursionError):
+        raise ConfigError('the event\'s tags must be like {"version": "7"}') from None
 
 
 def _announce(

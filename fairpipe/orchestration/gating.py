@@ -1,6 +1,7 @@
 """A training pipeline's side of the gate: send the event, and wait for the verdict."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from prefect import task
@@ -12,6 +13,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 
+from fairpipe.audit.handover import checked_tags
 from fairpipe.audit.plan import ConfigLike, PathLike, make_plan
 from fairpipe.base.errors import ConfigError, FairpipeError, TransientError
 from fairpipe.orchestration.artifacts import key_for
@@ -21,9 +23,15 @@ SECONDS_BETWEEN_LOOKS = 1.0
 
 
 @task(name="ask the gate", task_run_name="ask the gate", cache_policy=NO_CACHE)
-def ask_gate(config: ConfigLike, source: PathLike, *, timeout: float = 3600) -> bool:
+def ask_gate(
+    config: ConfigLike,
+    source: PathLike,
+    *,
+    tags: Mapping[str, object] | None = None,
+    timeout: float = 3600,
+) -> bool:
     """Have the served config audit `source`, and give whether it passed. No verdict raises."""
-    settings = make_plan(config).config
+    settings = make_plan(config, loads_models=False).config
     if (trigger := settings.trigger) is None:
         raise ConfigError(f"audit {settings.name!r} has no `trigger`")
     # The gate looks for a relative path under its root, where another file may have that name.
@@ -47,12 +55,13 @@ def ask_gate(config: ConfigLike, source: PathLike, *, timeout: float = 3600) -> 
         # An earlier verdict on the same path was about another file.
         earlier = {run.id for run in runs()}
         resource = trigger.resource.replace("*", settings.name)
-        emit_event(trigger.event, {"prefect.resource.id": resource}, payload={"source": named})
+        payload = {"source": named, "tags": checked_tags(tags or {})}
+        emit_event(trigger.event, {"prefect.resource.id": resource}, payload=payload)
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             for state in (run.state for run in runs() if run.id not in earlier):
-                if state is not None and state.is_completed():
+                if state is not None and state.name in ("Completed", "Violations"):
                     return state.name == "Completed"
                 if state is not None and state.is_final():
                     raise FairpipeError(f"the gate ended in {state.name}: {state.message}")

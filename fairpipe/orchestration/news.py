@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import counted
+from fairpipe.base.wording import counted, identity
 from fairpipe.checks.verdict import Verdict
 from fairpipe.orchestration.channels import Message
 from fairpipe.orchestration.outcomes import Outcome, describe, report_address, state_name
@@ -51,7 +51,10 @@ def message(audit: str, news: News, kind: Kind, notes: Sequence[str] = ()) -> Me
     outcome, shown = news.outcome, news.violations[:MOST_VIOLATIONS]
     ending = "still cannot finish" if news.is_error and kind == "reminder" else _ENDINGS[kind]
     report = report_address(outcome) if isinstance(outcome, Result) else None
-    facts = {"Source": news.candidate, "As of": _time(news.as_of), "Report": report}
+    plan = outcome.plan if isinstance(outcome, Result) else None
+    about = {"models": plan.hashes, "tags": dict(plan.tags)} if plan else {}
+    facts = {"Source": news.candidate, "Model": plan and identity(plan.hashes, plan.tags)}
+    facts |= {"As of": _time(news.as_of), "Report": report}
     return _worded(
         audit,
         ending,
@@ -66,6 +69,7 @@ def message(audit: str, news: News, kind: Kind, notes: Sequence[str] = ()) -> Me
             {"check": v.check, "status": v.status, "witness": v.witness, "message": v.message}
             for v in shown
         ],
+        **{key: value for key, value in about.items() if value},
     )
 
 

@@ -33,12 +33,12 @@ def report_address(result: Result) -> str | None:
 
 
 def final_state(outcome: Outcome, *, raise_on_fail: bool) -> State[Any]:
-    """Findings are what an audit is for, so they fail its run only on request."""
+    """Findings are what an audit is for, so they fail its run only on request, or at a gate."""
     name, message = state_name(outcome), describe(outcome)
     if isinstance(outcome, BaseException):
         return Failed(name=name, message=message, data=for_the_record(outcome))
     try:
-        if raise_on_fail:
+        if raise_on_fail or outcome.plan.is_candidate:
             outcome.shared().raise_for_status()
     except ViolationsError as error:
         error.result = outcome

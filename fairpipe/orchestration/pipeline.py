@@ -82,8 +82,10 @@ def emit(audit: str, outcome: Outcome, source: str | None) -> None:
     """An event for whatever promotes or blocks a model."""
     name = {"Completed": "passed", "Violations": "violations"}.get(state_name(outcome), "error")
     report = report_address(outcome) if isinstance(outcome, Result) else None
+    plan = outcome.plan if isinstance(outcome, Result) else None
+    about = {"models": plan.hashes if plan else {}, "tags": dict(plan.tags) if plan else {}}
     emit_event(
         f"fairpipe.audit.{name}",
         {"prefect.resource.id": f"fairpipe.audit.{audit}", "prefect.resource.name": audit},
-        payload={"source": source, "report": report, "message": describe(outcome)},
+        payload={"source": source, "report": report, "message": describe(outcome), **about},
     )

@@ -35,8 +35,9 @@ from fairpipe.orchestration.passwords import without_passwords
 SECONDS_BETWEEN_LOOKS = 10
 NEVER_SERVED = 4
 progress = logging.getLogger("fairpipe.progress")
-# Whatever the payload holds, this makes text of it, and sets no other parameter.
+# Whatever the payload holds, these make text of it, and set no other parameter.
 _NAMED_SOURCE = {"__prefect_kind": "jinja", "template": "{{ event.payload.source | default('') }}"}
+_TAGS = {"__prefect_kind": "jinja", "template": "{{ event.payload.tags | default({}) | tojson }}"}
 
 
 class Orders(BaseModel):
@@ -155,7 +156,7 @@ def _deployments(audit: Served) -> Iterator[RunnerDeployment]:
         on_event = DeploymentEventTrigger(
             expect={trigger.event},
             match={"prefect.resource.id": trigger.resource},
-            parameters={"source": _NAMED_SOURCE},
+            parameters={"source": _NAMED_SOURCE, "tags": _TAGS},
         )
         yield deployment(gate_flow, triggers=[on_event])
 

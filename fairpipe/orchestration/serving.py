@@ -128,7 +128,7 @@ def _plans(configs: Sequence[PathLike], output: PathLike | None) -> list[Plan]:
     plans, problems = [], []
     for path in dict.fromkeys(file for given in configs for file in _config_files(given)):
         try:
-            plans.append(make_plan(path, output=output))
+            plans.append(make_plan(path, output=output, loads_models=False))
             plans[-1].confirm_own_history()
         except ConfigError as error:
             problems.append(str(error))

@@ -83,11 +83,12 @@ def plan(
     output: PathLike | None = None,
     as_of: datetime | str | None = None,
     device: Device = "auto",
+    models: Mapping[str, Any] | None = None,
+    tags: Mapping[str, object] | None = None,
 ) -> Plan:
-    """Read and validate a config. No data is touched."""
-    return make_plan(
-        config, source=source, output=output, as_of=as_of, device=device, incremental=True
-    )
+    """Read and validate a config, and load its models. No data is touched."""
+    given: dict[str, Any] = {"models": models, "tags": tags, "incremental": True}
+    return make_plan(config, source=source, output=output, as_of=as_of, device=device, **given)
 
 
 @task(name="load", task_run_name="load", **_UNCACHED, **_retried(_is_transient))

@@ -1,17 +1,14 @@
-"""A result as Markdown for people, and as JUnit XML for CI servers."""
+"""Statuses and names as text, and a result as JUnit XML for CI servers."""
 
 import re
 from collections import Counter
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from fairpipe.base.wording import counted
-
 if TYPE_CHECKING:
     from fairpipe.audit.result import Result
 
 SIGNS = {"pass": "✓", "fail": "✗", "no_data": "∅", "inconclusive": "?"}
-_MOST_WARNINGS = 20
 # What XML forbids, what would break a line, and what would reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -23,37 +20,6 @@ def visible(text: str) -> str:
 
 def status_text(status: str) -> str:
     return f"{SIGNS[status]} {status.replace('_', ' ')}"
-
-
-def markdown(result: "Result") -> str:
-    """A table of the verdicts, violations first, for a pull request or a job's summary."""
-    violations = {each.check for each in result.violations}
-    passing = sum(each.status == "pass" for each in result.verdicts)
-    lines = [
-        f"## {_code(result.name)} {'passed' if result.passed else 'did not pass'}",
-        "",
-        f"{passing:,} of {counted(len(result.verdicts), 'check')} passing, "
-        f"{counted(result.rows, 'row')}.",
-        "",
-        "| Status | Check | Finding |",
-        "|---|---|---|",
-    ]
-    for each in sorted(
-        result.verdicts, key=lambda v: (v.check not in violations, v.status == "pass")
-    ):
-        status = status_text(each.status)
-        if each.check in violations:
-            status = f"**{status}**"
-        elif each.status != "pass":
-            status += " (warning)"
-        cells = (_code(text).replace("|", "\\|") for text in (each.check, each.message))
-        lines.append(f"| {' | '.join([status, *cells])} |")
-    if result.warnings:
-        lines += ["", "### Warnings", ""]
-        lines += [f"- {_code(warning)}" for warning in result.warnings[:_MOST_WARNINGS]]
-        if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
-            lines.append(f"- and {more:,} more")
-    return "\n".join(lines)
 
 
 def junit(result: "Result") -> str:
@@ -86,11 +52,3 @@ def junit(result: "Result") -> str:
     # ASCII with character references reads the same whatever the terminal's encoding.
     body = ElementTree.tostring(root, encoding="us-ascii").decode()
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}'
-
-
-def _code(text: str) -> str:
-    """A code span: escapes alone would leave addresses, @names and $formulas$ live on GitHub."""
-    text = visible(text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{text}{padding}{fence}"

@@ -62,11 +62,12 @@ def _audit_page(name: str, runs: Sequence[RunSummary]) -> str:
     ]
     lead = f"{counted(len(runs), 'run')}, newest first."
     if any(run.is_candidate for run in runs):
-        lead += " A candidate was run on other rows than the audit’s own."
+        lead += " A candidate is a trial of other rows or another model."
     return render(INDEX, title=name, lead=lead, up=f"../{INDEX}", panels=panels)
 
 
 def _runs(runs: Sequence[RunSummary]) -> Table:
+    has_labels = any(run.label for run in runs)
     rows = [
         [
             _as_of(run, "./"),
@@ -74,10 +75,13 @@ def _runs(runs: Sequence[RunSummary]) -> Table:
             _unmet(run),
             number(f"{run.rows:,}"),
             Cell("audit" if run.is_history else "candidate" if run.is_candidate else "future"),
+            *[Cell(run.label or "–")] * has_labels,
         ]
         for run in runs
     ]
-    return Table(["As of", "Outcome", "Checks not met", "Rows", "Kind"], rows)
+    return Table(
+        ["As of", "Outcome", "Checks not met", "Rows", "Kind", *["Model"] * has_labels], rows
+    )
 
 
 def _outcome(run: RunSummary) -> Cell:

@@ -28,7 +28,7 @@ def run_id_of(result: Result) -> str:
     plan = result.plan
     inputs = [(part.name, part.fingerprint) for part in result.inputs]
     facts = (plan.as_of, plan.is_candidate, plan.config, inputs, result.verdicts, result.seconds)
-    identity = hashlib.sha256(ascii(facts).encode())
+    identity = hashlib.sha256(ascii((facts, plan.hashes, plan.tags)).encode())
     identity.update(result.statistics_frame.select("numerator", "denominator").write_csv().encode())
     return f"{run_stamp(plan.as_of)}-{identity.hexdigest()[:10]}"
 
@@ -51,6 +51,8 @@ def describe(
         passed=result.passed,
         is_candidate=plan.is_candidate,
         rows=result.rows,
+        models=plan.hashes,
+        tags=dict(plan.tags),
         verdicts=tuple(VerdictSummary(**each.to_dict()) for each in result.verdicts),
         config=stored_config(plan.config),
         inputs=_inputs(result, _known_hashes(store, result.name, runs)),

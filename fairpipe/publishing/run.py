@@ -13,6 +13,7 @@ from fairpipe.audit.result import Result
 from fairpipe.audit.withheld_cubes import publishable
 from fairpipe.base.errors import ConfigError, FairpipeError, PublishError
 from fairpipe.base.notices import notice
+from fairpipe.data.models import registry
 from fairpipe.publishing.gx.project import add_to_project
 from fairpipe.publishing.gx.validation import Validation, validate
 from fairpipe.publishing.index import write_index
@@ -65,21 +66,24 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
             prune(store, result.name, retention, plan.as_of, plan.config.zone)
     with _keeping_the_run("the index page was not updated"), store.lock():
         write_index(store)
-    project = plan.config.great_expectations
-    if project is not None and not plan.is_candidate:
+    if (project := plan.config.great_expectations) is not None:
         with _keeping_the_run(f"the Great Expectations project {project} was not updated"):
-            folder = plan.folder / project.expanduser()
-            latest = store.latest(result.name)
-            if latest is not None and latest.run_id == run_id:
-                add_to_project(
-                    folder, result.name, run_id, result.run_dir, result.as_of, validation.files
-                )
+            folder, latest = plan.folder / project.expanduser(), store.latest(result.name)
+            if plan.is_candidate or (latest is not None and latest.run_id == run_id):
+                # A candidate has suites of its own, so that the audit's stay its latest run's.
+                name = result.name + "-candidate" * plan.is_candidate
+                add_to_project(folder, name, run_id, result.run_dir, result.as_of, validation.files)
+    if plan.audited and (version := plan.audited.version):
+        with _keeping_the_run("its verdict was not logged to MLflow"):
+            facts = {"passed": str(result.passed).lower(), "run": str(result.run_dir)}
+            report = store.open(result.name, run_id).read(REPORT)
+            registry.log(version, result.name, facts, report)
     return result.run_dir
 
 
 def _files(result: Result, others: dict[str, bytes], store: Store, run_id: str) -> dict[str, bytes]:
     runs = store.runs(result.name)
-    tables, files = table_files(result)
+    tables, files = table_files(result, run_id)
     manifest = describe(result, run_id, tables, store, runs)
     earlier = [run for run in runs if run.is_history and run.as_of < result.as_of]
     files |= others

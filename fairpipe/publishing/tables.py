@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from datetime import UTC, datetime
 
 import polars as pl
 import polars.selectors as cs
@@ -16,13 +17,15 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 
 
-def table_files(result: Result) -> tuple[list[TableEntry], dict[str, bytes]]:
+def table_files(result: Result, run_id: str) -> tuple[list[TableEntry], dict[str, bytes]]:
     """All the files, and which holds each table beyond the three that every run has."""
     frames = {
         "statistics": result.statistics_frame,
         "verdicts": result.verdicts_frame,
         "evidence": result.evidence_frame,
     }
+    about = about_run(result.name, run_id, result.as_of)
+    frames = {stem: frame.with_columns(**about) for stem, frame in frames.items()}
     further: list[tuple[str | None, str, pl.DataFrame]] = [
         *((None, name, table) for name, table in result.tables.items()),
         *((v.check, name, table) for v in result.verdicts for name, table in v.tables.items()),
@@ -40,6 +43,12 @@ def table_files(result: Result) -> tuple[list[TableEntry], dict[str, bytes]]:
         files[f"{stem}.arrow"] = arrow_bytes(frame)
         files[f"csv/{stem}.csv"] = csv_bytes(frame)
     return entries, files
+
+
+def about_run(audit: str, run_id: str, as_of: datetime) -> dict[str, pl.Expr]:
+    """The columns by which the tables of many runs can be stacked."""
+    moment = pl.lit(as_of.astimezone(UTC), pl.Datetime("us", "UTC"))
+    return {"audit": pl.lit(audit), "run_id": pl.lit(run_id), "as_of": moment}
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:

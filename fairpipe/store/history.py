@@ -63,10 +63,13 @@ def _stacked(
             "run_id": [run.run_id for run in runs],
             "is_candidate": [run.is_candidate for run in runs],
             "passed": [run.passed for run in runs],
+            "model": [run.label for run in runs],
         }
     )
     rows = about[np.repeat(np.arange(len(runs)), [len(table) for table in tables])]
-    return rows.hstack(pl.DataFrame(stacked)).filter(is_wanted)
+    return rows.hstack(pl.DataFrame(stacked).drop("audit", *about.columns, strict=False)).filter(
+        is_wanted
+    )
 
 
 def _arrow(run: Run, file: str) -> pa.Table:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from fairpipe.base.errors import InputError
+from fairpipe.base.wording import identity
 from fairpipe.statel.status import Status
 
 FORMAT_VERSION = 1
@@ -84,6 +85,13 @@ class RunSummary(Document):
     is_candidate: bool
     rows: int
     verdicts: tuple[VerdictSummary, ...]
+    models: dict[str, str] = {}
+    """The SHA-256 of each model that was loaded or handed over, the audited one's first."""
+    tags: dict[str, str] = {}
+
+    @property
+    def label(self) -> str:
+        return identity(self.models, self.tags)
 
     @property
     def is_history(self) -> bool:

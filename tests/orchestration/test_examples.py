@@ -8,6 +8,7 @@ import pytest
 
 import fairpipe
 from flows import after_retraining
+from flows import retrain as fitted_models
 from flows.backfill import backfill
 from flows.nightly import nightly
 from tests.support.loan_book import runs_in
@@ -74,3 +75,15 @@ def test_a_retrained_model_is_promoted_only_if_it_passes(checkout, monkeypatch):
     assert not (work / "in_service.json").exists()
     assert retrain() == "promoted"
     assert "part_time" not in (work / "in_service.json").read_text()
+
+
+def test_a_fitted_model_is_promoted_only_if_it_passes_and_differs(checkout, monkeypatch):
+    monkeypatch.setattr(fitted_models, "GATE", checkout / "flows/retrain.yaml")
+    monkeypatch.setattr(fitted_models, "WORK", checkout / "work")
+    assert fitted_models.retrain() == "promoted"
+    champion = (checkout / "work/champion.joblib").read_bytes()
+    unfair = [*fitted_models.SOUND, "part_time", "sex"]
+    assert fitted_models.retrain(unfair, "approved") == "blocked"
+    assert fitted_models.retrain() == "unchanged"
+    assert (checkout / "work/champion.joblib").read_bytes() == champion
+    assert not (checkout / "audits/retrain/latest.json").exists()

@@ -40,11 +40,11 @@ def test_the_graph_joins_each_stage_to_those_that_feed_it(prefect_server, tmp_pa
     assert feeds == {
         "plan": set(),
         "load": {"plan"},
-        "read source": {"load"},
         "Δ lenient": {"load"},
-        "read after lenient": {"Δ lenient"},
-        "statistics": {"read source", "read after lenient"},
-        "checks": {"statistics"},
+        "read": {"load", "Δ lenient"},
+        "statistics": {"read"},
+        "guards": {"read"},
+        "checks": {"statistics", "guards"},
         "publish": {"checks"},
     }
 

@@ -49,7 +49,7 @@ def test_a_run_holds_every_promised_file_and_the_hash_of_each(tmp_path):
     assert manifest["versions"]["polars"] == pl.__version__
 
     table = feather.read_table(run / "statistics.arrow")
-    assert table.to_pylist() == result.statistics
+    assert table.drop(["audit", "run_id", "as_of"]).to_pylist() == result.statistics
     assert table.filter(pc.field("statistic") == "accuracy").num_rows == 4
     assert pd.read_feather(run / "verdicts.arrow")["check"].tolist() == ["parity"]
     stored = {(each["check"], each["name"]): each["file"] for each in manifest["tables"]}

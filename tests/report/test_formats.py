@@ -54,6 +54,12 @@ def test_markdown_keeps_hostile_names_as_text_in_their_cells(printed, hostile):
     tags = [tag for tag, _ in page.tags]
     assert not set(tags) & {"script", "img", "i", "b", "em", "a"}
     assert tags.count("td") == 3 * len(HOSTILE)
-    for verdict in hostile.verdicts:
-        spelt_out = verdict.message.replace("\n", r"\n").replace("\u202e", r"\u202e")
-        assert f"{verdict.check} {spelt_out}" in page.text
+    assert all(verdict.check in page.text for verdict in hostile.verdicts)
+
+
+def test_markdown_gives_a_finding_in_words(printed):
+    check = {"name": "c", "formula": "gap(recall by g) <= 0"}
+    row = printed("markdown", audit(check), scored(["a", "b"], 100)).splitlines()[-1]
+    finding = row.split(" | ")[2]
+    assert "The gap is" in finding
+    assert not {"`", "<"} & set(finding)

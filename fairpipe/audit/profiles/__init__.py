@@ -7,13 +7,12 @@ import polars as pl
 
 from fairpipe.audit.profiles import bins, calibration, hiring, labels, thresholds
 from fairpipe.checks import trends
-from fairpipe.checks.decision_changes import Comparison, comparisons, decision_changes
+from fairpipe.checks.decision_changes import Comparison, changes_spec, comparisons, decision_changes
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import previous_run
 from fairpipe.config.model import Config
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.shares import DECISIONS_BEFORE
 from fairpipe.statel.scope import Scope, Transform, scope_text
 
 
@@ -27,8 +26,8 @@ def plan_profiles(planner: Planner, config: Config) -> None:
             planner.require(scope, bins.spec(term.by))
         for by in calibration.groupings(config):
             planner.require(config.label_start, bins.spec(by))
-    for start, name, by in _comparisons(config):
-        planner.require((*start, Transform(name)), DECISIONS_BEFORE | AggregateSpec.by(by))
+    for start, name, by in compared_worlds(config):
+        planner.require((*start, Transform(name)), changes_spec(name, by, config))
 
 
 def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, pl.DataFrame]:
@@ -39,7 +38,7 @@ def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, p
         "labelled": labels.tables(cubes),
         "thresholds": thresholds.tables(config, cubes) if has_bins else (),
         "calibration": calibration.tables(config, cubes) if has_bins else (),
-        "decision_changes": decision_changes(cubes, _comparisons(config)),
+        "decision_changes": decision_changes(cubes, compared_worlds(config)),
         "timeline": [trends.timeline(cubes)],
         "windows": [None if config.time is None else _windows(config, as_of)],
         "previous": [None if run is None else pl.DataFrame({"run": [run]})],
@@ -48,7 +47,7 @@ def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, p
     return {name: pl.concat(tables) for name, tables in found.items() if tables}
 
 
-def _comparisons(config: Config) -> list[Comparison]:
+def compared_worlds(config: Config) -> list[Comparison]:
     of_checks = (comparisons(c.outline(config), c.start(config), config) for c in config.checks)
     return [*dict.fromkeys(each for found in of_checks for each in found)]
 

@@ -1,10 +1,12 @@
 """Estimators in the style of scikit-learn, scored in batches."""
 
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import NDArray
 
 from fairpipe.base.errors import ConfigError, InputError
 from fairpipe.base.wording import some
@@ -12,9 +14,12 @@ from fairpipe.data.batches import once_in_batches
 from fairpipe.data.imports import users_code
 from fairpipe.data.keys import as_key, key_of
 from fairpipe.data.models.config import AnyModel
+from fairpipe.data.models.graph import Graph
+from fairpipe.data.models.libraries import as_fitted, fitted_columns, is_booster, library_of
+from fairpipe.data.models.pipelines import categories_of_linear
 from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
 from fairpipe.data.outcomes import names_positive
-from fairpipe.data.world import Roles, World
+from fairpipe.data.world import HIDDEN, Roles, World, named
 from fairpipe.statistics.attack import Affine
 from fairpipe.statistics.device import Device
 
@@ -24,38 +29,47 @@ _METHODS = {
     "scores": "decision_function",
     "decisions": "predict",
 }
-# Other estimators have `coef_` too, but a link, or a vote between pairs of classes, after it.
-_LINEAR = {
-    *("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"),
-    *("LogisticRegression", "LogisticRegressionCV", "RidgeClassifier", "LinearSVC", "LinearSVR"),
-    *("SGDRegressor", "Perceptron"),
-}
+_STRIDE = 2.0**40
 
 
 class EstimatorScorer(Scorer):
     def __init__(self, estimator: Any, model: AnyModel, world: World) -> None:
-        self._estimator = estimator
-        self._accepts_missing = model.accepts_missing
+        self._estimator, self._world, self._stated_classes = estimator, world, model.classes
+        self.accepts_missing = model.accepts_missing
+        name = model.load or "the model"
         is_binary = world.roles.task == "binary"
         usual = "probabilities" if is_binary and hasattr(estimator, "predict_proba") else None
+        is_graph = isinstance(estimator, Graph)
+        gives_odds = is_booster(estimator) or (is_graph and estimator.is_classifier)
+        if gives_odds and world.roles.task != "regression":
+            usual = "probabilities"
+        elif is_graph and model.output is None and world.roles.task != "regression":
+            raise ConfigError(
+                "set the graph's output to logits, probabilities, scores or decisions"
+            )
         self.output = model.output or usual or "decisions"  # type: ignore[assignment]
         self._method = _METHODS[self.output]
         is_classifier = hasattr(estimator, "classes_")
         if not is_classifier and not hasattr(estimator, self._method):
             self._method = "predict"
         if is_classifier and world.roles.task == "regression":
-            raise ConfigError(f"the audit is of a regression, but {model.load} is a classifier")
+            raise ConfigError(f"the audit is of a regression, but {name} is a classifier")
         if not hasattr(estimator, self._method):
             raise ConfigError(
-                f"{model.load} must return a torch module or an estimator with {self._method}(), "
-                f"but returned a {type(estimator).__name__}"
+                f"{model.load or 'loading'} must return a torch module or an estimator with "
+                f"{self._method}(), but returned a {type(estimator).__name__}"
             )
         own_classes = tuple(map(key_of, np.asarray(getattr(estimator, "classes_", ())).tolist()))
         self.classes = model.classes or own_classes or None
+        if gives_odds and is_binary and self.classes is None and names_positive("0", world.roles):
+            self.classes = ("0", "1")
         if own_classes and len(self.classes or ()) != len(own_classes):
             raise ConfigError(f"'classes' must name each of the model's own: {some(own_classes)}")
         self._class_names = dict(zip(own_classes, self.classes or (), strict=False))
-        fitted_on = tuple(map(str, getattr(estimator, "feature_names_in_", ())))
+        fitted_on = fitted_columns(estimator)
+        if library_of(estimator) == "lightgbm":  # it writes a space as _
+            spelt = {column.replace(" ", "_"): column for column in model.columns}
+            fitted_on = tuple(spelt.get(column, column) for column in fitted_on)
         if fitted_on and set(fitted_on) != set(model.columns):
             raise ConfigError(
                 f"the model's inputs must be those it was fitted on: {some(fitted_on)}"
@@ -65,33 +79,89 @@ class EstimatorScorer(Scorer):
         self._takes_table = bool(fitted_on) or not all(
             dtype.is_numeric() or dtype == pl.Boolean for dtype in types
         )
+        self._inputs = [*map(world.column if self._takes_table else world.number, self.columns)]
+        is_known = (value.is_not_null() for value in self._inputs)
+        self._is_whole = pl.all_horizontal(is_known) | self.accepts_missing
 
     def scored(self, world: World, into: str, device: Device) -> pl.LazyFrame:
-        inputs = [*map(world.column, self.columns)] if self._takes_table else self.features(world)
-        is_known = (value.is_not_null() for value in inputs)
-        is_whole = pl.all_horizontal(is_known) | self._accepts_missing
         dtype = self._outcome_type(world.roles)
 
         def score(batch: pl.DataFrame) -> pl.DataFrame:
-            rows = batch.select(is_whole).to_series().arg_true()
+            rows = batch.select(self._is_whole).to_series().arg_true()
             outcomes = pl.repeat(None, batch.height, dtype=dtype, eager=True).alias(into)
             if len(rows):
-                outcomes.scatter(rows, self._outcomes(batch.select(inputs)[rows], world.roles))
+                outcomes.scatter(
+                    rows, self._outcomes(batch.select(self._inputs)[rows], world.roles)
+                )
             return batch.with_columns(outcomes)
 
         return once_in_batches(world.frame, score)
 
     def differentiable(self) -> Differentiable:
-        kind = type(self._estimator)
-        if not (kind.__module__.startswith("sklearn.") and kind.__name__ in _LINEAR):
-            raise ConfigError(
-                f"a {kind.__name__} has no gradient to follow; attack a linear model or a torch "
-                "module, or use a noise step and then predict"
-            )
-        with users_code("the model"):
-            weight = torch.tensor(self._estimator.coef_).reshape(-1, len(self.columns))
-            model = Affine(weight, torch.tensor(self._estimator.intercept_, dtype=torch.float64))
+        weight = torch.from_numpy(self._slopes)
+        weight = torch.cat([weight, torch.eye(len(weight))], 1)
+        model = Affine(weight, weight.new_zeros(len(weight)))
         return Differentiable(lambda _: model, torch.float64, weight.numel())
+
+    def features(self, world: World) -> list[pl.Expr]:
+        """The numeric inputs, then for each output the part of its margin that they do not give."""
+
+        def rest(rows: pl.Series, index: int) -> pl.Series:
+            batch = rows.struct.unnest()
+            whole = batch.select(self._is_whole).to_series().arg_true()
+            rests = np.full(batch.height, np.nan)
+            if len(whole):
+                numbers = batch[whole].select(map(world.number, self._numbers)).to_numpy()
+                margins = self._margins(batch[whole].select(self._inputs))[:, index]
+                rests[whole.to_numpy()] = margins - numbers @ self._slopes[index]
+            return pl.Series(rests)
+
+        rows = pl.struct(*map(named, self.columns))
+        rests = (
+            rows.map_batches(partial(rest, index=index), pl.Float64).alias(f"{HIDDEN}rest_{index}")
+            for index in range(len(self._slopes))
+        )
+        return [*map(world.number, self._numbers), *rests]
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        """The inputs of a linear model that are no categories."""
+        with users_code("the model"):
+            categories = categories_of_linear(self._estimator, self.columns)
+        return [name for name in self.columns if name not in categories]
+
+    @cached_property
+    def _slopes(self) -> NDArray[np.float64]:
+        """(outputs, numbers). A linear model shows them exactly on any row, whatever it scales."""
+        numbers, estimator = self._numbers, self._estimator
+        if hasattr(estimator, "coef_"):
+            return np.array(estimator.coef_, np.float64).reshape(-1, len(numbers))
+        row = self._world.frame.filter(self._is_whole).select(self._inputs).head(1).collect()
+        if row.is_empty():
+            with users_code("the model"):
+                return np.zeros((len(np.atleast_2d(estimator[-1].coef_)), len(numbers)))
+        # From the origin, by a stride so long that the intercept's rounding is lost in it.
+        points = np.vstack([np.zeros(len(numbers)), _STRIDE * np.eye(len(numbers))])
+        moved = pl.DataFrame(points, schema=numbers, orient="row")
+        margins = self._margins(row[[0] * len(points)].with_columns(moved.get_columns()))
+        return np.array((margins[1:] - margins[0]).T / _STRIDE)
+
+    def _margins(self, inputs: pl.DataFrame) -> NDArray[np.float64]:
+        method = "decision_function" if hasattr(self._estimator, "classes_") else "predict"
+        return np.asarray(self._called(method, inputs), np.float64).reshape(inputs.height, -1)
+
+    def _called(self, method: str, inputs: pl.DataFrame) -> Any:
+        estimator = self._estimator
+        with users_code(f"the model's {method}()"):
+            if self._takes_table:
+                table = as_fitted(inputs.to_pandas(), estimator)
+            else:
+                table = inputs.to_numpy(writable=True)
+            if isinstance(estimator, Graph):
+                return estimator.predict(table, self._stated_classes)
+            if is_booster(estimator) and library_of(estimator) == "xgboost":
+                return estimator.inplace_predict(table)
+            return getattr(estimator, method)(table)
 
     def decision(self, outputs: list[pl.Expr], roles: Roles) -> pl.Expr:
         # The linear form gives margins, whichever of its methods the estimator scores with.
@@ -110,9 +180,8 @@ class EstimatorScorer(Scorer):
         )
 
     def _outcomes(self, inputs: pl.DataFrame, roles: Roles) -> pl.Series:
-        table = inputs.to_pandas() if self._takes_table else inputs.to_numpy(writable=True)
         with users_code(f"the model's {self._method}()"):
-            values = np.asarray(getattr(self._estimator, self._method)(table))
+            values = np.asarray(self._called(self._method, inputs))
             if self.output != "decisions" or roles.task == "regression":
                 values = values.astype(np.float64)
         if values.ndim not in (1, 2) or len(values) != inputs.height:

@@ -14,13 +14,18 @@ from fairpipe.data.world import World
 
 
 def load_scorer(model: AnyModel, world: World, folder: Path) -> Scorer:
-    if model.load is None:
+    if model.forms:
         return LinearScorer(model, world)
-    loaded = load_object(model.load, folder)
-    is_model = isinstance(loaded, torch.nn.Module) or hasattr(loaded, "predict")
-    if callable(loaded) and (isinstance(loaded, type) or not is_model):
-        with importing_from(folder), users_code(model.load):
-            loaded = loaded()
+    loaded = model.fitted.model if model.fitted else _imported(str(model.load), folder)
     if isinstance(loaded, torch.nn.Module):
         return NetworkScorer(loaded, model, world)
     return EstimatorScorer(loaded, model, world)
+
+
+def _imported(reference: str, folder: Path) -> object:
+    loaded = load_object(reference, folder)
+    is_model = isinstance(loaded, torch.nn.Module) or hasattr(loaded, "predict")
+    if callable(loaded) and (isinstance(loaded, type) or not is_model):
+        with importing_from(folder), users_code(reference):
+            return loaded()
+    return loaded

@@ -1,6 +1,7 @@
 """Torch modules, scored in batches."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import polars as pl
 import torch
@@ -21,8 +22,10 @@ class NetworkScorer(Scorer):
         # A wrong guess would put every row on one side of the threshold, which looks fair.
         if model.output == "decisions" or (model.output is None and world.roles.task == "binary"):
             raise ConfigError("set the torch model's output to logits, probabilities or scores")
-        self._module = module.eval()
-        self._accepts_missing = model.accepts_missing
+        self._module = module
+        with suppress(NotImplementedError):  # an exported program stays in the mode that it had
+            module.eval()
+        self.accepts_missing = model.accepts_missing
         self.columns = model.columns
         self.classes = model.classes
         self.output = model.output or "scores"
@@ -56,7 +59,7 @@ class NetworkScorer(Scorer):
     def _outputs(self, points: Tensor, requested: Device) -> Tensor:
         device = choose_device(requested, len(points) * self._cost)
         forward = self._on(device)
-        is_whole = ~points.isnan().any(1) | self._accepts_missing
+        is_whole = ~points.isnan().any(1) | self.accepts_missing
         # Without a row to score, one of zeros shows how many outputs there are.
         whole = points[is_whole] if is_whole.any() else points.new_zeros(1, points.shape[1])
         with torch.no_grad():

@@ -33,6 +33,7 @@ class Scorer(ABC):
     output: Output
     classes: tuple[str, ...] | None = None
     """The class of each output, where there are several and they have names."""
+    accepts_missing = False
 
     @abstractmethod
     def scored(self, world: World, into: str, device: Device) -> pl.LazyFrame:

@@ -24,8 +24,8 @@ from fairpipe.statistics.device import choose_device, rows_at_once
 
 
 class AttackOptions(RegionStep):
-    model: str
-    """A name from `models`."""
+    model: str | None = None
+    """A name from `models`; by default the model that made the current decisions."""
     radius: float = Field(gt=0)
     """How far a row may move, in units of `scale`."""
     immutable: Names = ()
@@ -49,7 +49,7 @@ class Adversary:
         self._model = scorer.differentiable()
         self._features = scorer.features(world)
         self._names = [feature.meta.output_name() for feature in self._features]
-        self._movable = self._movable_columns()
+        self.movable = self._movable_columns()
         model = self._model.on(torch.device("cpu"))
         self._is_exact = self._is_linear = isinstance(model, Affine)
         origin = torch.zeros(1, len(self._names), dtype=self._model.dtype)
@@ -129,8 +129,9 @@ class Adversary:
         searches = 1 if self._is_linear else 2 * self._step.steps * (1 + self._step.restarts)
         device = choose_device(self._context.device, len(points) * self._model.cost * searches)
         model = self._model.on(device)
-        # A row without all its inputs has no score to attack, and stays as it is.
+        # A row without all its inputs stays as it is, even where the model scores it.
         is_whole = points.isfinite().all(1)
+        self._is_exact &= not self._scorer.accepts_missing or bool(is_whole.all())
         if self._world.roles.task == "regression" and self._step.target is None:
             is_whole &= truth.isfinite()
         whole = is_whole.nonzero()[:, 0]
@@ -150,11 +151,11 @@ class Adversary:
                 self._stuck += int((found.points == attacker.ball.centre).all(1).sum())
             points[rows] = found.points.cpu()
         moved = pl.DataFrame(points.numpy(), schema=self._names, orient="row", nan_to_null=True)
-        return batch.with_columns(moved[name] for name in self._movable)
+        return batch.with_columns(moved[name] for name in self.movable)
 
     def _ball(self, centre: Tensor) -> Ball:
         step = self._step
-        scale = [step.scale.get(name, 1.0) * (name in self._movable) for name in self._names]
+        scale = [step.scale.get(name, 1.0) * (name in self.movable) for name in self._names]
         ball = Ball(centre, step.radius, step.norm, centre.new_tensor(scale))
         if not step.bounds:
             return ball

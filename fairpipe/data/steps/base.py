@@ -21,6 +21,7 @@ class StepContext:
     folder: Path = Path()
     """Where `module:name` is looked for first."""
     device: Device = "auto"
+    is_preparation: bool = False
 
 
 class Step(Section):
@@ -123,8 +124,13 @@ class Step(Section):
 
     @property
     def scores_with(self) -> str | None:
-        """The name of the model that it runs."""
+        """The model that it names."""
         return None
+
+    @property
+    def runs_a_model(self) -> bool:
+        """The one that it names, or else the one that made the world's decisions."""
+        return False
 
     @property
     def is_opaque(self) -> bool:

@@ -1,10 +1,12 @@
 """Scoring a world again."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fairpipe.base.errors import ConfigError
 from fairpipe.base.wording import did_you_mean
 from fairpipe.data.steps.base import Step, StepContext
+from fairpipe.data.steps.threshold import SELECTED
 from fairpipe.data.world import HIDDEN, World
 
 if TYPE_CHECKING:
@@ -17,10 +19,10 @@ class Predict(Step):
     """Score the rows with a model."""
 
     keyword = "predict"
-    short_forms = ({"type": "string"},)
+    short_forms = ({"type": "string"}, {"type": "null"})
 
-    model: str
-    """A name from `models`."""
+    model: str | None = None
+    """A name from `models`; by default the model that made the current decisions."""
     into: str | None = None
     """The column for the result; by default the one that it replaces in its role."""
 
@@ -41,11 +43,28 @@ class Predict(Step):
         return True
 
     @property
-    def scores_with(self) -> str:
+    def scores_with(self) -> str | None:
         return self.model
 
+    @property
+    def runs_a_model(self) -> bool:
+        return True
+
     def apply(self, world: World, context: StepContext) -> World:
-        return rescored(world, scorer_of(self.model, world, context), context, self.into)
+        name = self.model or deciding_model(world, context)
+        return rescored(world, name, scorer_of(name, world, context), context, self.into)
+
+
+def deciding_model(world: World, context: StepContext) -> str:
+    roles = world.roles
+    column = roles.score if roles.prediction in (None, SELECTED) else roles.prediction
+    if column not in world.scored_by:
+        example = next(iter(context.models), "NAME")
+        raise ConfigError(
+            f"it names no model, and none made the current decisions; put 'predict: {example}' "
+            "under `prepare`, and in each transformation that switches the model"
+        )
+    return world.scored_by[column]
 
 
 def scorer_of(name: str, world: World, context: StepContext) -> "Scorer":
@@ -58,7 +77,7 @@ def scorer_of(name: str, world: World, context: StepContext) -> "Scorer":
 
 
 def rescored(
-    world: World, scorer: "Scorer", context: StepContext, into: str | None = None
+    world: World, name: str, scorer: "Scorer", context: StepContext, into: str | None = None
 ) -> World:
     """The world with this model's outcome in the roles, and nothing left of the former's."""
     roles = world.roles
@@ -67,7 +86,8 @@ def rescored(
         former = roles.prediction if gives_decisions else roles.score
         is_free = former not in (*scorer.columns, roles.label, roles.weight)
         into = former if former is not None and is_free else SCORED
-    world = world.with_frame(scorer.scored(world, into, context.device))
+    frame = scorer.scored(world, into, context.device)
+    world = replace(world, frame=frame, scored_by={**world.scored_by, into: name})
     if gives_decisions:
         positive = None if roles.task == "binary" else roles.positive_prediction
         return world.with_roles(prediction=into, score=None, positive_prediction=positive)

@@ -4,8 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from fairpipe.audit.profiles import compared_worlds
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import amount
+from fairpipe.checks.decision_changes import paired_view
+from fairpipe.cubes.specs import TOTALS
+from fairpipe.cubes.view import View
 from fairpipe.data.steps.use import Use
 from fairpipe.publishing.report import charts, tables, words
 from fairpipe.publishing.report.dot_plots import MOST_ROWS
@@ -31,9 +35,13 @@ def sections(result: Result, statistics: Statistics) -> Iterator[Section]:
     compared = [world for world in dict.fromkeys(worlds) if world in reported][:MOST_COMPARED]
     for place, world in enumerate(compared, start=1):
         panels = [_overall(statistics, world)]
-        panels += [
-            _by_group(statistics, statistics.leading[0], by, world) for by in config.groups[:3]
-        ]
+        for by in config.groups[:3]:
+            term = statistics.leading[0]
+            if config.changed_by.get(world, frozenset()).isdisjoint(by):
+                frame = _beside(statistics, term, by, world)
+                panels.append(_by_group(frame, statistics.title(term), term, by, world))
+            else:
+                panels += _same_people(result, statistics, by, world)
         lead = "The audited decisions beside those that they are compared with."
         yield Section(f"against-{place}", f"Against “{world}”", lead, panels)
 
@@ -83,8 +91,36 @@ def _overall(statistics: Statistics, world: str) -> Panel:
     )
 
 
-def _by_group(statistics: Statistics, term: s.Statistic, by: s.Grouping, world: str) -> Panel:
-    frame, unit = _beside(statistics, term, by, world), words.unit_of(term)
+def _same_people(result: Result, statistics: Statistics, by: s.Grouping, world: str) -> list[Panel]:
+    """After a swap a group's name stands for other people, so its own statistics will not do."""
+    cubes, config = result.cubes, result.plan.config
+    terms = (each for each in statistics.leading if cubes.metric(each).spec(each, config) == TOTALS)
+    starts = (start for start, name, _ in compared_worlds(config) if name == world)
+    term, start = next(terms, None), next(starts, None)
+    if term is None or start is None or config.columns.label in config.changed_by[world]:
+        return []
+    if (after := paired_view(cubes, start, world, by)) is None:
+        return []
+
+    def values(view: View) -> pl.Series:
+        estimate = cubes.estimate_in(view, term)
+        found = (estimate.measure(group, term, ()).value for group in range(view.grid.size))
+        return pl.Series(
+            [None if each is None else float(each) for each in found], dtype=pl.Float64
+        )
+
+    before = View(after.cube.before, after.grid, after.kept)
+    both = pl.DataFrame(
+        {"key": after.grid.key_column, "value": values(before), "other": values(after)}
+    )
+    frame = statistics.of(term, by).select("key", "rows").join(both, "key", maintain_order="left")
+    return [_by_group(frame, statistics.title(term), term, by, world)]
+
+
+def _by_group(
+    frame: pl.DataFrame, name: str, term: s.Statistic, by: s.Grouping, world: str
+) -> Panel:
+    unit = words.unit_of(term)
     shown = frame.filter(pl.col("rows").rank("ordinal", descending=True) <= MOST_ROWS)
     marks = [
         charts.Mark(
@@ -95,7 +131,7 @@ def _by_group(statistics: Statistics, term: s.Statistic, by: s.Grouping, world: 
         )
         for key, here, there in shown["key", "value", "other"].iter_rows()
     ]
-    title = f"{statistics.title(term)}, by {words.grouping(by)}"
+    title = f"{name}, by {words.grouping(by)}"
     note = f"From “{world}” (hollow) to the audited decisions (solid)."
     if shown.height < frame.height:
         note += f" Shown: the {shown.height} largest of {frame.height:,} groups."

@@ -54,6 +54,7 @@ def panels(manifest: Manifest) -> list[Panel]:
         [Cell(each.name), Cell(words.code(each.sha256) if each.sha256 else "–")]
         for each in manifest.inputs[:MOST_INPUTS]
     ]
+    facts |= {f"Model “{visible(name)}”": sha256 for name, sha256 in manifest.models.items()}
     return [
         Panel("The run", table=Table([], [[*map(Cell, fact)] for fact in facts.items()])),
         Panel(

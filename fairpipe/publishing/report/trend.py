@@ -31,8 +31,8 @@ def by_check(runs: Sequence[RunSummary]) -> dict[str, Past]:
 
 def news(past: Past) -> str:
     """How this run's status, the last of `past`, stands to the earlier ones."""
-    *earlier, (_, now) = past
-    if not earlier:
+    *earlier, (run, now) = past
+    if not earlier or run.is_candidate:
         return ""
     if (before := earlier[-1][1].status) != now.status:
         return f"Changed: it was {status_text(before)} in the run before."
@@ -40,6 +40,9 @@ def news(past: Past) -> str:
         return ""
     changes = [place for place, (_, then) in enumerate(past) if then.status != now.status]
     streak = past[changes[-1] + 1 :] if changes else past
+    if len({each.label for each, _ in streak}) > 1:
+        since = f"since {streak[0][0].as_of:%Y-%m-%d}"
+        return f"The same status in {len(streak)} runs {since}, with different models or tags."
     return f"Unchanged for {counted(len(streak), 'run')}, since {streak[0][0].as_of:%Y-%m-%d}."
 
 
@@ -64,11 +67,13 @@ def panel(verdict: Verdict, past: Past) -> Panel | None:
             if then.value is not None and then.status != "pass"
         ],
     )
+    has_labels = any(run.label for run, _ in past)
     rows = [
         [
             Cell(moment(run.as_of), link=f"../{run.run_id}/report.html"),
             Cell(status_text(then.status)),
             number(amount(then.value, unit)),
+            *[Cell(run.label or "–")] * has_labels,
         ]
         for run, then in past[: -MOST_LISTED - 1 : -1]
     ]
@@ -81,7 +86,9 @@ def panel(verdict: Verdict, past: Past) -> Panel | None:
         note += " Squares mark where it did not." if passes < len(past) else ""
         if test is not None:
             note += f" Shaded: today’s bound, {words.requirement(test.allowed, unit)}."
-    return Panel(title, note, chart, Table(["As of", "Status", "Value"], rows))
+    return Panel(
+        title, note, chart, Table(["As of", "Status", "Value", *["Model"] * has_labels], rows)
+    )
 
 
 def strip(runs: Iterable[tuple[RunSummary, str, str]]) -> Markup:

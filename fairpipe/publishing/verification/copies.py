@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fairpipe.publishing.gx.suite import TABLE
-from fairpipe.publishing.tables import csv_bytes
+from fairpipe.publishing.tables import about_run, csv_bytes
 from fairpipe.publishing.verification.findings import Verification, difference
 from fairpipe.statel.status import conjunction
 from fairpipe.store import Run, RunSummary
@@ -39,6 +39,9 @@ def _summaries(run: Run) -> Iterator[str | None]:
         [each.model_dump() for each in manifest.verdicts], infer_schema_length=None
     )
     yield difference(listed, verdicts)
+    about = about_run(manifest.name, manifest.run_id, manifest.as_of)
+    for table in map(run.table, ("statistics", "verdicts", "evidence")):
+        yield difference(table, table.with_columns(**about))
     status = conjunction(verdicts["status"].to_list())
     if manifest.status != status:
         yield f"the status is {manifest.status}, but the verdicts give {status}"

@@ -230,6 +230,9 @@ class _Replay:
         if self.has_other_methods:
             # Where the clocks change, a window's start is a matter of method too.
             tables.pop("windows", None)
+            # So are the people whom a swap's changed decisions are counted among.
+            if any(step.writes for steps in self.config.transforms.values() for step in steps):
+                tables.pop("decision_changes", None)
         else:
             with suppress(MissingCubeError):
                 tables["coverage"] = self._accounts.table(self.config.checks)
