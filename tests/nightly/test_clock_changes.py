@@ -19,7 +19,7 @@ ZONE, STEP = "America/New_York", timedelta(minutes=15)
     [(ZONE, time(0)), (ZONE, time(1, 30)), (ZONE, time(2)), (ZONE, time(2, 30)), ("UTC", time(7))],
     ids=str,
 )
-def test_consecutive_nights_cover_every_row(zone, at, is_scheduled, change):
+def test_consecutive_nights_cover_every_row(zone, at, is_scheduled, change, tmp_path):
     # A skipped time comes due an hour later, and a repeated one the first time.
     nights = [
         datetime.combine(change + timedelta(number), at, ZoneInfo(zone)).astimezone(UTC)
@@ -27,7 +27,7 @@ def test_consecutive_nights_cover_every_row(zone, at, is_scheduled, change):
     ]
     times = pl.datetime_range(nights[0] - 8 * STEP, nights[-1] + 8 * STEP, STEP, eager=True)
     rows = pl.DataFrame({"at": times, "p": 1, "y": 1}).with_row_index("g")
-    settings = config(time="at", window="1d", timezone=ZONE, min_volume=0)
+    settings = config(time="at", window="1d", timezone=ZONE, min_volume=0, output=str(tmp_path))
     if is_scheduled:
         settings["schedule"] = {"cron": f"{at.minute} {at.hour} * * *", "timezone": zone}
 
