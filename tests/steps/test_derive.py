@@ -49,6 +49,7 @@ def derived(sql):
         ("money * money", [Decimal("0.09"), None]),
         ("1 / 3.0 * n", [1 / 3, 1 / 3 * 7]),
         ("round(n / 3, 2)", [0.33, 2.33]),
+        ("pow(2, 3) + count(*) over ()", [10, 10]),
         ("n in (-1, 3 + 4)", [False, True]),
         ("n / sum(n) over () + count(*) over ()", [2.125, 2.875]),
         ("sum(n) over (order by n rows between 1 preceding and current row)", [1, 8]),
@@ -103,6 +104,11 @@ def test_the_value_is_the_true_one(sql, expected):
 def test_what_has_no_true_value_is_refused_with_the_remedy(sql, remedy):
     with pytest.raises(InputError, match=f"the SQL of 'z'.*{remedy}"):
         derived(sql)
+
+
+@pytest.mark.slow
+def test_the_longest_expression_is_computed():
+    assert derived("n" + " + n * 2" * 249) == [499, 7 * 499]
 
 
 def mean(sql, source, **config):

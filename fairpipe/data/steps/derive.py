@@ -8,9 +8,12 @@ from pydantic import Field, field_validator
 
 from fairpipe.base.errors import ConfigError
 from fairpipe.data.steps.base import Step, StepContext
+from fairpipe.data.steps.program import Program
 from fairpipe.data.steps.sql import MOST_TERMS, Survey, survey
-from fairpipe.data.steps.terms import Evaluation
+from fairpipe.data.steps.terms import Translation
 from fairpipe.data.world import HIDDEN, World, named
+
+_RESULT = HIDDEN + "derived"
 
 
 class Derive(Step):
@@ -65,7 +68,7 @@ class Derive(Step):
 
     def apply(self, world: World, context: StepContext) -> World:
         for name, found in self._surveys.items():
-            world = _with_column(world, name, found)
+            world = _with_column(world, name, self.columns[name], found)
             if is_too_wide := world.dtype(name) == pl.Int128:  # for Arrow and pandas
                 world = world.with_frame(world.frame.with_columns(named(name).cast(pl.Int64)))
             if found.can_fail or is_too_wide:
@@ -74,25 +77,32 @@ class Derive(Step):
         return world
 
 
-def _with_column(world: World, name: str, found: Survey) -> World:
+def _with_column(world: World, name: str, sql: str, found: Survey) -> World:
     operands = sorted(found.columns)
-    stored = {f"{HIDDEN}stored_{index}": column for index, column in enumerate(operands)}
-    rows = world.frame.with_columns(
-        *(_operand(world, column) for column in operands),
-        **{copy: named(column) for copy, column in stored.items()},
-    )
-    evaluation = Evaluation(rows, f"the SQL of {name!r} in `derive`")
+    # Without any, some column must give the number of rows.
+    inputs = [_operand(world, column) for column in operands] or [
+        pl.first().is_null().alias(_RESULT)
+    ]
+    program = Program(world.frame.select(inputs).collect_schema())
     try:
-        result = evaluation.column_of(found.tokens)
+        result = Translation(program, f"the SQL of {name!r} in `derive`").add(found.tokens)
     except pl.exceptions.SQLSyntaxError as error:
         if "GROUP BY" in str(error):
             raise ConfigError(f"in the SQL of {name!r}, an aggregate needs OVER ()") from None
         raise
-    restored = {column: pl.col(copy) for copy, column in stored.items()} | {name: pl.col(result)}
+    if not program.is_plain_sql:
+        dtype, is_row_wise = program.dtype(result), found.is_row_wise
+        values = pl.map_batches(inputs, program.run, dtype, is_elementwise=is_row_wise)
+        return world.with_frame(world.frame.with_columns(values.alias(name)))
+    stored = {f"{HIDDEN}stored_{index}": column for index, column in enumerate(operands)}
+    rows = world.frame.with_columns(
+        *inputs[: len(operands)], **{copy: named(column) for copy, column in stored.items()}
+    )
+    restored = {column: pl.col(copy) for copy, column in stored.items()} | {name: pl.col(_RESULT)}
     return world.with_frame(
-        evaluation.rows.with_columns(
-            *(values.alias(column) for column, values in restored.items())
-        ).drop(*evaluation.hidden, *stored, strict=False)
+        rows.sql(f'SELECT *, ({sql}) AS "{_RESULT}" FROM self')
+        .with_columns(*(values.alias(column) for column, values in restored.items()))
+        .drop(_RESULT, *stored)
     )
 
 

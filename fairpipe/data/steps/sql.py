@@ -124,7 +124,7 @@ def survey(sql: str) -> Survey:
                 kind = "type"
             elif after == "(":
                 functions.add(word)
-                kind = "word" if (before, word) == (")", "filter") else "function"
+                kind = "function"
             elif _PHRASES.isdisjoint([f"{before} {word}", f"{word} {after}"]):
                 columns.add(text)
                 kind = "column"

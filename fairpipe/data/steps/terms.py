@@ -1,19 +1,19 @@
-"""A SQL expression, evaluated from the inside out.
+"""A SQL expression, translated from the inside out.
 
 Polars offers no tree of it, and its own SQL wraps whole numbers, rounds quotients and takes dates
-for text. So those operations become hidden columns, and the rest stays the text that it was.
+for text. So those operations become parts of a program, and the rest stays the text that it was.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
 
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.steps import arithmetic, dates
+from fairpipe.data.steps.program import Function, Program
 from fairpipe.data.steps.sql import Token
-from fairpipe.data.world import HIDDEN
 
 _VALUES = ("column", "number", "text", "value")
 _ORDERING = ("<", "<=", ">", ">=", "between")
@@ -23,15 +23,12 @@ _TIME_TYPE = re.compile(r"date|timestamp", re.IGNORECASE)
 _ZERO = Token("number", "0")
 
 
-class Evaluation:
-    def __init__(self, rows: pl.LazyFrame, place: str) -> None:
-        self.rows, self._place = rows, place
-        self.hidden: list[str] = []
-        # Some mistakes of types show only when the query runs; a row of nulls is enough.
-        self._probe = pl.DataFrame(schema=rows.collect_schema()).clear(1)
+class Translation:
+    def __init__(self, program: Program, place: str) -> None:
+        self._program, self._place = program, place
 
-    def column_of(self, tokens: Sequence[Token]) -> str:
-        """The hidden column of `rows` that holds the result."""
+    def add(self, tokens: Sequence[Token]) -> str:
+        """Puts the expression at the end of the program, and gives its name there."""
         open_terms: list[list[Token]] = [[]]
         for token in tokens:
             if token.word in ("(", "[", "case"):
@@ -41,7 +38,7 @@ class Evaluation:
                 self._close(open_terms[-1], first, self._reduced(inner), token)
             else:
                 open_terms[-1].append(token)
-        return self._stored(_joined(*self._reduced(open_terms[0])))
+        return self._program.add([_joined(*self._reduced(open_terms[0])).text])
 
     def _close(self, outer: list[Token], first: Token, inner: list[Token], last: Token) -> None:
         before = outer[-1] if outer else Token("sign", "")
@@ -49,9 +46,9 @@ class Evaluation:
             outer[-1] = self._call(before, inner)
         elif first.word == "(" and before.kind == "type":
             outer[-1] = Token("type", _joined(before, first, *inner, last).text)
-        elif first.word == "(" and before.word in ("over", "filter"):
+        elif first.word == "(" and before.word == "over":
             window = _joined(*outer[-2:], first, *self._ordered(inner), last)
-            is_sum = before.word == "over" and window.text.lower().startswith("sum ")
+            is_sum = window.text.lower().startswith("sum ")
             outer[-2:] = [self._operation("+", window, _ZERO) if is_sum else window]
         elif first.word == "(" and before.word == "in":
             outer.append(Token("list", _joined(first, *inner, last).text, tuple(inner[::2])))
@@ -134,28 +131,24 @@ class Evaluation:
         dtypes = list(map(self._dtype, operands))
         if pl.Decimal in dtypes and all(each.is_integer() or each == pl.Decimal for each in dtypes):
             if sign == "/":
-                return self._computed(arithmetic.quotient, operands, pl.Float64())
+                return self._computed(arithmetic.quotient, operands)
             if sign == "*" and sum(map(arithmetic.scale_of, dtypes)) > 18:
                 # A decimal has 38 digits, and too few would be left before the point.
                 left, right = (Token("value", f"CAST({each.text} AS DOUBLE)") for each in operands)
         result = _joined(left, Token("sign", sign), right)
         if all(each.kind in ("number", "text") for each in operands):
             return result
-        return _hidden(self._stored(result))
+        return Token("column", self._program.add([result.text]))
 
     def _whole(self, sign: str, operands: list[Token]) -> Token:
-        if sign != "pow" and all(each.kind == "number" for each in operands):
-            # Some functions take only literals.
-            result = arithmetic.WHOLE_OPERATIONS[sign](*(int(each.text) for each in operands))
-            return Token("number", str(result))
         operation = partial(arithmetic.whole, sign, place=self._place)
-        return self._computed(operation, operands, pl.Int64())
+        return self._computed(operation, operands)
 
     def _before_cast(self, term: Token, target: Token, *, strict: bool = True) -> Token:
         if not _TIME_TYPE.match(target.text) or not is_text(self._dtype(term)):
             return term
         reading = partial(dates.as_times, place=self._place, strict=strict)
-        return self._computed(reading, [term], pl.Datetime("us"))
+        return self._computed(reading, [term])
 
     def _compare(self, terms: list[Token], index: int) -> None:
         word, after = terms[index].word, terms[index + 1]
@@ -193,14 +186,14 @@ class Evaluation:
         elif is_ordering or not literals:
             order = partial(dates.in_order, place=self._place)
             rotations = (terms[start:] + terms[:start] for start in range(len(terms)))
-            return [self._computed(order, each, pl.String()) for each in rotations]
+            return [self._computed(order, each) for each in rotations]
         else:
             return terms
         return [self._as_time(term, zoned) if term in texts else term for term in terms]
 
     def _as_time(self, term: Token, zoned: bool) -> Token:
         reading = partial(dates.as_times, place=self._place, zoned=zoned)
-        times = self._computed(reading, [term], pl.Datetime("us"))
+        times = self._computed(reading, [term])
         return Token("value", f"CAST({times.text} AS TIMESTAMPTZ)") if zoned else times
 
     def _ordered(self, terms: list[Token]) -> list[Token]:
@@ -219,30 +212,10 @@ class Evaluation:
     def _dtype(self, term: Token) -> pl.DataType:
         if term.kind == "text":
             return pl.String()
-        query = f"SELECT ({term.text}) FROM self"
-        return self._probe.lazy().sql(query).collect_schema().dtypes()[0]
+        return self._program.dtype(term.text)
 
-    def _stored(self, term: Token) -> str:
-        name = self._new_name()
-        query = f'SELECT *, ({term.text}) AS "{name}" FROM self'
-        self._probe, self.rows = self._probe.sql(query), self.rows.sql(query)
-        return name
-
-    def _computed(
-        self,
-        function: Callable[[Sequence[pl.Series]], pl.Series],
-        operands: Sequence[Token],
-        dtype: pl.DataType,
-    ) -> Token:
-        columns, name = list(map(self._stored, operands)), self._new_name()
-        result = pl.map_batches(columns, function, dtype, is_elementwise=True)
-        self.rows = self.rows.with_columns(result.alias(name)).drop(columns)
-        self._probe = self._probe.with_columns(pl.lit(None, dtype).alias(name)).drop(columns)
-        return _hidden(name)
-
-    def _new_name(self) -> str:
-        self.hidden.append(f"{HIDDEN}term_{len(self.hidden)}")
-        return self.hidden[-1]
+    def _computed(self, function: Function, operands: Sequence[Token]) -> Token:
+        return Token("column", self._program.add([each.text for each in operands], function))
 
 
 def _is_plain_iso(text: str) -> bool:
@@ -252,10 +225,6 @@ def _is_plain_iso(text: str) -> bool:
 
 def _are_values(*terms: Token) -> bool:
     return all(term.kind in _VALUES for term in terms)
-
-
-def _hidden(name: str) -> Token:
-    return Token("column", f'"{name}"')
 
 
 def _joined(*terms: Token) -> Token:
