@@ -40,7 +40,7 @@ class Classes:
 
 
 def guess_classes(world: World, cast: Cast, hints: Hints, interview: Interview) -> Classes:
-    label, output = (pick and pick.column for pick in (cast.label, cast.output))
+    label, output = (pick.column if pick else None for pick in (cast.label, cast.output))
     decisions = None if cast.is_score else output
     _refuse_impossible(cast, [each for each in (label, decisions) if each], hints.positive)
     if cast.task != "binary":
@@ -49,7 +49,7 @@ def guess_classes(world: World, cast: Cast, hints: Hints, interview: Interview) 
     if output is None:
         return Classes([Positive(hints.positive)] if hints.positive else [], hints.is_good)
 
-    said = decisions and (_evident(decisions, hints) or _asked(decisions, interview))
+    said = (_evident(decisions, hints) or _asked(decisions, interview)) if decisions else None
     is_good = _is_good(output, said.key) if said else _meaning(output.name)
     reason = f"by the words in {output.name!r}"
     true = None
@@ -105,8 +105,8 @@ def _evident(column: Profile, hints: Hints) -> Positive | None:
     for key in column.counts:
         if hints.positive is not None and binary_class(key) == binary_class(hints.positive):
             return Positive(key)
-    if (key := _affirmative(column)) is not None:
-        return Positive(key, None if key in (POSITIVE, "true") else "by its meaning")
+    if (yes := _affirmative(column)) is not None:
+        return Positive(yes, None if yes in (POSITIVE, "true") else "by its meaning")
     good = [key for key in column.counts if _is_good(column, key)]
     return Positive(good[0], "by its meaning") if len(good) == 1 else None
 

@@ -43,6 +43,7 @@ def value_of(result, check):
     return next(verdict.value for verdict in result.verdicts if verdict.check == check)
 
 
+@pytest.mark.slow
 def test_compas_gets_propublicas_audit(shared_data):
     config, result = drafted(shared_data / "compas/compas.csv", "--threshold", "5")
     assert config["columns"] == {"label": "two_year_recid", "score": "decile_score"}
