@@ -38,7 +38,7 @@ def _front_page(audits: dict[str, list[RunSummary]]) -> str:
     own = {name: [run for run in runs if run.is_history] for name, runs in audits.items()}
     for name in sorted(audits, key=lambda name: bool(own[name]) and own[name][-1].passed):
         folder, runs = f"./{quote(name, safe='')}/", own[name]
-        latest = [Cell("None yet"), Cell("–"), Cell("–")]
+        latest = [Cell("Only candidates or future runs"), Cell("–"), Cell("–")]
         if runs:
             latest = [_outcome(runs[-1]), _as_of(runs[-1], folder), _unmet(runs[-1])]
             passing += runs[-1].passed

@@ -71,7 +71,7 @@ MANY = 1_200_000
 
 
 def cubes(output, rows, *formulas, **keys):
-    result = fairpipe.check(settings(*formulas, **WEIGHTED, **keys), rows)
+    result = fairpipe.check(settings(*formulas, **WEIGHTED, **keys) | {"withhold_under": 0}, rows)
     return cubes_of(fairpipe.publish(result, output))
 
 

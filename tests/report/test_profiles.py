@@ -65,7 +65,7 @@ def test_curves_equal_the_rows_recounted_at_each_threshold(score, threshold):
 def test_missing_scores_are_in_no_bin_and_infinite_ones_beyond_the_last(tmp_path):
     scores = [np.nan, None, -np.inf, 0.0, 0.58, 1.0, np.inf]
     rows = pl.DataFrame({"score": scores, "g": list("abcdefg"), "y": True})
-    result = fairpipe.check(audit(CHECK, groups=["g"], missing="skip"), rows)
+    result = fairpipe.check(audit(CHECK, groups=["g"], missing="skip", withhold_under=0), rows)
     found = bins_by_g(fairpipe.publish(result, tmp_path)).sort("key:g")["bin:score"]
     assert found.to_list() == [None, None, 0, 1, 30, 51, 52]
 
@@ -97,7 +97,7 @@ def test_bins_that_were_counted_file_by_file_are_those_of_the_whole(tmp_path):
     (tmp_path / "parts").mkdir()
     for number, part in enumerate(ROWS.sort("score").iter_slices(300)):
         part.write_parquet(tmp_path / "parts" / f"{number}.parquet")
-    config = audit(CHECK, groups=["g"], output=str(tmp_path / "out"))
+    config = audit(CHECK, groups=["g"], output=str(tmp_path / "out"), withhold_under=0)
     added = fairpipe.audit_flow(config | {"source": str(tmp_path / "parts")})
     direct = fairpipe.publish(fairpipe.check(config, ROWS))
     assert bins_by_g(added.run_dir).equals(bins_by_g(direct))
