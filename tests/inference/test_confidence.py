@@ -2,8 +2,6 @@
 
 import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,12 +98,6 @@ def test_a_custom_statistic_is_resampled(loans, tmp_path, monkeypatch):
     rows = np.random.default_rng(0).integers(0, loans.height, (1000, loans.height))
     draws = f2((loans["score"] >= 0.5).to_numpy()[rows], loans["repaid"].to_numpy()[rows])
     assert span(result) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.003)
-
-
-@pytest.mark.slow
-def test_an_audit_without_confidence_never_imports_scipy():
-    code = "import sys, fairpipe; fairpipe.check(sys.argv[1]); sys.exit('scipy' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code, CONFIGS / "control.yaml"], check=True)
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,11 @@ class World:
             case {"use": {"prediction": column}}:
                 return self.with_column("predicted", lambda row: row[column])
             case {"fill_missing": {"x": value}}:
-                return self.with_column("x", lambda row: value if row["x"] is None else row["x"])
+                filled = self.with_column("x", lambda row: value if row["x"] is None else row["x"])
+                # What was binned from the column follows it.
+                bins = (each for each in self.config.get("prepare", []) if "bin" in each)
+                is_later = step not in self.config.get("prepare", [])
+                return replace(filled.through([*bins] * is_later), previous=filled.previous)
             case {"recode": {"g": names}}:
                 return self.with_column("g", lambda row: names.get(row["g"], row["g"]))
             case {"deduplicate": {"by": columns}}:
