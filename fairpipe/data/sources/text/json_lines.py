@@ -128,7 +128,7 @@ class JsonTable(Table):
             if not isinstance(row, dict):
                 raise InputError(
                     f"{self.name}, line {line:,}: this is not a whole JSON object; "
-                    "the file may be cut short"
+                    "correct or delete it, or if the file is cut short, write it again"
                 )
             yield line, row
             line, at = line + text.count("\n", at, end), end
