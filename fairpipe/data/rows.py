@@ -11,6 +11,7 @@ import polars as pl
 
 from fairpipe.base.errors import ColumnTypeError, InputError
 from fairpipe.data import outcomes
+from fairpipe.data.categories import is_own
 from fairpipe.data.keys import key_of
 from fairpipe.data.world import World
 from fairpipe.statel import syntax as s
@@ -162,8 +163,10 @@ def _operand(
     side: s.Column | s.Literal, other: s.Column | s.Literal, row: s.Compare, world: World
 ) -> pl.Expr:
     if isinstance(side, s.Column):
-        is_text = _kind(world.dtype(side.name)) == "text"
-        return world.column(side.name).cast(pl.String) if is_text else world.column(side.name)
+        values, own = world.column(side.name), world.dtype(side.name)
+        # Codes are quicker to match with a name than text is.
+        is_coded = is_own(own) and isinstance(other, s.Literal) and row.operator in ("==", "!=")
+        return values.cast(pl.String) if _kind(own) == "text" and not is_coded else values
     assert isinstance(other, s.Column)
     dtype = world.dtype(other.name)
     match _kind(dtype), side.value:

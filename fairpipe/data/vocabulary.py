@@ -32,7 +32,8 @@ class Vocabulary:
     def names(self, text: pl.Series) -> pl.Series:
         """`as_names`, as codes. It looks at no row unless some name so far was untidy."""
         codes = text if text.dtype == self.dtype else self.encode(text.cast(pl.String))
-        if (codes.to_physical() >= (start := self._tidy_below)).any():
+        most, start = codes.to_physical().max(), self._tidy_below
+        if isinstance(most, int) and most >= start:
             new = self.dtype.categories.to_series().slice(start)
             if new.has_nulls() or not as_names(new).equals(new):
                 return as_names(codes)

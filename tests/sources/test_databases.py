@@ -194,3 +194,9 @@ class TestPostgres:
         )
         with pytest.raises(TransientError):
             postgres(query, **ANY)
+
+
+@pytest.mark.slow
+def test_long_numeric_codes_stay_apart(postgres):
+    rows = "SELECT y, s, 12345678901234567890.00 + y AS g FROM scores"
+    assert groups_of(postgres(rows)) == {"12345678901234567890": 2, "12345678901234567891": 2}

@@ -112,12 +112,13 @@ class SourceRead:
 
     @property
     def as_codes(self) -> frozenset[str]:
-        """The columns that are keys of cubes, and whose text no step reads."""
+        """The columns that name groups or are compared with names, and whose text no step reads."""
         keys, read = set[str | None](), set[str]()
         for world in self.worlds:
             roles = world.dataset.outline.roles
             specs = [spec for specs in world.specs.values() for spec in specs]
             keys.update([roles.label, roles.prediction], *(cube_of(s).group_columns for s in specs))
+            keys.update(world.dataset.inputs.job.wanted.codes)
             read.update(*(step.reads for step in world.dataset.steps))
         read.update(*(joined.join.key for joined in self.reader.joins))
         return frozenset(name for name in keys - read if name is not None)
