@@ -86,9 +86,9 @@ def test_a_moving_window_reads_the_new_file_and_those_that_it_cuts(folder):
         hours = pl.duration(minutes=7 * pl.int_range(200))
         folder.write(number, decisions(number).with_columns(pl.col("at").cast(pl.Datetime) + hours))
     keys = {"time": "at", "window": "3d"}
-    assert folder.counted(night(6), **keys) == [1, 2, 3, 4, 5, 6, 7]
-    # Day 5 is cut by the window's start, day 2 by its run-up's, and day 7 is whole at last.
-    assert folder.counted(night(7), **keys) == [2, 5, 7, 8]
+    assert folder.counted(night(6), **keys) == [4, 5, 6, 7]
+    # Day 5 is cut by the window's start, and day 7 is whole at last.
+    assert folder.counted(night(7), **keys) == [5, 7, 8]
 
 
 @pytest.mark.parametrize("maturity", [None, "1d"])

@@ -159,6 +159,7 @@ def test_rounding_never_moves_a_value_across_its_bound():
         *({"formula": f'given g == "{g}": positive_rate >= 1'} for g in "cd"),
         columns={"score": "score", "weight": "n"},
         weights="counts",
+        withhold_under=0,
     )
     text = text_of(config, pl.DataFrame(rows, ["g", "score", "n"], orient="row"))
     assert "by g) = 0.79996" in text
@@ -203,7 +204,7 @@ def test_unknown_tables_and_verdicts_without_a_finding_are_shown():
         message="a <b>message",
         tables=tables,
     )
-    text = Page(report_of(replace(result, verdicts=[verdict], tables={"extra": odd}))).text
+    text = Page(report_of(replace(result, verdicts=[verdict], tables={"extra": odd}, screened=None))).text
     assert "✗ Fail guard a <b>message" in text
     assert text.count("Some day Key 2026-01-02 <u> · (missing)") == 2
     assert "And 69 more" in text
@@ -238,6 +239,7 @@ def test_page_is_no_larger_for_100_000_groups_than_for_500():
         columns={"score": "score"},
         groups=["g", ["g", "sex"]],
         min_group_size=2,
+        withhold_under=0,
     )
     sizes = []
     for count in (500, 100_000):
