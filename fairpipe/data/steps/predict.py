@@ -58,7 +58,7 @@ class Predict(Step):
 def deciding_model(world: World, context: StepContext) -> str:
     roles = world.roles
     column = roles.score if roles.prediction in (None, SELECTED) else roles.prediction
-    if column not in world.scored_by:
+    if column is None or column not in world.scored_by:
         example = next(iter(context.models), "NAME")
         raise ConfigError(
             f"it names no model, and none made the current decisions; put 'predict: {example}' "
