@@ -43,7 +43,7 @@ def test_help_imports_no_heavy_library():
 
 @pytest.mark.slow
 def test_check_imports_neither_prefect_nor_great_expectations():
-    assert modules_after("check", DEMO) & HEAVY == {"torch", "polars", "numpy", "pydantic"}
+    assert modules_after("check", DEMO) & HEAVY == {"torch", "polars", "numpy", "pydantic", "scipy"}
 
 
 def test_the_demo_tells_its_story_and_check_writes_nothing(tmp_path, monkeypatch):

@@ -160,7 +160,7 @@ def test_history_follows_runs_checks_and_statistics(nights, tmp_path):
         assert ran.status == status
         return ran.err if status else ran.out
 
-    assert [line.split()[4] for line in history().splitlines()[1:]] == ["NO_DATA", "PASS", "FAIL"]
+    assert [line.split()[4] for line in history().splitlines()[1:]] == ["PASSED", "PASS", "FAIL"]
     assert "(candidate)" in history("--all").splitlines()[5]
     values = [row["value"] for row in json.loads(history("--check", "c0", "--json"))]
     assert values == pytest.approx([None, 0.04, 0.26])

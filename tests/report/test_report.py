@@ -204,7 +204,9 @@ def test_unknown_tables_and_verdicts_without_a_finding_are_shown():
         message="a <b>message",
         tables=tables,
     )
-    text = Page(report_of(replace(result, verdicts=[verdict], tables={"extra": odd}, screened=None))).text
+    text = Page(
+        report_of(replace(result, verdicts=[verdict], tables={"extra": odd}, screened=None))
+    ).text
     assert "✗ Fail guard a <b>message" in text
     assert text.count("Some day Key 2026-01-02 <u> · (missing)") == 2
     assert "And 69 more" in text
