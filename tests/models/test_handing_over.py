@@ -305,3 +305,17 @@ def test_a_run_says_which_file_it_was_of(tmp_path):
 def test_a_tag_is_a_word_and_a_line(tags):
     with pytest.raises(ConfigError, match="tag"):
         fairpipe.check(gate("accuracy > 0"), PEOPLE, tags=tags)
+
+
+def test_a_pipeline_that_was_fitted_on_padded_names_gets_them():
+    rows = pl.DataFrame({"sex": [" F", " M"] * 20, "y": [0, 1] * 20})
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["sex"]))
+    model = make_pipeline(encoder, LogisticRegression()).fit(rows.to_pandas()[["sex"]], rows["y"])
+    config = {
+        "name": "padded",
+        "columns": {"label": "y"},
+        "threshold": 0.5,
+        "prepare": [{"predict": "m"}],
+        "checks": [{"name": "c", "formula": "accuracy >= 1"}],
+    }
+    assert fairpipe.check(config, rows, models={"m": model}).passed

@@ -15,7 +15,13 @@ from fairpipe.data.imports import users_code
 from fairpipe.data.keys import as_key, key_of
 from fairpipe.data.models.config import AnyModel
 from fairpipe.data.models.graph import Graph
-from fairpipe.data.models.libraries import as_fitted, fitted_columns, is_booster, library_of
+from fairpipe.data.models.libraries import (
+    as_fitted,
+    fitted_columns,
+    is_booster,
+    library_of,
+    own_spellings,
+)
 from fairpipe.data.models.pipelines import categories_of_linear
 from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
 from fairpipe.data.outcomes import names_positive
@@ -154,7 +160,8 @@ class EstimatorScorer(Scorer):
         estimator = self._estimator
         with users_code(f"the model's {method}()"):
             if self._takes_table:
-                table = as_fitted(inputs.to_pandas(), estimator)
+                spelt = pl.col(pl.String).replace(own_spellings(estimator))
+                table = as_fitted(inputs.with_columns(spelt).to_pandas(), estimator)
             else:
                 table = inputs.to_numpy(writable=True)
             if isinstance(estimator, Graph):

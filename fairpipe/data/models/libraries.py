@@ -1,6 +1,8 @@
 """What estimators of different libraries say about their inputs, each in its own way."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 _BOOSTING = ("xgboost", "lightgbm")
@@ -37,6 +39,22 @@ def takes_missing(estimator: Any) -> bool:
         return True
     tags = getattr(_last(estimator), "__sklearn_tags__", None)
     return tags is not None and bool(tags().input_tags.allow_nan)
+
+
+def own_spellings(estimator: Any) -> dict[str, str]:
+    """Rows come with tidy names, which an encoder that was fitted on " Male" would not know."""
+    known = {name for name in _categories(estimator) if isinstance(name, str)}
+    spellings = {unicodedata.normalize("NFC", name.strip()): name for name in sorted(known)}
+    return {tidy: name for tidy, name in spellings.items() if tidy not in known}
+
+
+def _categories(estimator: Any) -> Iterator[object]:
+    fitted = getattr(estimator, "__dict__", {})
+    for names in fitted.get("categories_") or fitted.get("pandas_categorical") or ():
+        yield from names
+    nested = (fitted.get(name, ()) for name in ("steps", "transformers_", "transformer_list"))
+    for part in (each[1] for parts in nested for each in parts):
+        yield from _categories(part)
 
 
 def as_fitted(table: Any, estimator: Any) -> Any:
