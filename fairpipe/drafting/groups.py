@@ -41,7 +41,7 @@ class Group:
 
 
 def guess_groups(columns: Sequence[Profile], told: Sequence[str], taken: set[str]) -> list[Group]:
-    """The columns that were named, or else one for each kind of protected attribute."""
+    """The columns that were named, or else the fittest for each kind of protected attribute."""
     if told:
         chosen = [
             column for name in dict.fromkeys(told) for column in columns if column.name == name
@@ -49,7 +49,7 @@ def guess_groups(columns: Sequence[Profile], told: Sequence[str], taken: set[str
     else:
         usable = [column for column in columns if can_group(column) or _is_years(column)]
         kinds = ([column for column in usable if _is_of(kind, column)] for kind in _KINDS)
-        chosen = list({c.name: c for c in (min(k, key=_unfitness) for k in kinds if k)}.values())
+        chosen = list({each.name: each for kind in kinds for each in _fittest(kind)}.values())
     return [_banded(c, taken) if _is_years(c) else Group(c, c.name) for c in chosen]
 
 
@@ -70,9 +70,15 @@ def _is_years(column: Profile) -> bool:
     return column.is_numeric and column.has(_AGE) and not is_banded
 
 
-def _unfitness(column: Profile) -> tuple[bool, bool, int, int]:
+def _fittest(columns: Sequence[Profile]) -> list[Profile]:
+    """Several where the names cannot tell, as of `officer_gender` and `applicant_gender`."""
+    least = min(map(_unfitness, columns), default=None)
+    return [column for column in columns if _unfitness(column) == least]
+
+
+def _unfitness(column: Profile) -> tuple[bool, bool, int]:
     """Names are better than codes, and `sex` is better than `applicant_sex_observed`."""
-    return not any(map(column.has, _KINDS)), column.is_numeric, len(column.words), column.missing
+    return not any(map(column.has, _KINDS)), column.is_numeric, len(column.words)
 
 
 def _banded(column: Profile, taken: set[str]) -> Group:

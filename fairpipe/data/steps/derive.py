@@ -59,6 +59,14 @@ class Derive(Step):
         return needed
 
     @property
+    def codes(self) -> frozenset[str]:
+        surveys = self._surveys.values()
+        others = (found.columns - found.codes for found in surveys)
+        return self.reads.intersection(c for found in surveys for c in found.codes).difference(
+            *others
+        )
+
+    @property
     def creates(self) -> frozenset[str]:
         return frozenset(self.columns)
 

@@ -43,6 +43,8 @@ _PHRASES = frozenset(
 )
 _QUERY_WORDS = frozenset(["select", "table", "with", "values", "join", "lateral"])
 _RESHAPING = frozenset(["unnest", "explode", "columns"])
+_JOINING = _words("|| concat concat_ws")
+_NAMING = _words("( ) , = != <> in is not null case when then else end coalesce ifnull nullif")
 _UNREPEATABLE = re.compile(r"random|rand|now|uuid|current_(date|time|timestamp)|localtime(stamp)?")
 _TAKES_FROM = frozenset(["extract", "substring", "substr", "trim", "overlay"])
 _CAN_FAIL = frozenset(["cast", "date", "datetime", "time", "timestamp", "strptime", "regexp_like"])
@@ -81,6 +83,20 @@ class Survey:
     is_row_wise: bool
     can_fail: bool
     """Some value may make it fail, as text can in a cast."""
+
+    @property
+    def codes(self) -> frozenset[str]:
+        """The columns that it takes as names: in text, and to partition by."""
+        words = {token.word for token in self.tokens if token.kind not in ("column", "text")}
+        is_of_text = any(token.kind == "text" or token.word in _JOINING for token in self.tokens)
+        if is_of_text and words <= _NAMING | _JOINING:
+            return self.columns
+        keys, is_key = set(), False
+        for token in self.tokens:
+            is_key = token.word == "partition" or (is_key and token.word in ("by", ",", ""))
+            if is_key and token.kind == "column":
+                keys.add(token.text.strip('"`'))
+        return self.columns & keys
 
 
 def survey(sql: str) -> Survey:

@@ -10,6 +10,7 @@ from functools import partial
 
 import polars as pl
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.steps import arithmetic, dates
 from fairpipe.data.steps.program import Function, Program
@@ -20,6 +21,7 @@ _ORDERING = ("<", "<=", ">", ">=", "between")
 _EQUALITY = ("=", "==", "!=", "<>", "<=>")
 _EXTREMES = ("min", "max", "least", "greatest")
 _TIME_TYPE = re.compile(r"date|timestamp", re.IGNORECASE)
+_NUMBER_TYPE = re.compile(r"\w*int(eger)?\b|double|float|real|dec|numeric", re.IGNORECASE)
 _ZERO = Token("number", "0")
 
 
@@ -145,6 +147,8 @@ class Translation:
         return self._computed(operation, operands)
 
     def _before_cast(self, term: Token, target: Token, *, strict: bool = True) -> Token:
+        if _NUMBER_TYPE.match(target.text) and (dtype := self._dtype(term)) == pl.Duration:
+            self._refuse_as_number(dtype)
         if not _TIME_TYPE.match(target.text) or not is_text(self._dtype(term)):
             return term
         reading = partial(dates.as_times, place=self._place, strict=strict)
@@ -170,9 +174,10 @@ class Translation:
         self, terms: list[Token], *, is_ordering: bool, keeps_type: bool = False
     ) -> list[Token]:
         """The operands of one comparison, with their dates as dates."""
-        if any(term.kind == "number" for term in terms):
+        dtypes = [pl.Int64() if term.kind == "number" else self._dtype(term) for term in terms]
+        if any(each.is_numeric() for each in dtypes):
+            self._refuse_as_number(*(each for each in dtypes if each.is_temporal()))
             return terms
-        dtypes = list(map(self._dtype, terms))
         texts = [term for term, dtype in zip(terms, dtypes, strict=True) if is_text(dtype)]
         literals = [term.text[1:-1] for term in texts if term.kind == "text"]
         if times := [dtype for dtype in dtypes if dtype in (pl.Date, pl.Datetime)]:
@@ -190,6 +195,14 @@ class Translation:
         else:
             return terms
         return [self._as_time(term, zoned) if term in texts else term for term in terms]
+
+    def _refuse_as_number(self, *dtypes: pl.DataType) -> None:
+        """Polars would take its microseconds, or its days since 1970."""
+        if dtypes:
+            raise ConfigError(
+                f"{self._place}: a date or a length of time is no number; compare it with "
+                "INTERVAL '30 days' or DATE '2026-03-01', or take EXTRACT(year FROM day)"
+            )
 
     def _as_time(self, term: Token, zoned: bool) -> Token:
         reading = partial(dates.as_times, place=self._place, zoned=zoned)
