@@ -99,6 +99,7 @@ def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path, hostile
     fairpipe.publish(hostile, tmp_path)
     page = visit(tmp_path / "index.html")
     for link, heading in [
+        ("1 run", hostile.name),
         ("UTC", f"✗ {hostile.name} did not pass"),
         ("All runs", hostile.name),
         ("All audits", "Audits"),
