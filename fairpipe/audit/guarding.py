@@ -62,7 +62,7 @@ def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
             least = config.least_published
             names = some([name if size >= least else WITHHELD for name, size in groups])
             message = (
-                f"column {each.name!r} no longer has rows of {names}, beyond what chance explains; "
+                f"{each} no longer has usable rows of {names}, beyond what chance explains; "
                 "see whether input is lacking, or filter the group out in `prepare`"
             )
             yield from (TrippedGuard(GROUPS, "", message, len(groups), c.name) for c in checks)

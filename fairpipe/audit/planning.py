@@ -8,12 +8,14 @@ from fairpipe.checks.base import Check
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.usable import Usable
-from fairpipe.checks.vanishing import Column
+from fairpipe.checks.vanishing import Grouped
 from fairpipe.config.model import Config
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.dataset import Dataset, Derivation
 from fairpipe.data.lookup import matched_column
+from fairpipe.data.rows import comparisons
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Member, Restrict, Scope, Transform
 
 
@@ -44,24 +46,35 @@ def planned(
     return planner
 
 
-def watched(planner: Planner, config: Config) -> dict[Usable | Column, list[Check]]:
+def watched(planner: Planner, config: Config) -> dict[Usable | Grouped, list[Check]]:
     """What the guards look at, each with the checks that rest on it."""
-    found: dict[Usable | Column, list[Check]] = {}
-    for check in (
-        config.checks if config.is_nightly or config.limits_age or config.min_volume else ()
-    ):
-        start, nodes = check.window_start(config), nodes_in(check.outline(config), config)
-        found.setdefault(Usable.of(check, config), []).append(check)
-        groupings = (getattr(node, "by", getattr(node, "grouping", ())) for node in nodes)
-        for name in planner.group_columns(start).keys() & {n for by in groupings for n in by}:
-            found.setdefault(Column(start, name), []).append(check)
-    for name in (name for by in config.groups for name in by):
-        found.setdefault(Column((), name), [])
-    return {
-        each: found[each]
-        for each in sorted(found, key=repr)
-        if isinstance(each, Usable) or (config.is_nightly and each.name != config.time)
-    }
+    found: dict[Usable | Grouped, list[Check]] = {}
+    is_guarded = config.is_nightly or config.limits_age or config.min_volume
+    for check in config.checks if is_guarded else ():
+        usable = Usable.of(check, config)
+        found.setdefault(usable, []).append(check)
+        for by in _groupings(planner, check, usable.start) if config.is_nightly else ():
+            found.setdefault(Grouped(usable.start, by, usable.needs(config)), []).append(check)
+    checked = {each.by for each in found if isinstance(each, Grouped)}
+    for by in {(name,) for each in config.groups for name in each} - checked - {(config.time,)}:
+        found |= {Grouped((), by): []} if config.is_nightly else {}
+    return {each: found[each] for each in sorted(found, key=repr)}
+
+
+def _groupings(planner: Planner, check: Check, start: Scope) -> set[s.Grouping | s.Compare]:
+    """Its groupings, their single columns, and each name that it is restricted to."""
+    settings, found = planner.settings, set[s.Grouping | s.Compare]()
+    known = planner.group_columns(start).keys() - {settings.time}
+    for node in nodes_in(check.outline(settings), settings):
+        by = node.by if isinstance(node, s.Disparity) else getattr(node, "grouping", ())
+        found.update(each for each in (by, *zip(by, strict=True)) if each and known >= {*each})
+    for scope, _ in planner.estimated.get(check.name, ()):
+        match scope[len(start) :]:
+            case [Restrict(s.Compare() as row), *_] if any(
+                sign == "==" and name.kind is str for _, sign, name in comparisons(row)
+            ):
+                found.add(row)
+    return found
 
 
 class Datasets:

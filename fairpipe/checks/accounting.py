@@ -77,6 +77,8 @@ class Accounts:
     def _doubts(self, check: Check, verdict: Verdict) -> Iterator[str]:
         yield from (guard.message for guard in self._guards if guard.check == check.name)
         least = self._settings.min_coverage if check.min_coverage is None else check.min_coverage
+        if verdict.coverage == 0:
+            yield "it could use none of its cases"
         if least is not None and verdict.coverage is not None and verdict.coverage < least:
             yield (
                 f"it could use {figure(verdict.coverage)} of its cases, "

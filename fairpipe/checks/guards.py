@@ -137,7 +137,7 @@ class Guards:
         source, clock, given = arrivals.source, arrivals.clock, self.given_age
         if clock is not None and (last := arrivals.calendar.newest) is not None:
             allowed = given or usual_age(sorted(arrivals.calendar.days)[-DAYS_COMPARED:])
-            yield clock.moment(last), allowed, f"row of {source} is of {clock.value(last)}"
+            yield clock.moment(last), allowed, f"row of {source} is of {clock.day(last)}"
         elif arrivals.written:
             newest = max(arrivals.written)
             what = f"file of {source} was written on {newest:%Y-%m-%d %H:%M} UTC"

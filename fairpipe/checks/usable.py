@@ -15,8 +15,8 @@ from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.trends import days_of, with_run_up
-from fairpipe.cubes.cube import WorldCubes
-from fairpipe.cubes.fields import ACTUAL, PREDICTED, Dimension
+from fairpipe.cubes.cube import TRUE, WorldCubes
+from fairpipe.cubes.fields import ACTUAL, PREDICTED, ClassOf, Dimension
 from fairpipe.cubes.specs import AggregateSpec, size_measure
 from fairpipe.data.clock import DAY
 from fairpipe.data.settings import DataSettings
@@ -68,12 +68,14 @@ class Usable:
         worlds = (getattr(node, "transform", getattr(node, "world", "")) for node in nodes)
         steps = (step for name in worlds for step in settings.transforms.get(name, ()))
         columns.update(*(step.reads for step in steps if step.decides))
+        statistics = [m for n in nodes if isinstance(n, s.Statistic) and (m := metric_of(n))]
+        if settings.missing == "skip" and any(each.needs_score for each in statistics):
+            columns.update(filter(None, [settings.columns.score]))
         # A check that asks whether a value is missing has a use for rows without it.
         columns.difference_update(*(s.columns_in(n) for n in nodes if isinstance(n, s.IsMissing)))
-        needs_label = settings.columns.label is not None and any(
-            (isinstance(node, s.Outcome) and node.kind != "predicted")
-            or (isinstance(node, s.Statistic) and (m := metric_of(node)) and m.needs_label)
-            for node in nodes
+        outcomes = (node.kind for node in nodes if isinstance(node, s.Outcome))
+        needs_label = settings.columns.label is not None and (
+            any(each.needs_label for each in statistics) or bool({*outcomes} - {"predicted"})
         )
         start = check.window_start(settings)
         return Usable(start, tuple(sorted(columns)), needs_label, settings.time is not None)
@@ -87,10 +89,17 @@ class Usable:
         if self.is_timed and (period := planner.settings.period_of(self.start)).length:
             planner.require(with_run_up(period), self.spec)
 
-    def by_day(self, cubes: Cubes, scope: Scope) -> dict[date, float]:
-        """The days that have such cases."""
+    def needs(self, settings: DataSettings) -> tuple[ClassOf, ...]:
+        """The sides that a judged row may lack."""
+        return (PREDICTED, *[ACTUAL] * self.needs_label) if settings.missing == "skip" else ()
+
+    def by_day(self, cubes: Cubes, scope: Scope, *, positive: bool = False) -> dict[date, float]:
+        """The days that have such cases, or such with a positive label."""
         view = cubes.view(scope, self.spec, (DAY,))
-        sizes = view.total("size", self._cells(view.cube.frame, cubes.settings).to_numpy())
+        cells = self._cells(view.cube.frame, cubes.settings).to_numpy()
+        if positive:
+            cells = cells & (view.cube.truth(s.Outcome("actual")) == TRUE)
+        sizes = view.total("size", cells)
         return {day: size for day, size in zip(days_of(view), sizes.tolist(), strict=True) if size}
 
     def cases(self, world: WorldCubes | None, settings: DataSettings) -> float | None:
@@ -99,10 +108,8 @@ class Usable:
         return float(cube[size_measure(world.roles)].filter(self._cells(cube, settings)).sum())
 
     def _cells(self, cube: pl.DataFrame, settings: DataSettings) -> pl.Series:
-        sides = [ACTUAL] * self.needs_label
-        sides += [PREDICTED] * (settings.missing == "skip")
         cells = cube[_Complete(self.columns).name]
-        for side in sides:
+        for side in {*self.needs(settings), *[ACTUAL] * self.needs_label}:
             cells &= cube[side.name].is_not_null()
         return cells
 
@@ -126,6 +133,11 @@ class UsableGuards:
             days = usable.by_day(self.cubes, with_run_up(period)) | now if period.length else now
             if guards.limits_age and days:
                 yield from self._staleness(days, period, what)
+            if guards.limits_age and usable.needs_label and settings.lists_only_positives:
+                # A table that has stopped makes every label negative, and none missing.
+                scope = with_run_up(period) if period.length else usable.start
+                if listed := usable.by_day(self.cubes, scope, positive=True):
+                    yield from self._staleness(listed, period, f"with a positive label {what}")
             counts = self._in_earlier_windows(now, days, period)
         if not guards.least_share:
             return

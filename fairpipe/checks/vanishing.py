@@ -11,11 +11,13 @@ from fairpipe.checks.planner import Planner
 from fairpipe.checks.trends import with_run_up
 from fairpipe.checks.usable import BEYOND_CHANCE, Past
 from fairpipe.cubes.cube import WorldCubes
-from fairpipe.cubes.fields import Dimension, GroupKey
+from fairpipe.cubes.fields import ClassOf, Dimension, GroupKey, Truth
 from fairpipe.cubes.specs import AggregateSpec, size_measure
 from fairpipe.data.clock import DAY
 from fairpipe.data.world import World
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.statel import syntax as s
+from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.scope import Scope, scope_id
 
 CHANCE_BY_DAYS = 1e-3
@@ -35,11 +37,18 @@ class _Day(Dimension):
 
 
 @dataclass(frozen=True)
-class Column:
-    """One that a check compares groups of, in that check's window."""
+class Grouped:
+    """The groups of a check's window that it compares, or the one that it is restricted to."""
 
     start: Scope
-    name: str
+    by: s.Grouping | s.Compare
+    needs: tuple[ClassOf, ...] = ()
+    """What a case must have to count."""
+
+    def __str__(self) -> str:
+        if isinstance(self.by, s.Compare):
+            return "the window"
+        return f"column {self.by[0]!r}" if len(self.by) == 1 else grouping_text(self.by)
 
     def plan(self, planner: Planner) -> None:
         planner.require(self.start, self._spec)
@@ -70,7 +79,16 @@ class Column:
 
     @property
     def _spec(self) -> AggregateSpec:
-        return AggregateSpec.by((self.name,))
+        if isinstance(self.by, s.Compare):
+            return AggregateSpec.deciding(self.by)
+        return AggregateSpec.by(self.by)
+
+    @property
+    def _key(self) -> pl.Expr:
+        if isinstance(self.by, s.Compare):
+            return pl.when(Truth(self.by).name).then(pl.lit(to_text(self.by)))
+        names = pl.concat_str([GroupKey(name).name for name in self.by], separator=", ")
+        return names if len(self.by) == 1 else "(" + names + ")"
 
     def _sizes(self, world: WorldCubes | None, *more: Dimension) -> pl.DataFrame | None:
         spec = self._spec | AggregateSpec.of(*more)
@@ -78,11 +96,8 @@ class Column:
             return None
         size = pl.col(size_measure(world.roles)).cast(pl.Float64).sum()
         keys = [each.name for each in more]
-        return (
-            cube.group_by(*keys, key=GroupKey(self.name).name)
-            .agg(size=size)
-            .filter(pl.col("size") > 0)
-        )
+        usable = cube.drop_nulls([side.name for side in self.needs]) if self.needs else cube
+        return usable.group_by(*keys, key=self._key).agg(size=size).filter(pl.col("size") > 0)
 
     def _in_last_run(self, guards: Guards, past: Past) -> pl.DataFrame | None:
         """The newest that passed, so that a second night does not make the loss usual."""

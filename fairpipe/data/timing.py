@@ -85,6 +85,10 @@ class TimeSettings(Section):
         return max(filter(None, (join.maturity for join in self.join)), key=roughly, default=None)
 
     @property
+    def lists_only_positives(self) -> bool:
+        return any(join.absent == "negative" for join in self.join)
+
+    @property
     def label_start(self) -> Scope:
         """The audit's window, moved back to where its labels are mature."""
         return self.start_at(None, needs_labels=True)

@@ -148,7 +148,20 @@ def _at_start(cubes: Cubes, start: Scope) -> Shortage | None:
         if sizes.any():
             everyone = np.zeros(len(sizes), np.intp)
             return _shortage(everyone, codes.fill_null(0).to_numpy(), sizes, labelled)
-    return _in_groups(cubes.view(start), is_whole=True)
+    view = cubes.view(start)
+    unlisted = _never_listed(view) if cubes.settings.lists_only_positives else None
+    return unlisted or _in_groups(view, is_whole=True)
+
+
+def _never_listed(view: View) -> Shortage | None:
+    """Where absence means a negative label, a decision with unseen outcomes has no positive."""
+    if not view.cube.roles.has_decisions:
+        return None
+    said, true = (view.cube.truth(s.Outcome(side)) for side in ("predicted", "actual"))
+    sizes = view.cube.measure("size") * ((said != UNDECIDED) & (true != UNDECIDED))
+    decision = said.clip(0).astype(np.intp)
+    found = _shortage(np.zeros_like(decision), decision, sizes, sizes * (true > 0))
+    return found if found and not found.low else None
 
 
 def _in_groups(view: View, *, is_whole: bool) -> Shortage | None:

@@ -192,3 +192,8 @@ def test_drawing_with_replacement_earns_no_confidence():
     formula, rows = "gap(positive_rate by g) <= 0.9", decisions(0, 20)
     assert verdict(formula, rows, prepare=more).status == "pass"
     assert verdict(formula, rows, prepare=more, confidence=0.95).status == "inconclusive"
+
+
+def test_a_check_that_could_use_no_case_is_no_pass():
+    rows = decisions(0).with_columns(x=pl.lit(None, pl.Float64))
+    assert verdict("given x > 1: false", rows).status == "no_data"

@@ -93,7 +93,7 @@ def test_a_group_that_stops_keeps_the_checks_by_it_from_passing(window, stop):
     )
     result = audit(settings, night(39), data=rows)
     assert statuses(result) == {"c0": "no_data", "c1": "pass"}
-    assert "no longer has rows of c" in result.verdicts[0].message
+    assert "no longer has usable rows of c" in result.verdicts[0].message
     if window == "7d":
         assert command("verify", fairpipe.publish(result, "out")).status == 0
         accepted = settings | {"prepare": [{"filter": 'g != "c"'}]}
@@ -217,3 +217,38 @@ def test_an_audit_that_fails_never_passes_for_what_was_lost(seed, tmp_path):
     rows, people = whole.drop("g"), whole.select("id", "at", "g")
     assert not passes(rows, people)
     assert not passes(*damaged(random, rows, people))
+
+
+@pytest.mark.parametrize(
+    ("formula", "column"),
+    [
+        ("gap(positive_rate by h) <= 0.9", "p"),
+        ("gap(recall by h) <= 0.9", "y"),
+        ("gap(positive_rate by (g, h)) <= 0.9", "g"),
+        ('given h == "north": positive_rate >= 0', "h"),
+    ],
+)
+def test_a_part_whose_usable_rows_stop_is_not_judged_on_its_old_ones(formula, column):
+    names = pl.when(pl.col("id") % 4 == 0).then(pl.lit("north")).otherwise(pl.lit("south"))
+    rows, settings = ROWS.with_columns(h=names), config(formula, **WEEK)
+    assert audit(settings, night(39), data=rows).passed
+    stopped = blanked(column, (at >= day(35)) & (pl.col("h") == "north"), rows)
+    assert audit(settings, night(39), data=stopped).verdicts[0].status == "no_data"
+
+
+def test_scores_that_stop_are_missed_beside_decisions_that_go_on():
+    rows = blanked("s", at >= day(36), ROWS.with_columns(s=pl.col("id") % 7 / 7))
+    columns = {"label": "y", "prediction": "p", "score": "s"}
+    assert guards(config("auc >= 0", columns=columns, **WEEK), rows) >= {"fresh data"}
+
+
+def test_a_table_of_positives_may_not_stop_nor_list_one_decision_alone():
+    join = {"source": "y.parquet", "key": "id", "absent": "negative"}
+
+    def found(where):
+        ROWS.filter(where, y=1).select("id").write_parquet("y.parquet")
+        return statuses(audit(config(RECALL, join=join, **WEEK), night(39), data=ROWS.drop("y")))
+
+    assert found(True) == {"c0": "pass"}
+    assert found(at < day(35))["fresh data"] == "fail"
+    assert found(pl.col("p") == 1) == {"c0": "no_data"}

@@ -93,7 +93,7 @@ def test_rows_of_the_future_are_reported_unless_an_as_of_time_was_asked_for():
 def test_a_group_that_has_left_the_window_is_named():
     data = days(range(8)).filter((pl.col("g") == "a") | (pl.col("at") < day(4)))
     result = audit(config(window="4d", **UNGUARDED), night(7), data=data)
-    assert warned(result, "'g' no longer has rows of b")
+    assert warned(result, "'g' no longer has usable rows of b")
 
 
 def test_a_row_without_a_time_is_refused_or_reported():

@@ -1,6 +1,7 @@
 """The pages in a real Chromium, with its network off."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -100,7 +101,7 @@ def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path, hostile
     page = visit(tmp_path / "index.html")
     for link, heading in [
         ("1 run", hostile.name),
-        ("UTC", f"✗ {hostile.name} did not pass"),
+        (re.compile("UTC"), f"✗ {hostile.name} did not pass"),
         ("All runs", hostile.name),
         ("All audits", "Audits"),
     ]:

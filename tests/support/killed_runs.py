@@ -6,8 +6,8 @@ import pkgutil
 import signal
 import sys
 
-TASKS = "load", "transform", "compute_statistics", "judge"
-STAGES = *TASKS, "read", "writing"
+TASKS = "load", "transform", "read", "estimate", "check"
+STAGES = *TASKS, "writing"
 
 
 def die(*_):
@@ -21,12 +21,11 @@ def die_while_writing(event, arguments):
 
 
 def run_until(stage, config):
-    from fairpipe import audit_flow, tasks
+    from fairpipe import audit_flow
+    from fairpipe.orchestration import tasks
 
     if stage in TASKS:
         getattr(tasks, stage).on_completion(die)
-    elif stage == "read":
-        tasks.compute_statistics.on_running(die)
     else:
         sys.addaudithook(die_while_writing)
     audit_flow(config)

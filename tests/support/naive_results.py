@@ -22,7 +22,7 @@ def same(found, expected):
 
 def is_set_aside(verdict, status):
     """A pass that proves nothing becomes no_data; tests/checks holds when."""
-    reasons = "reaches the threshold|only one of the two models|no longer has rows"
+    reasons = "reaches the threshold|one of the two models|no longer has usable|none of its cases"
     return (status, verdict.status) == ("pass", "no_data") and re.search(reasons, verdict.message)
 
 
