@@ -124,6 +124,13 @@ class Past(Memo):
                 f"the counts of the previous run, {run}, are damaged or gone; restore them, or "
                 "publish one run with this check at `severity: warn`"
             )
+        elif len(kept) < len(found) and any(
+            each.run_id == run and self.agrees(each, "checks") for each in self.runs
+        ):
+            lost = (
+                f"the previous run, {run}, counted other rows, as the config has changed; to go "
+                "on from here, publish one run with this check at `severity: warn`"
+            )
         return WorldCubes(then.roles, kept, then.attacked, run, then.window, lost=lost)
 
     def _ledger(self, monitor: MonitorCheck, source: pl.DataFrame) -> pl.DataFrame | None:

@@ -49,9 +49,11 @@ def window_start(
 ) -> datetime:
     """No later than where the window of a run `length` ago ended, however the clocks changed."""
     last_runs = [earlier(as_of, length, zone)]
-    if schedule_zone is None and length == "1d":
-        # Another scheduler may keep UTC.
-        last_runs.append(earlier(as_of, length, UTC))
+    in_utc = earlier(as_of, length, UTC)
+    is_same_date = in_utc.astimezone(zone).date() == last_runs[0].astimezone(zone).date()
+    if schedule_zone is None and length == "1d" and is_same_date:
+        # Another scheduler may keep UTC. That guess must not add a whole date to a column of dates.
+        last_runs.append(in_utc)
     schedule_zone = schedule_zone or zone
     last_runs.append(earlier(as_of, length, schedule_zone))
     offset = (as_of - timedelta(hours=1)).astimezone(schedule_zone).utcoffset() or timedelta()

@@ -252,3 +252,15 @@ def test_a_table_of_positives_may_not_stop_nor_list_one_decision_alone():
     assert found(True) == {"c0": "pass"}
     assert found(at < day(35))["fresh data"] == "fail"
     assert found(pl.col("p") == 1) == {"c0": "no_data"}
+
+
+def test_another_maturity_does_not_open_a_gate_on_the_previous_run():
+    def tonight(maturity, number):
+        join = {"source": "y.parquet", "key": "id", "maturity": maturity}
+        settings = config("change(recall from previous) >= -1", join=join, output="out", **WEEK)
+        result = audit(settings, night(number), data=ROWS.drop("y"))
+        fairpipe.publish(result)
+        return result.passed
+
+    ROWS.select("id", "y").write_parquet("y.parquet")
+    assert [tonight("5d", 37), tonight("4d", 38)] == [True, False]

@@ -266,3 +266,8 @@ def test_compas_base_rate_jumps_after_march_2014(shared_data, window, as_of, jum
     for warning in found:
         first = date.fromisoformat(warning.partition(" on ")[2][:10])
         assert date(2014, 3, 31) <= first <= date(2014, 4, 3)
+
+
+def test_a_day_of_dates_is_one_date_after_the_clocks_change():
+    settings = config(window="1d", timezone="America/New_York", **UNGUARDED)
+    assert audit(settings, "2026-03-09", data=days(range(60, 70))).rows == 200
