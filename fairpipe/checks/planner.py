@@ -208,7 +208,7 @@ class Planner:
         return not self._is_opaque and self._written.isdisjoint(columns)
 
 
-def may_skip_other_rows(change: s.Change, settings: CheckSettings) -> bool:
+def may_skip_other_rows(change: s.Change | s.FlipRate, settings: CheckSettings) -> bool:
     """Whether two models meet the same rows, and either may leave some without a decision."""
     name, roles = change.world, settings.roles
     is_paired = settings.missing == "skip" and can_pair_rows(name, settings.step_lists, roles)

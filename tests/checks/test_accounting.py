@@ -197,3 +197,8 @@ def test_drawing_with_replacement_earns_no_confidence():
 def test_a_check_that_could_use_no_case_is_no_pass():
     rows = decisions(0).with_columns(x=pl.lit(None, pl.Float64))
     assert verdict("given x > 1: false", rows).status == "no_data"
+
+
+def test_rows_that_only_one_model_scores_count_against_few_flips():
+    found = verdict("flip_rate(other) <= 0.15", two_models(500), transforms=OTHER, **SCORED)
+    assert found.status == "no_data"

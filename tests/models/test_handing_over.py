@@ -6,6 +6,7 @@ import json
 
 import joblib
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import torch
@@ -14,6 +15,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, OneHotEncoder, StandardScaler
 
@@ -311,11 +313,41 @@ def test_a_pipeline_that_was_fitted_on_padded_names_gets_them():
     rows = pl.DataFrame({"sex": [" F", " M"] * 20, "y": [0, 1] * 20})
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["sex"]))
     model = make_pipeline(encoder, LogisticRegression()).fit(rows.to_pandas()[["sex"]], rows["y"])
+    assert accuracy_of(model, rows, threshold=0.5) == 1
+
+
+def accuracy_of(model, rows, **keys):
     config = {
-        "name": "padded",
+        "name": "one",
         "columns": {"label": "y"},
-        "threshold": 0.5,
         "prepare": [{"predict": "m"}],
-        "checks": [{"name": "c", "formula": "accuracy >= 1"}],
+        "checks": [{"name": "c", "formula": "accuracy >= 0"}],
     }
-    assert fairpipe.check(config, rows, models={"m": model}).passed
+    return fairpipe.check(config | keys, rows, models={"m": model}).verdicts[0].value
+
+
+def test_a_model_with_a_threshold_of_its_own_decides_by_it():
+    rows = pl.DataFrame({"x": np.linspace(-1, 1, 40), "y": [0] * 20 + [1] * 20})
+    inputs = rows.to_pandas()[["x"]]
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(inputs, rows["y"])
+    assert accuracy_of(model, rows) == model.score(inputs, rows["y"]) < 0.9
+
+
+@pytest.mark.parametrize("blank", [None, ""])
+def test_a_pipeline_that_was_fitted_on_blanks_gets_them(blank):
+    table = pd.DataFrame({"job": pd.Series(["a", blank, blank, blank] * 10, dtype=object)})
+    labels = [1, 0, 0, 0] * 9 + [1, 0, 0, 1]
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["job"]))
+    model = make_pipeline(encoder, LogisticRegression(C=100, fit_intercept=False)).fit(
+        table, labels
+    )
+    rows = pl.DataFrame({"job": [*table["job"]], "y": labels})
+    found = accuracy_of(model, rows, threshold=0.5, models={"m": {"accepts_missing": True}})
+    assert found == model.score(table, labels)
+
+
+def test_a_model_of_0_and_1_is_not_matched_by_name_with_labels_of_1_and_2():
+    rows = pl.DataFrame({"x": np.linspace(-1, 1, 40), "y": [1] * 20 + [2] * 20})
+    model = LogisticRegression().fit(rows.to_pandas()[["x"]], rows["y"] - 1)
+    with pytest.raises(InputError, match="'classes'"):
+        accuracy_of(model, rows, threshold=0.5, positive=1)

@@ -18,9 +18,11 @@ from fairpipe.data.models.graph import Graph
 from fairpipe.data.models.libraries import (
     as_fitted,
     fitted_columns,
+    has_own_threshold,
     is_booster,
     library_of,
     own_spellings,
+    with_own_blanks,
 )
 from fairpipe.data.models.pipelines import categories_of_linear
 from fairpipe.data.models.scorer import Differentiable, Scorer, logistic, refuse_non_probabilities
@@ -35,6 +37,7 @@ _METHODS = {
     "scores": "decision_function",
     "decisions": "predict",
 }
+_GLANCE = 100_000
 _STRIDE = 2.0**40
 
 
@@ -45,6 +48,7 @@ class EstimatorScorer(Scorer):
         name = model.load or "the model"
         is_binary = world.roles.task == "binary"
         usual = "probabilities" if is_binary and hasattr(estimator, "predict_proba") else None
+        usual = None if has_own_threshold(estimator) else usual
         is_graph = isinstance(estimator, Graph)
         gives_odds = is_booster(estimator) or (is_graph and estimator.is_classifier)
         if gives_odds and world.roles.task != "regression":
@@ -91,6 +95,7 @@ class EstimatorScorer(Scorer):
 
     def scored(self, world: World, into: str, device: Device) -> pl.LazyFrame:
         dtype = self._outcome_type(world.roles)
+        self._refuse_other_coding(world)
 
         def score(batch: pl.DataFrame) -> pl.DataFrame:
             rows = batch.select(self._is_whole).to_series().arg_true()
@@ -161,7 +166,8 @@ class EstimatorScorer(Scorer):
         with users_code(f"the model's {method}()"):
             if self._takes_table:
                 spelt = pl.col(pl.String).replace(own_spellings(estimator))
-                table = as_fitted(inputs.with_columns(spelt).to_pandas(), estimator)
+                table = with_own_blanks(inputs.with_columns(spelt).to_pandas(), estimator)
+                table = as_fitted(table, estimator)
             else:
                 table = inputs.to_numpy(writable=True)
             if isinstance(estimator, Graph):
@@ -178,6 +184,23 @@ class EstimatorScorer(Scorer):
         if self._method == "predict_proba":
             return logistic(margin) >= self._cut_off(roles)
         return super().decision(outputs, roles)
+
+    def _refuse_other_coding(self, world: World) -> None:
+        """Fitted on 0 and 1 for labels of 1 and 2, its class 1 is the label 2."""
+        roles = world.roles
+        if self._stated_classes or self.classes != ("0", "1") or roles.task != "binary":
+            return
+        if roles.label not in world.schema or not world.dtype(roles.label).is_numeric():
+            return
+        if roles.positive_label not in (None, "0", "1"):
+            return
+        labels = world.frame.select(world.number(roles.label)).drop_nulls().head(_GLANCE).unique()
+        found = sorted(labels.collect().to_series())
+        if found not in ([0, 1], [-1, 1]) and len(found) == 2 and {0, 1} & {*found}:
+            raise ConfigError(
+                "the model's classes are 0 and 1, and the labels are others; give their names in "
+                "the data, in the model's order, in its 'classes'"
+            )
 
     def _outcome_type(self, roles: Roles) -> pl.DataType:
         if roles.task == "multiclass":

@@ -41,6 +41,20 @@ def takes_missing(estimator: Any) -> bool:
     return tags is not None and bool(tags().input_tags.allow_nan)
 
 
+def has_own_threshold(estimator: Any) -> bool:
+    return "ThresholdClassifier" in type(_last(estimator)).__name__
+
+
+def with_own_blanks(table: Any, estimator: Any) -> Any:
+    """An encoder that was fitted on None or "" would not know the NaN that stands for them."""
+    known = [*_categories(estimator)]
+    blanks = [each for each in known if each is None or each == ""]
+    if not blanks or any(each != each for each in known):
+        return table
+    texts = table.select_dtypes(exclude=["number", "bool", "datetime"]).astype(object)
+    return table.assign(**texts.where(texts.notna(), blanks[0]).to_dict("series"))
+
+
 def own_spellings(estimator: Any) -> dict[str, str]:
     """Rows come with tidy names, which an encoder that was fitted on " Male" would not know."""
     known = {name for name in _categories(estimator) if isinstance(name, str)}
