@@ -64,4 +64,4 @@ def test_an_event_sets_nothing_but_the_source_and_a_killed_run_is_reported(serve
     (run,) = served.server.runs_of(served.doomed)
     assert run["state_name"] == "Crashed"
     config = str(served.folder / f"{served.doomed}.yaml")
-    assert run["parameters"] == {"config": config, "source": ""}
+    assert run["parameters"] == {"config": config, "source": "", "tags": "{}"}
