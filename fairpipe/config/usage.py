@@ -53,6 +53,7 @@ class Usage:
             codes=frozenset(filter(None, codes)),
             classes=frozenset(filter(None, classes)),
             dates=frozenset(dates - written - {config.time}),
+            others_are_codes=not any(step.is_opaque for step in self._steps),
         )
 
     @cached_property

@@ -181,9 +181,7 @@ class Dataset:
     def world(self) -> World:
         """All of its rows as one query."""
         if self.parent is None:
-            return World(
-                self.reader.rows(self.parts, self.interval), self.inputs.job.settings.roles
-            )
+            return self.made_from(self.reader.rows(self.parts, self.interval))
         return self.derivations[-1].apply(self.parent.world, self.inputs.job)
 
     @property
@@ -205,7 +203,8 @@ class Dataset:
 
     def made_from(self, rows: pl.LazyFrame) -> World:
         """The same steps on some of the rows."""
-        world = World(rows, self.inputs.job.settings.roles)
+        settings = self.inputs.job.settings
+        world = World(rows, settings.roles, zone=settings.timezone or settings.schedule_zone)
         for derivation in self.derivations:
             world = derivation.apply(world, self.inputs.job)
         return world

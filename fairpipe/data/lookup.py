@@ -1,6 +1,6 @@
 """Columns from another table, looked up by key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,8 @@ KeyRange = tuple[Any, Any]
 
 _GLANCE = 1 << 12
 _MOST_ENTRIES = 1 << 15
+_ROUNDED = HIDDEN + "rounded"
+_LONG_FLOAT = r"^-?([0-9]{16,}\.0|[0-9](\.[0-9]+[eE]\+?|[eE]\+)[0-9]+)$"
 
 
 def matched_column(position: int) -> str:
@@ -46,6 +48,7 @@ class Lookup:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def keys_of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        _refuse_rounded(rows.select(_rounded(self.keys, self.schema)), "the audit's rows")
         return rows.select(
             _comparable(own, self.schema[own], self.table.schema[other]).alias(name)
             for name, (own, other) in zip(self._key_names, self.keys.items(), strict=True)
@@ -107,8 +110,11 @@ class Lookup:
             else named(name)
             for name in self.columns
         ]
-        rows = self.table.scan().select(*keys, *brought).drop_nulls(self._key_names)
-        return rows.with_columns(pl.lit(True).alias(self.matched)).collect()
+        rounded = _rounded(self.keys.values(), self.table.schema)
+        rows = self.table.scan().select(*keys, *brought, rounded).collect()
+        _refuse_rounded(rows, self.table.description)
+        rows = rows.drop(_ROUNDED).drop_nulls(self._key_names)
+        return rows.with_columns(pl.lit(True).alias(self.matched))
 
     def digest(self, within: KeyRange) -> str:
         """Changes with any row of the table that rows with these keys could match."""
@@ -161,6 +167,29 @@ def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
             places = rows.join(numbered, on, "left", nulls_equal=True, maintain_order="left")
             return distinct, places[HIDDEN].to_numpy()
     return rows, np.arange(rows.height)
+
+
+def _rounded(keys: Iterable[str], schema: Mapping[str, pl.DataType]) -> pl.Expr:
+    """The name of a key that is a float, or written as one, too large to tell ids apart."""
+    found = []
+    for name in keys:
+        values, dtype = named(name), schema[name]
+        if is_text(dtype):
+            text = values.cast(pl.String)
+            values = pl.when(text.str.contains(_LONG_FLOAT)).then(text)
+        elif not dtype.is_float():
+            continue
+        size = values.cast(pl.Float64).fill_nan(None).abs()
+        found.append(pl.when(size >= 2 ** (24 if dtype == pl.Float32 else 53)).then(pl.lit(name)))
+    return pl.coalesce(*found, pl.lit(None, pl.String)).alias(_ROUNDED)
+
+
+def _refuse_rounded(rows: pl.DataFrame, place: str) -> None:
+    if len(names := rows[_ROUNDED].drop_nulls()):
+        raise InputError(
+            f"the key {names[0]!r} in {place} has been through floating point, which rounds ids "
+            "this long, so rows would match other people's; export it again as integers or text"
+        )
 
 
 def _comparable(name: str, dtype: pl.DataType, other: pl.DataType) -> pl.Expr:

@@ -182,7 +182,7 @@ def _operand(
         case "numbers", Fraction() as number:
             return world.literal_for(other.name, number)
         case (("dates" | "times of day"), str() as text):
-            return _moment(text, dtype, row)
+            return _moment(text, dtype, row, world.zone)
         case kind, _:
             remedy = {"text": "put the value in quotes", "numbers": "write a number, unquoted"}
             raise ColumnTypeError(
@@ -191,7 +191,7 @@ def _operand(
             )
 
 
-def _moment(text: str, dtype: pl.DataType, row: s.Compare) -> pl.Expr:
+def _moment(text: str, dtype: pl.DataType, row: s.Compare, zone: str | None) -> pl.Expr:
     try:
         if dtype == pl.Time:
             return pl.lit(time.fromisoformat(text))
@@ -201,8 +201,16 @@ def _moment(text: str, dtype: pl.DataType, row: s.Compare) -> pl.Expr:
     except ValueError:
         example = "14:30" if dtype == pl.Time else "2026-03-31"
         raise InputError(f'in {to_text(row)}, write the value like "{example}"') from None
-    zone = ZoneInfo(dtype.time_zone or "UTC")
-    moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+    local = ZoneInfo(zone or "UTC")
+    own = ZoneInfo(dtype.time_zone) if dtype.time_zone else local
+    if moment.tzinfo is None:
+        if zone is None and own.utcoffset(moment):
+            raise InputError(
+                f"{to_text(row)} may mean UTC or the column's zone; set `timezone: {own.key}` or "
+                "`timezone: UTC`"
+            )
+        moment = moment.replace(tzinfo=local)
+    moment = moment.astimezone(own)
     return pl.lit(moment if dtype.time_zone else moment.replace(tzinfo=None))
 
 

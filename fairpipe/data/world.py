@@ -61,6 +61,8 @@ class World:
     frame: pl.LazyFrame
     roles: Roles
     attacked: Attacked | None = None
+    zone: str | None = None
+    """The config's time zone, if it names one."""
     notices: tuple[Notice, ...] = ()
     recipes: tuple[Any, ...] = ()
     """How steps have made columns from others, in their order. The steps' own affair."""

@@ -53,6 +53,8 @@ def parquet(tmp_path):
         (["1.1", "1.10", "1.2"], {"1.1": 1, "1.10": 1, "1.2": 1}),
         (["1.1"] * LATE + ["1.10"], {"1.1": LATE, "1.10": 1}),
         (["250.0", "250.00"], {"250.0": 1, "250.00": 1}),
+        (["+1", "1", "+44"], {"+1": 1, "1": 1, "+44": 1}),
+        (["1"] * LATE + ["+1"], {"1": LATE, "+1": 1}),
         (["1e3", "1000"], {"1e3": 1, "1000": 1}),
         (["1", "1.0", "2.5"], {"1": 2, "2.5": 1}),
     ],
@@ -74,6 +76,44 @@ def test_long_decimal_ids_match_only_themselves(parquet, kind):
     join = {"source": parquet({"id": ids[:1].cast(kind)}, "bad.parquet"), "key": "id"}
     keys = {"columns": {"prediction": "p", "label": "y"}, "join": join | {"absent": "negative"}}
     assert value(parquet(FOUR | {"id": ids}), "base_rate", **keys) == 0.25
+
+
+def test_deduplicate_keeps_codes_apart_and_numbers_equal(save):
+    rows = save("id,x,p\n1.1,0.5,1\n1.10,0.5,1\n1.10,0.50,1\n")
+    assert value(rows, "count(x > 0)", prepare=["deduplicate"]) == 2
+
+
+def test_a_class_with_a_plus_matches_the_number(save):
+    keys = {"task": "multiclass", "columns": {"prediction": "p", "label": "y"}}
+    assert value(save("y,p\n+1,1\n-1,-1\n0,0\n+1,0\n"), "accuracy", **keys) == 0.75
+
+
+@pytest.mark.parametrize("is_in_the_table", [False, True])
+@pytest.mark.parametrize("key", [2.0**53, "9007199254740996.0", "1.23457E+17"])
+def test_keys_that_floats_have_rounded_are_refused(parquet, key, is_in_the_table):
+    own, other = (2**53 + 1, key) if is_in_the_table else (key, 2**53 + 1)
+    join = {"source": parquet({"id": [other], "g": ["F"]}, "people.parquet"), "key": "id"}
+    with pytest.raises(InputError, match=r"key 'id' .* as integers or text"):
+        groups(parquet({"id": [own], "p": [1]}), join=join)
+
+
+def test_a_formulas_day_begins_in_the_configs_zone(save):
+    times = pd.to_datetime(["2026-03-24 12:00", "2026-03-24 22:00"]).tz_localize("America/New_York")
+    table, term = pd.DataFrame({"t": times, "p": [1, 0]}), 'count(t < "2026-03-25")'
+    for source in (table, save(table.to_csv(index=False))):
+        assert value(source, term, timezone="America/New_York") == 2
+        assert value(source, term, timezone="UTC") == 1
+    with pytest.raises(InputError, match="set `timezone: America/New_York`"):
+        value(table, term)
+
+
+def test_a_two_digit_year_that_lies_ahead_is_refused_unless_declared(save):
+    path, term = save("born,p\n24-Mar-65,1\n24-Mar-75,0\n"), 'count(born < "1980-01-01")'
+    with pytest.raises(InputError, match=r"line 2: .*'24-Mar-65'.*four digits.*date_format"):
+        value(path, term)
+    with pytest.raises(InputError, match=r"'24-Mar-65'.*four digits"):
+        value(path, term, prepare=[{"derive": {"born": "CAST(born AS DATE)"}}])
+    assert value({"path": path, "date_format": "%d-%b-%y"}, term) == 1
 
 
 def test_a_stored_number_never_loses_its_point(save, tmp_path):

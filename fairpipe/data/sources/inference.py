@@ -17,7 +17,7 @@ from fairpipe.data.sources.readings import (
 )
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import Table
-from fairpipe.data.sources.times import time_readings
+from fairpipe.data.sources.times import time_readings, years_ahead
 from fairpipe.data.sources.totals import starts_with_total
 
 _WITNESSES_AT_ONCE = 20
@@ -54,7 +54,7 @@ class Evidence:
         values = [cell for cell in cells if cell not in MARKERS]
         if values and all(value.lower() in ("true", "false") for value in values):
             return [Truth(markers=len(values) < len(cells))]
-        if self.name in self.wanted.codes and not self.must_parse:
+        if self.wanted.is_code(self.name) and not self.must_parse:
             return code_readings(cells)
         stored = any(table.stores_numbers for table, _ in self.columns)
         return number_readings(
@@ -125,6 +125,11 @@ class Evidence:
         alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
         if starts_with_total([value]):
             remedy = "if that row holds totals, set `footer: 1` in `source`"
+        elif is_time and years_ahead([value]):
+            remedy = (
+                "a two-digit year that lies ahead may be of the last century; write four digits, "
+                "or if it does lie ahead, set `date_format` with %y in `source`"
+            )
         elif is_time and self.spec.date_format:
             remedy = f"that does not fit `date_format` {self.spec.date_format!r} (strftime codes)"
         elif not (is_time or alone) and number_readings([value], zeros=True, decimal=None):

@@ -66,6 +66,8 @@ class Number(Reading):
     """None for whole numbers."""
     zeros: bool = False
     """007 is a number, not a code."""
+    plus: bool = True
+    """+1 is a whole number, not a code."""
     ornate: bool = False
     """There are thousands separators or currency signs."""
     percent: bool = False
@@ -96,7 +98,7 @@ class Number(Reading):
         """Valid in both Python and Polars."""
         whole = "0*[0-9]{1,18}" if self.zeros else "(?:0|[1-9][0-9]{0,17})"
         if self.decimal is None:
-            return f"^[+-]?{whole}$"
+            return f"^[+-]?{whole}$" if self.plus else f"^-?{whole}$"
         mark, sign = re.escape(self.decimal), "[+−-]?"
         # A float keeps no more digits apart.
         whole = "[0-9]+" if self.zeros else "(?:0|[1-9][0-9]{0,14})"
@@ -154,17 +156,19 @@ class Code(Reading):
 
 @dataclass(frozen=True)
 class ClassName(Reading):
-    """Text that must match a column of numbers, to which 428.0 is 428."""
+    """Text that must match a column of numbers, to which 428.0 and +428 are 428."""
 
     def parse(self, cells: pl.Expr) -> pl.Expr:
-        return cells.str.replace(r"^(-?[0-9]+)\.0$", "${1}")
+        return cells.str.replace(r"^(?:\+([0-9]+)|(-?[0-9]+))(?:\.0)?$", "${1}${2}")
 
 
 def code_readings(cells: list[str]) -> list[Reading]:
     """As numbers only if that keeps all codes apart."""
     found = number_readings(cells, zeros=False, decimal=".")
-    if not found or found[0].dtype == pl.Int64:
-        return found
+    if not found or any(cell.startswith("+") for cell in cells):
+        return []
+    if isinstance(found[0], Number) and found[0].decimal is None:
+        return [replace(found[0], plus=False)]
     code = Code(next((end[0] for cell in cells if (end := re.search(r"\.0+$", cell))), ".0"))
     return [] if pl.select(code.misfit(pl.lit(pl.Series(cells))).any()).item() else [code]
 

@@ -34,6 +34,11 @@ class Wanted:
     """Those whose names must match each other's."""
     dates: frozenset[str] = frozenset()
     """Those that are compared or ordered: as times, if they look like times."""
+    others_are_codes: bool = False
+    """The columns that are not named serve only to tell rows apart."""
+
+    def is_code(self, name: str) -> bool:
+        return name in self.codes or (self.others_are_codes and name not in self.named)
 
     @property
     def named(self) -> frozenset[str]:

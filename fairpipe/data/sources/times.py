@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 import polars as pl
@@ -69,6 +70,9 @@ class Time(Reading):
 
     def parse(self, cells: pl.Expr) -> pl.Expr:
         return pl.coalesce(_spelt(cells, each).cast(self.dtype) for each in self.spellings)
+
+    def misfit(self, cells: pl.Expr) -> pl.Expr:
+        return super().misfit(cells) | _lies_ahead(cells, self.spellings)
 
 
 @dataclass(frozen=True)
@@ -143,6 +147,22 @@ def plain_times(cells: pl.Series) -> pl.DataFrame:
     return frame.with_columns(time=time, has_zone=pl.when(time.is_not_null()).then(local.is_null()))
 
 
+def years_ahead(cells: list[str]) -> list[str]:
+    """The dates whose two-digit year would be a later one than this: 55 may well be 1955."""
+    frame = pl.DataFrame({"cell": cells}, {"cell": pl.String})
+    short = [
+        each for ways in (_UNMISTAKABLE, *_ORDERS.values()) for each in ways if "%y" in each[1]
+    ]
+    return frame.filter(_lies_ahead(pl.col("cell"), _occurring(frame, short)))["cell"].to_list()
+
+
+def _lies_ahead(cells: pl.Expr, spellings: tuple[Spelling, ...]) -> pl.Expr:
+    # A declared format has no pattern, and is taken at its word.
+    years = (_spelt(cells, each).dt.year() for each in spellings if each[0] and "%y" in each[1])
+    now = datetime.now(UTC).year
+    return pl.any_horizontal(False, *((year > now).fill_null(False) for year in years))
+
+
 def _fit(frame: pl.DataFrame, readings: list[Reading]) -> list[Reading]:
     def is_of_one_kind(reading: Reading) -> bool:
         # A time without a zone cannot be put in order with one that has a zone.
@@ -209,6 +229,6 @@ def look_like_times(cells: list[str], declared: str | None) -> bool:
     dates = [c for c in cells if c not in MARKERS and not re.fullmatch(r"[-+]?\d*[.,]?\d*", c)]
     patterns = [each for ways in (_UNMISTAKABLE, *_ORDERS.values()) for each, _ in ways]
     likely = [cell for cell in dates if any(re.match(each, cell) for each in patterns)]
-    return any(time_readings([cell], None) for cell in likely[:5]) or (
+    return any(time_readings([cell], None) or years_ahead([cell]) for cell in likely[:5]) or (
         declared is not None and any(time_readings([cell], declared) for cell in dates[:5])
     )

@@ -162,7 +162,7 @@ class Typer:
             dtype = pl.String()
         if dtype == pl.String:
             found = [(index, reading and Reading()) for index, reading in found]
-        elif dtype == pl.Float64 and len(origins) > 1 and name in self.wanted.codes:
+        elif dtype == pl.Float64 and len(origins) > 1 and self.wanted.is_code(name):
             dtype = pl.String()  # As floats, long ids would merge.
         if name in self.wanted.named:
             guesses = dict.fromkeys(reading.note for _, reading in found if reading)

@@ -140,7 +140,8 @@ def _as_text(value: object) -> str:
     if isinstance(value, str):
         return _Doubtful(value) if _GROUPED.fullmatch(value) else value
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else _Fraction(value)
+        is_exact = value.is_integer() and abs(value) < 2**53
+        return str(int(value)) if is_exact else _Fraction(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

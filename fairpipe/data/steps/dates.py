@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fairpipe.data.sources.readings import MARKERS
-from fairpipe.data.sources.times import plain_times
+from fairpipe.data.sources.times import plain_times, years_ahead
 from fairpipe.data.steps.sql import RowError
 
 _EITHER_ORDER = r"^\d{1,2}[/-]\d{1,2}[/-](\d\d|\d{4})(\D|$)"
@@ -77,6 +77,11 @@ def _read(cells: pl.Series, place: str) -> pl.DataFrame:
         raise RowError(
             f"{place}: in dates such as {unclear[0]!r} the day or the month may come first; "
             "say which, as in DATE(day, '%m/%d/%Y') or TIMESTAMP(at, '%d/%m/%Y %H:%M')"
+        )
+    if ahead := years_ahead(distinct.filter(~distinct.str.contains(_ISO)).to_list()):
+        raise RowError(
+            f"{place}: the year of {ahead[0]!r} may be of this century or the last; write four "
+            "digits, or if it does lie ahead, give the format, as in DATE(day, '%d-%b-%y')"
         )
     return cells.to_frame().join(plain_times(distinct), "cell", "left", maintain_order="left")
 

@@ -25,6 +25,7 @@ class Quirk(Flag):
 
     PADDING = auto()
     LEADING_ZERO = auto()
+    """Or a leading plus."""
     QUOTED_BLANK = auto()
 
 
@@ -79,6 +80,8 @@ def regular_shape(block: bytes, separator: str, width: int) -> Shape | None:
         quirks |= Quirk.PADDING
     zeros = _bits(data == ord("0")) & first & ~last
     if _any(zeros) and _any(zeros & _preceding(_bits(data >= ord("0")))):
+        quirks |= Quirk.LEADING_ZERO
+    if b"+" in block and _any(_bits(data == ord("+")) & first):
         quirks |= Quirk.LEADING_ZERO
     return Shape(rows, lines, quirks)
 
