@@ -97,6 +97,12 @@ def test_keys_that_floats_have_rounded_are_refused(parquet, key, is_in_the_table
         groups(parquet({"id": [own], "p": [1]}), join=join)
 
 
+def test_a_rounded_key_in_json_is_refused(save):
+    join = {"source": save("id,g\n9007199254740992,F\n"), "key": "id"}
+    with pytest.raises(InputError, match="as integers or text"):
+        groups(save('{"id": 9007199254740992.0, "p": 1}\n', "data.jsonl"), join=join)
+
+
 def test_a_formulas_day_begins_in_the_configs_zone(save):
     times = pd.to_datetime(["2026-03-24 12:00", "2026-03-24 22:00"]).tz_localize("America/New_York")
     table, term = pd.DataFrame({"t": times, "p": [1, 0]}), 'count(t < "2026-03-25")'

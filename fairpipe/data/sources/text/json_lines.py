@@ -37,7 +37,9 @@ class JsonTable(Table):
                 f"{self.name} is one JSON object of lists or objects; save an object for each "
                 'row, as pandas does with to_json(orient="records")'
             )
-        self._is_strict = text.start.lstrip().startswith("{")
+        # Polars would write a huge float as a whole number, and hide that it was rounded.
+        is_rounded = re.search(r'":\s*-?(\d{16,}\.|[\d.]+[eE]\+?1[5-9])', text.start)
+        self._is_strict = text.start.lstrip().startswith("{") and not is_rounded
         """Until a scan shows otherwise, Polars can parse the lines as they are."""
 
     @staticmethod
