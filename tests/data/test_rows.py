@@ -17,7 +17,7 @@ def truths(formula, values, dtype=None):
         for sign in ("", "not ")
     ]
     found = [verdict.value for verdict in audit(table, *counts).verdicts]
-    truth = {(1, 0): True, (0, 1): False, (0, 0): None}
+    truth = {(1, 0): True, (0, 1): False, (None, None): None}
     return [truth[pair] for pair in zip(found[::2], found[1::2], strict=True)]
 
 

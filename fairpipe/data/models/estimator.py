@@ -190,11 +190,12 @@ class EstimatorScorer(Scorer):
         roles = world.roles
         if self._stated_classes or self.classes != ("0", "1") or roles.task != "binary":
             return
-        if roles.label not in world.schema or not world.dtype(roles.label).is_numeric():
+        label = roles.label or ""
+        if label not in world.schema or not world.dtype(label).is_numeric():
             return
         if roles.positive_label not in (None, "0", "1"):
             return
-        labels = world.frame.select(world.number(roles.label)).drop_nulls().head(_GLANCE).unique()
+        labels = world.frame.select(world.number(label)).drop_nulls().head(_GLANCE).unique()
         found = sorted(labels.collect().to_series())
         if found not in ([0, 1], [-1, 1]) and len(found) == 2 and {0, 1} & {*found}:
             raise ConfigError(
