@@ -59,6 +59,12 @@ def shareable_error(message: str) -> InputError:
     return InputError(message, shared=message)
 
 
+def damaged_file(name: str, cause: object, how: str = "cannot be read") -> InputError:
+    """The cause may quote the file's bytes, and its name does not."""
+    gist = f"{name} is damaged or {how}"
+    return InputError(f"{gist}: {cause}", shared=gist)
+
+
 def shared_text(error: BaseException) -> str:
     """What a file, a message or Prefect may hold of an error: only what is known to be safe."""
     if not isinstance(error, FairpipeError):

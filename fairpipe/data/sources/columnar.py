@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import damaged_file
 from fairpipe.data.sources.arrow_types import (
     has_odd_offset,
     is_too_wide,
@@ -52,7 +52,7 @@ def open_arrow(file: File, wanted: Wanted, *, is_stream: bool) -> Table:
             else:
                 frame = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
     except pa.ArrowException as error:
-        raise InputError(f"{file.name} is damaged or cannot be read: {error}") from None
+        raise damaged_file(file.name, error) from None
     return FrameTable(file.name, "arrow", frame, file)
 
 
@@ -180,4 +180,4 @@ class _CopiedParquet(Table):
                 yield pq.ParquetFile(stream)
         except (pa.ArrowException, OSError) as error:
             self._file.confirm_unchanged()
-            raise InputError(f"{self.name} is damaged or cannot be read: {error}") from None
+            raise damaged_file(self.name, error) from None

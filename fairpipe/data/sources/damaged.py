@@ -24,8 +24,9 @@ def stand_in(file: File, below: PurePath, error: InputError, like: Table, wanted
 
 class _Damaged(Table):
     def __init__(self, file: File, error: InputError, like: Table) -> None:
-        self.name, self.origin, self._message = file.name, file, str(error)
+        self.name, self.origin = file.name, file
+        self._message, self._shared = str(error), error.shared
         self.format, self.headers, self.dtypes = like.format, like.headers, like.dtypes
 
     def read(self, columns: Mapping[int, Reading | None]) -> pl.LazyFrame:
-        raise InputError(self._message)
+        raise InputError(self._message, shared=self._shared)

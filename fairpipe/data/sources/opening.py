@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import Any
 
-from fairpipe.base.errors import InputError, shareable_error
+from fairpipe.base.errors import InputError, damaged_file, shareable_error
 from fairpipe.base.notices import notice
 from fairpipe.data.sources.buckets import list_bucket
 from fairpipe.data.sources.clouds import cloud_at
@@ -130,7 +130,7 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
     with file.open() as stream:
         start = stream.read(16)
     if not start:
-        raise InputError(
+        raise shareable_error(
             f"{file.name} is empty, without even a header, as a failed export leaves a file; "
             "write it again, or delete it if no rows belong in it"
         )
@@ -164,4 +164,4 @@ def _is_workbook(file: File) -> bool:
         with file.open() as stream, zipfile.ZipFile(stream) as archive:
             return not {"[Content_Types].xml", "content.xml"}.isdisjoint(archive.namelist())
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InputError(f"{file.name} is damaged or cut short: {error}") from None
+        raise damaged_file(file.name, error, "cut short") from None

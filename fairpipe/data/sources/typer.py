@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fairpipe.base.errors import InputError, list_problems
+from fairpipe.base.errors import InputError, damaged_file, list_problems
 from fairpipe.base.notices import Notice, notice
 from fairpipe.data.keys import as_names
 from fairpipe.data.sources.columns import common_type, is_text, match_columns
@@ -25,7 +25,7 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{name} is damaged or cannot be read: {cause}") from None
+        raise damaged_file(name, cause) from None
 
 
 @dataclass

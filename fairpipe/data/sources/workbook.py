@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import InputError, damaged_file
 from fairpipe.base.notices import notice
 from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.keys import PADDING
@@ -115,7 +115,7 @@ def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
     except calamine.PasswordError:
         raise InputError(f"{file.name} has a password; save a copy without it") from None
     except calamine.CalamineError as error:
-        raise InputError(f"{file.name} is damaged or is not a workbook: {error}") from None
+        raise damaged_file(file.name, error, "is not a workbook") from None
     if not any(sheets.values()):
         raise InputError(f"{file.name} has no rows: it is empty")
     return {name: rows for name, rows in sheets.items() if rows}

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import IO, Any
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import InputError, damaged_file
 from fairpipe.data.sources.files import File, is_data
 
 BLOCK_BYTES = 1 << 20
@@ -130,7 +130,7 @@ class TextFile:
                     stream = stack.enter_context(inner)
                 yield stream
         except _DAMAGE as error:
-            raise InputError(f"{self.file.name} is damaged or cut short: {error}") from None
+            raise damaged_file(self.file.name, error, "cut short") from None
 
     def _unpack(self, stream: IO[bytes]) -> Any:
         start = stream.read(10)
