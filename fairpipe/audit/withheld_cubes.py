@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.config.usage import Usage
@@ -53,6 +54,7 @@ def publishable(
         kept = {id_: _cube(world, id_, config, summed_over) for id_ in world.cubes}
         return replace(world, cubes={id_: cube for id_, cube in kept.items() if cube is not None})
 
+    worlds = renamed(worlds, aliases(worlds, config))
     return {name: screened(world) for name, world in worlds.items() if name not in without}
 
 

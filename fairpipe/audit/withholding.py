@@ -13,6 +13,7 @@ from itertools import permutations
 import polars as pl
 
 from fairpipe.audit.profiles import calibration, thresholds
+from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.audit.withheld_cubes import columns, has_small_groups, small_worlds
 from fairpipe.base.notices import Notice, notice
 from fairpipe.checks import messages
@@ -29,6 +30,7 @@ from fairpipe.cubes.specs import CLASSES, AggregateSpec, size_measure
 from fairpipe.cubes.view import View
 from fairpipe.metrics.catalog import METRICS, metric_of
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.distances import rarest_value
 from fairpipe.metrics.table import cases
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
@@ -69,10 +71,13 @@ class Screen:
         if verdict.status != whole.status:
             reason = f"{WITHHELD}, as the outcome rests on fewer than {self._least:,} people"
             finding = whole.finding and Finding(
-                whole.finding.formula, whole.finding.scope, whole.status, reason=reason
+                (verdict.finding or whole.finding).formula,
+                whole.finding.scope,
+                whole.status,
+                reason=reason,
             )
             message = f"{reason}; {where}. Without them it is {shown.status}: {shown.message}"
-            withheld = replace(whole, value=None, witness=None, tables={})
+            withheld = replace(whole, formula=verdict.formula, value=None, witness=None, tables={})
             return replace(withheld, finding=finding, message=message)
         if (verdict.value, verdict.witness) != (whole.value, whole.witness):
             message = (
@@ -90,13 +95,13 @@ class Screen:
 
     def notices(self, notices: Sequence[Notice], planner: Planner) -> list[Notice]:
         """After the verdicts, which bring notices of their own."""
-        if self._has_small:
+        if self._has_small or self._aliases:
             of_whole = {each for each in self._cubes.notices if each.code != "hiring_unknown"}
             unnamed = {*map(scope_text, small_worlds(self._cubes, planner, self._least))}
             notices = [n for n in notices if n not in of_whole and unnamed.isdisjoint(n.places)]
             notices += self._large.notices
         shown = [each.withheld(self._least, self._may_be_named) for each in notices]
-        is_told = self._has_small or self._config.withhold_under
+        is_told = self._has_small or self._aliases or self._config.withhold_under
         return [notice("withheld", least=self._least), *shown] if is_told else shown
 
     def statistics(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -113,7 +118,9 @@ class Screen:
             people = (
                 pl.when(is_mean & (pl.col("denominator") > 0)).then("denominator").otherwise(people)
             )
-        return table.filter(people >= self._least) if self._least else table
+        return (
+            self._of_common_classes(table.filter(people >= self._least)) if self._least else table
+        )
 
     def profiles(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
         """The tables about the whole audit."""
@@ -133,11 +140,23 @@ class Screen:
         return self._is_default and has_small_groups(self._cubes, self._least)
 
     @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return aliases(self._cubes.worlds, self._config)
+
+    @cached_property
     def _large(self) -> Cubes:
         cubes, config = self._cubes, as_if_stated(self._config)
-        return Cubes(config, cubes.worlds, cubes.files, cubes.custom, cubes.device)
+        worlds = renamed(cubes.worlds, self._aliases)
+        return Cubes(config, worlds, cubes.files, cubes.custom, cubes.device)
+
+    def _of_common_classes(self, table: pl.DataFrame) -> pl.DataFrame:
+        if "class" not in table.columns or not self._aliases:
+            return table
+        return table.filter(~pl.col("class").is_in([*self._aliases]).fill_null(False))
 
     def _must_judge_again(self, check: Check, verdict: Verdict) -> bool:
+        if self._aliases:
+            return True
         if check.keyword != "scan":
             return self._has_small
         # A scan is costly, and names only the subgroups that it lists.
@@ -185,7 +204,7 @@ class Screen:
                 table = table.filter(pl.col("rows") >= self._least)
             is_sized = has_groups or "rows" in table.columns
             if is_sized or name in _HARMLESS or (self._is_default and not self._has_small):
-                kept[name] = table
+                kept[name] = self._of_common_classes(table)
         return kept
 
     def _of_large_groups(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -248,6 +267,9 @@ class Screen:
         else:
             return
         view = cubes.estimate(scope, term).view
+        if isinstance(term, s.Distance) and term.kind == "winf":
+            # It is the distance between two values, which may be two people's own.
+            yield rarest_value(term, view, cubes.cells_in(scope, view))
         for row in filter(None, rows):
             for part in truths_in(row):
                 assert isinstance(part, Truth)

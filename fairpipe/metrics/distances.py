@@ -14,7 +14,7 @@ from fairpipe.base.errors import InputError
 from fairpipe.cubes.cube import TRUE, UNDECIDED
 from fairpipe.cubes.fields import ACTUAL, PREDICTED, Dimension, GroupKey, OutputValue, Value
 from fairpipe.cubes.grid import Floats, Mask
-from fairpipe.cubes.specs import AggregateSpec, squared_measure
+from fairpipe.cubes.specs import AggregateSpec, size_measure, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.data.world import Task
 from fairpipe.metrics.base import Context, Estimate, LimitsAt, Metric, as_span
@@ -152,6 +152,14 @@ class Distance(Metric):
 
 
 DISTANCES = {"tv": Distance(range=(0, 1)), "winf": Distance(range=(0, inf))}
+
+
+def rarest_value(term: s.Distance, view: View, inside: Mask) -> float:
+    """The fewest people in these cells who share a value that the distance is measured on."""
+    distance, size = _Distance(term, view), size_measure(view.cube.roles)
+    sides = distance.sides(inside)
+    sizes = np.add(*distance._distributions(view.cube.measure(size), sides))
+    return float(sizes[sizes > 0].min(initial=inf))
 
 
 def _dimensions(term: s.Distance, task: Task) -> list[Dimension]:

@@ -21,6 +21,9 @@ from fairpipe.store.manifest import (
 from fairpipe.store.place import PARTIAL, PRIVATE, RUN_ID, private_file
 from fairpipe.store.run import Run, reading
 
+_POINTERS = ".latest"
+"""The folder of a copy of each audit's pointer, which outlives the audit's own folder."""
+
 _held: set[tuple[int, int, str]] = set()
 """The process, the thread and the address of each lock that is held."""
 
@@ -56,7 +59,7 @@ class Store:
     def lost(self, audit: str) -> list[str]:
         """The ids of runs that were published, and are gone or too damaged to be listed."""
         with reading(self.address(audit)):
-            named = self._pointer(audit)
+            named = filter(None, map(self._pointer, (audit, f"{_POINTERS}/{audit}")))
             ids = {*filter(RUN_ID.fullmatch, self._place.folders(audit))}
             listed = {run.run_id for run in self.runs(audit)}
             lost = {
@@ -65,7 +68,7 @@ class Store:
                 if any(self._place.exists(f"{audit}/{run}/{name}") for name in (SUMMARY, REPORT))
                 and not self._place.exists(f"{audit}/{PARTIAL}{run}")
             }
-        return sorted(lost | ({named.run_id} - listed if named else set()))
+        return sorted(lost | ({run.run_id for run in named} - listed))
 
     def open(self, audit: str, run_id: str) -> Run:
         return Run(place_at(self.address(audit, run_id)))
@@ -137,9 +140,9 @@ class Store:
             finally:
                 _held.remove(holder)
 
-    def _pointer(self, audit: str) -> RunSummary | None:
+    def _pointer(self, folder: str) -> RunSummary | None:
         with suppress(InputError):
-            return RunSummary.parse(self._place.read(f"{audit}/{LATEST}") or b"", LATEST)
+            return RunSummary.parse(self._place.read(f"{folder}/{LATEST}") or b"", LATEST)
         return None
 
     def _refuse_anothers_pointer(self, audit: str) -> None:
@@ -150,8 +153,10 @@ class Store:
 
     def _point_to_latest(self, audit: str) -> RunSummary | None:
         latest = self.latest(audit)
-        if latest is not None and self._place.read(f"{audit}/{LATEST}") != latest.to_bytes():
-            self._place.write(f"{audit}/{LATEST}", latest.to_bytes())
+        for folder in (audit, f"{_POINTERS}/{audit}"):
+            if latest is not None and self._place.read(f"{folder}/{LATEST}") != latest.to_bytes():
+                self._place.sweep(folder)
+                self._place.write(f"{folder}/{LATEST}", latest.to_bytes())
         return latest
 
     def _summary(self, path: str) -> RunSummary | None:

@@ -35,6 +35,15 @@ def without_head(folder):
         (folder / name).write_text("{")
 
 
+def without_pointer(folder):
+    shutil.rmtree(folder)
+    (folder.parent / "latest.json").unlink()
+
+
+def without_audit(folder):
+    shutil.rmtree(folder.parent)
+
+
 LOSSES = [without_cubes, without_head, shutil.rmtree]
 
 
@@ -111,7 +120,7 @@ def test_an_alarm_outlives_options_that_are_not_published(options):
     assert statuses(audit(settings, night(12), data=FAIR_REST))["c0"] == "fail"
 
 
-@pytest.mark.parametrize("lose", LOSSES)
+@pytest.mark.parametrize("lose", [*LOSSES, without_pointer, without_audit])
 def test_an_alarm_outlives_a_lost_run_until_since_is_moved(lose):
     lose(alarmed(watching()))
     with pytest.raises(fairpipe.InputError, match=f"damaged or gone.*`since: {day(5)}`"):

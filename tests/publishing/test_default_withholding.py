@@ -144,6 +144,32 @@ def test_a_vanished_group_of_one_is_not_named(tmp_path, keys):
     assert holding(tmp_path, RARE) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [{}, {"min_group_size": 30, "withhold_under": 11}])
+def test_a_class_of_one_is_not_named(tmp_path, keys):
+    rows = nights.days(range(3)).with_columns(pl.col("p", "y").cast(pl.String))
+    rows = rows.with_columns(y=pl.when(id=7).then(pl.lit(RARE)).otherwise("y"))
+    checks = "accuracy > 0.1", PARITY, PARITY | {"name": "odds", "parity": "equalized_odds"}
+    settings = nights.config(*checks, task="multiclass", time="at", output=str(tmp_path), **keys)
+    run = nights.run(settings, nights.night(2), data=rows).run_dir
+    assert holding(tmp_path, RARE) == []
+    assert not [p for p in run.rglob("*.arrow") if RARE in str(pl.read_ipc(p).rows())]
+    assert {*table_of(run, "statistics.arrow")["class"]} == {None, "0", "1"}
+    assert verified(run)["differences"] == []
+    shutil.rmtree(tmp_path / ".private", ignore_errors=True)
+    assert verified(run)["differences"] == []
+
+
+@pytest.mark.parametrize(("earners", "published"), [(1, None), (20, 918_273)])
+def test_winf_is_not_published_where_it_may_be_one_persons_value(tmp_path, earners, published):
+    rows = ROWS.with_columns(pay=pl.when(pl.col("id") < earners).then(918_273).otherwise(0))
+    found = audit('winf(pay, g == "a", g == "b") <= 1', rows=rows.filter(pl.col("g") != RARE))
+    run = fairpipe.publish(found, tmp_path)
+    assert found.verdicts[0].value == 918_273
+    assert table_of(run, "verdicts.arrow")["status", "value"].rows() == [("fail", published)]
+    assert bool(holding(run, "918273") + holding(run, "918,273")) == bool(published)
+
+
 @pytest.mark.parametrize("keys", [{}, {"withhold_under": 0}])
 def test_a_hint_is_for_the_terminal_alone(tmp_path, keys):
     email = pl.when(id=7).then(pl.lit("tess@clinic.example")).otherwise(pl.format("p{}@x", "id"))
