@@ -107,7 +107,9 @@ def _range(term: s.Term) -> tuple[int, int] | None:
     """Of a share, or of what is made of shares."""
     if isinstance(term, s.Disparity | s.Change):
         inner = _range(term.term)
-        if isinstance(term, s.Change):
+        if isinstance(term, s.Disparity) and term.direction and term.kind == "ratio":
+            return None
+        if isinstance(term, s.Change) or term.direction:
             return inner and (inner[0] - inner[1], inner[1] - inner[0])
         return (0, 1) if term.kind == "ratio" else inner and (0, inner[1] - inner[0])
     return (0, 1) if (metric := metric_of(term)) is not None and metric.range == (0, 1) else None

@@ -18,7 +18,7 @@ from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.statel.evidence import Groups
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, key_text
-from fairpipe.statel.syntax import Statistic
+from fairpipe.statel.syntax import Direction, Statistic
 from fairpipe.statistics.monitor import Wealth, wealth
 
 MAX_PAIRS = 10_000
@@ -33,11 +33,12 @@ def judge_ledger(
     ledger: Ledger,
     limits: Sequence[tuple[str, Fraction]],
     reference: Key | None,
+    direction: Direction | None,
     min_group_size: int,
     groups_now: Callable[[], Groups],
 ) -> Verdict:
     """`verdict` is blank so far."""
-    pairs = _pairs(reference, ledger.groups)
+    pairs = _pairs(reference, direction, ledger.groups)
     is_compared = ledger.sizes.sum(0) >= min_group_size
     bet_on = torch.from_numpy(is_compared)[pairs].all(1)
     if not bet_on.any():
@@ -135,7 +136,8 @@ def _never_compared(ledger: Ledger, pairs: Indices) -> Iterator[str]:
             yield f"no day has {to_text(term)} for both {name} and a group to compare it with"
 
 
-def _pairs(reference: Key | None, groups: list[Key]) -> torch.Tensor:
+def _pairs(reference: Key | None, direction: Direction | None, groups: list[Key]) -> torch.Tensor:
+    """In each, the group that must not be much higher comes first."""
     count = len(groups)
     if (count * (count - 1) if reference is None else 2 * count) > MAX_PAIRS:
         raise InputError(
@@ -146,6 +148,7 @@ def _pairs(reference: Key | None, groups: list[Key]) -> torch.Tensor:
         pairs = [*permutations(range(count), 2)]
     else:
         references = [place for place, key in enumerate(groups) if key == reference]
-        pairs = [(r, other) for r in references for other in range(count) if other != r]
-        pairs += [(other, r) for r, other in pairs]
+        below = [(r, other) for r in references for other in range(count) if other != r]
+        above = [(other, r) for r, other in below]
+        pairs = {"below": below, "above": above, None: below + above}[direction]
     return torch.tensor(pairs, dtype=torch.long).reshape(-1, 2)

@@ -31,6 +31,8 @@ class Check(Section):
     keyword: ClassVar[str]
 
     name: Name
+    description: str | None = None
+    """Why the check is made, in your words, for the report."""
     severity: Literal["error", "warn"] = "error"
     """With `warn` the check is reported, but never changes the exit status."""
     confidence: Confidence | None = None

@@ -23,6 +23,8 @@ class DisparityCheck(Check):
     """The most that the largest value less the smallest may be."""
     reference: Keys | None = None
     """Compare each other group with this one."""
+    direction: s.Direction | None = None
+    """Object only to groups on this side of the reference."""
     of_class: Key | None = Field(None, alias="class")
     """One class against the rest; the default is the positive class, or each of several."""
 
@@ -32,6 +34,8 @@ class DisparityCheck(Check):
             raise ValueError("give `min_ratio` or `max_gap`")
         if self.reference is not None and len(self.reference) != len(self.by):
             raise ValueError("`reference` needs one value for each column of `by`")
+        if self.direction is not None and self.reference is None:
+            raise ValueError(f"`direction` needs a `reference`, for groups to be {self.direction}")
         return self
 
     @property
@@ -47,7 +51,14 @@ class DisparityCheck(Check):
     def _bounded(self, classes: presets.Classes, control: s.Grouping = ()) -> s.Formula:
         reference = None if self.reference is None else tuple(map(s.Literal, self.reference))
         terms = self.statistics(classes)
-        return presets.parity(terms, self.by, self.limits, reference=reference, control=control)
+        return presets.parity(
+            terms,
+            self.by,
+            self.limits,
+            reference=reference,
+            control=control,
+            direction=self.direction,
+        )
 
 
 def statistics_named(

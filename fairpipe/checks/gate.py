@@ -36,6 +36,8 @@ class GateCheck(Check):
     """With `by`: the gap between the groups, their ratio, or each group's own value."""
     reference: Keys | None = None
     """Take gaps and ratios against this group."""
+    direction: s.Direction | None = None
+    """Count only the groups on this side of the reference."""
     of_class: Key | None = Field(None, alias="class")
     """One class against the rest; the default is the positive class, or each of several."""
 
@@ -47,6 +49,8 @@ class GateCheck(Check):
             raise ValueError("`reference` goes with `by`, and with a gap or a ratio")
         if self.reference is not None and len(self.reference) != len(self.by or ()):
             raise ValueError("`reference` needs one value for each column of `by`")
+        if self.direction is not None and self.reference is None:
+            raise ValueError(f"`direction` needs a `reference`, for groups to be {self.direction}")
         return self
 
     @property
@@ -83,7 +87,9 @@ class GateCheck(Check):
         must_not_rise = named(statistic.name).better < 0
         if self.by is not None and self.compare != "each":
             reference = None if self.reference is None else tuple(map(s.Literal, self.reference))
-            term = s.Disparity(self.compare, statistic, self.by, reference)
+            term = s.Disparity(
+                self.compare, statistic, self.by, reference, direction=self.direction
+            )
             must_not_rise = self.compare == "gap"
         bound = s.Bound("<=", self.margin) if must_not_rise else s.Bound(">=", -self.margin)
         return s.Test(s.Change(term, self.than), bound)

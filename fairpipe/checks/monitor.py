@@ -94,4 +94,6 @@ class MonitorCheck(DisparityCheck):
             ledger = read_ledger(cubes, start, self.by, self.statistics(classes), today)
             groups_now = partial(structure.groups, (), self.by)
             least = settings.min_group_size
-            return judge_ledger(blank, ledger, self.limits, self.reference, least, groups_now)
+            return judge_ledger(
+                blank, ledger, self.limits, self.reference, self.direction, least, groups_now
+            )

@@ -148,6 +148,7 @@ class _Notes:
             float(spare.hits.sum()),
             float(spare.misses.sum()),
             reference=self._reference,
+            direction=term.direction,
             whole_rows=spare.is_counted and len(term.by) == 1,
         )
         rows = int(estimate.view.total("size")[unknown].sum())

@@ -1,13 +1,24 @@
 """What the reports say and share."""
 
+from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from fairpipe.base.schema import Section
+from fairpipe.base.schema import Section, written_as
 from fairpipe.data.sources.files import scheme_in
 from fairpipe.data.values import Keys, Name
+
+
+def _as_text(value: Any) -> Any:
+    """YAML reads `2026-03-01` as a date and `true` as a Boolean."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value) if isinstance(value, date) else value
+
+
+Words = Annotated[str, written_as(str | float | bool, _as_text)]
 
 
 class Hiring(Section):
@@ -40,6 +51,8 @@ class Hiring(Section):
 class ReportSettings(Section):
     """What the reports say and share."""
 
+    about: dict[Name, Words] = Field(default_factory=dict)
+    """Your words for the report, under any headings: purpose, model, owner, data, limitations."""
     great_expectations: Path | None = None
     """The folder of a Great Expectations project that also gets each run's suite and result."""
     positive_is: Literal["favourable", "adverse"] | None = None

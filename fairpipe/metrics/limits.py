@@ -1,6 +1,7 @@
 """Where any term lies in the population."""
 
 from fractions import Fraction
+from math import inf
 
 import torch
 
@@ -48,7 +49,7 @@ def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt
     if whole is not None:
         sample = whole.take(defined)
         return lambda alpha, growth: as_span(
-            disparity_limits(term.kind, sample.grown(growth), alpha, reference)
+            disparity_limits(term.kind, sample.grown(growth), alpha, reference, term.direction)
         )
     groups = [limits_of(cubes, breakdown.measure(index)) for index in defined.tolist()]
     return lambda alpha, growth: disparity_of_spans(
@@ -61,11 +62,19 @@ def disparity_of_spans(term: s.Disparity, spans: list[Span], reference: int | No
     sides = [(spans, spans)]
     if reference is not None:
         own, others = [spans[reference]], spans[:reference] + spans[reference + 1 :]
-        sides = [(own, others), (others, own)]
+        ways = {"above": (own, others), "below": (others, own)}
+        sides = [ways[term.direction]] if term.direction else [*ways.values()]
     sure = [(min(high for _, high in a), max(low for low, _ in b)) for a, b in sides]
     possible = [(min(low for low, _ in a), max(high for _, high in b)) for a, b in sides]
 
     def worst(pairs: list[Span]) -> Number:
+        if term.direction:
+            ((smaller, larger),) = pairs
+            if term.kind == "gap":
+                return larger - smaller
+            if smaller == larger:
+                return Fraction(1)
+            return max(smaller, Fraction(0)) / larger if larger > 0 else inf
         if term.kind == "gap":
             return max(Fraction(0), *(larger - smaller for smaller, larger in pairs))
         return min(

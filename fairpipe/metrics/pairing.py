@@ -60,7 +60,7 @@ def paired_limits(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt | Non
         both = [cubes.estimate_in(view, term.term).influence for view in views]
         pairs = joint.remember(tuple(both), lambda: pair(*both)).take(torch.from_numpy(places))
     return lambda alpha, growth: as_span(
-        pairs.grown(growth).disparity_change_limits(term.kind, alpha, reference)
+        pairs.grown(growth).disparity_change_limits(term.kind, alpha, reference, term.direction)
     )
 
 

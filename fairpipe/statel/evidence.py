@@ -54,7 +54,10 @@ class Measure:
     partial: Number | None = None
     """For `ratio` and `gap` with an undefined group: the value among the others."""
     parts: tuple["Measure", ...] = ()
-    """The lower and the higher group of a disparity; for `change`, here and there."""
+    """The lower and the higher group of a disparity; for `change`, here and there.
+
+    With a direction, first comes the group that must not be much lower, even if it is higher.
+    """
     breakdown: "Breakdown | None" = None
 
 

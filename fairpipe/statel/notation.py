@@ -83,8 +83,9 @@ def _term(node: Node) -> str | None:
             return f"#[{to_notation(row)}]"
         case syntax.Mean(column):
             return f"E[{column_text(column)}]"
-        case syntax.Disparity(kind, term, by, against, control):
-            key = "" if against is None else f" : {one_or_list(map(to_text, against))}"
+        case syntax.Disparity(kind, term, by, against, control, direction):
+            side = {None: ":", "below": "↓", "above": "↑"}[direction]
+            key = "" if against is None else f" {side} {one_or_list(map(to_text, against))}"
             strata = f" | {grouping_text(control)}" if control else ""
             return f"{kind}_{{{grouping_text(by)}{key}{strata}}}({to_notation(term)})"
         case syntax.Distance(distance, variable, left, right):

@@ -147,12 +147,13 @@ def _disparity(cursor: Cursor, kind: typing.Literal["ratio", "gap"]) -> syntax.D
     by = cursor.grouping()
     if cursor.at(","):
         cursor.expected("')'", "several columns go in brackets, as in by (race, sex)")
-    against = None
-    if cursor.accept("against"):
-        first = cursor.peek()
+    against, direction = None, None
+    if cursor.at("against", "below", "above"):
+        word, first = cursor.advance().value, cursor.peek()
+        direction = None if word == "against" else cast(syntax.Direction, word)
         against = cursor.one_or_list(cursor.literal)
         if len(against) != len(by):
-            problem = f"'against' needs one value for each column: {len(by)}, not {len(against)}"
+            problem = f"'{word}' needs one value for each column: {len(by)}, not {len(against)}"
             cursor.fail(problem, since=first)
     control: syntax.Grouping = ()
     if cursor.accept("control"):
@@ -160,7 +161,7 @@ def _disparity(cursor: Cursor, kind: typing.Literal["ratio", "gap"]) -> syntax.D
         control = cursor.grouping()
         if set(control) & set(by):
             cursor.fail("a column cannot be both compared and controlled for", since=first)
-    return syntax.Disparity(kind, term, by, against, control)
+    return syntax.Disparity(kind, term, by, against, control, direction)
 
 
 def _distance(cursor: Cursor, kind: typing.Literal["tv", "winf"]) -> syntax.Distance:

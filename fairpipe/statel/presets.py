@@ -42,11 +42,12 @@ def parity(
     *,
     reference: tuple[s.Literal, ...] | None = None,
     control: s.Grouping = (),
+    direction: s.Direction | None = None,
 ) -> s.Formula:
     """Never `given`, which would hide a group that has no positives."""
     return all_of(
         s.Test(
-            s.Disparity(kind, statistic, by, reference, control),
+            s.Disparity(kind, statistic, by, reference, control, direction),
             s.Bound(">=" if kind == "ratio" else "<=", limit),
         )
         for statistic in statistics

@@ -109,8 +109,9 @@ def _term_text(node: Node) -> str | None:
             return f"count({to_text(row)})"
         case syntax.Mean(column):
             return f"mean({column_text(column)})"
-        case syntax.Disparity(kind, term, by, against, control):
-            reference = "" if against is None else f" against {one_or_list(map(to_text, against))}"
+        case syntax.Disparity(kind, term, by, against, control, direction):
+            side = direction or "against"
+            reference = "" if against is None else f" {side} {one_or_list(map(to_text, against))}"
             strata = f" control {grouping_text(control)}" if control else ""
             return f"{kind}({to_text(term)} by {grouping_text(by)}{reference}{strata})"
         case syntax.Distance(distance, variable, left, right):

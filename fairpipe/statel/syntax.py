@@ -10,6 +10,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 Operator = typing.Literal["<", "<=", "==", "!=", ">=", ">"]
 OutcomeKind = typing.Literal["predicted", "actual", "correct", "tp", "tn", "fp", "fn"]
+Direction = typing.Literal["below", "above"]
 Grouping: TypeAlias = tuple[str, ...]
 Part = TypeVar("Part", covariant=True)
 
@@ -134,6 +135,8 @@ class Disparity(Node):
     against: tuple[Literal, ...] | None = None
     control: Grouping = ()
     """Strata: each group's value is standardised to their common mix."""
+    direction: Direction | None = None
+    """Only a group on this side of `against` counts against the test."""
 
 
 @dataclass(frozen=True)

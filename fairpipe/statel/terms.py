@@ -58,23 +58,35 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
     skipped = skipped if reference is None else [*skipped, reference]
     extremes = [_extreme(breakdown, skipped, is_least=is_least) for is_least in (True, False)]
     if reference is None:
-        pairs = [extremes]
+        pairs = [(extremes[0], extremes[1])]
     else:
-        pairs = [sorted([other, breakdown.measure(reference)], key=_value) for other in extremes]
-    if term.kind == "ratio" and any(_value(low) < 0 for low, _ in pairs):
+        pairs = [in_order(term, other, breakdown.measure(reference)) for other in extremes]
+    if term.kind == "ratio" and any(_value(each) < 0 for pair in pairs for each in pair):
         return undefined("a ratio of negative values means nothing")
 
     worst = min if term.kind == "ratio" else max
-    low, high = worst(pairs, key=lambda pair: _compare(term, *pair))
+    low, high = worst(pairs, key=lambda pair: compare(term, *pair))
+    if term.kind == "ratio" and _value(high) == 0 != _value(low):
+        return undefined("the ratio would divide by zero, which a gap does not")
     if result.reason:
-        return replace(result, partial=_compare(term, low, high), parts=(low, high))
-    return replace(result, value=_compare(term, low, high), parts=(low, high))
+        return replace(result, partial=compare(term, low, high), parts=(low, high))
+    return replace(result, value=compare(term, low, high), parts=(low, high))
 
 
-def _compare(term: Disparity, low: Measure, high: Measure) -> Number:
+def in_order(term: Disparity, group: Measure, reference: Measure) -> tuple[Measure, Measure]:
+    """The two as `compare` takes them."""
+    is_first = _value(group) <= _value(reference)
+    if term.direction is not None:
+        is_first = term.direction == "below"
+    return (group, reference) if is_first else (reference, group)
+
+
+def compare(term: Disparity, low: Measure, high: Measure) -> Number:
     if term.kind == "gap":
         return _value(high) - _value(low)
-    return Fraction(1) if _value(low) == _value(high) else _value(low) / _value(high)
+    if _value(low) == _value(high):
+        return Fraction(1)
+    return _value(low) / _value(high) if _value(high) else math.inf
 
 
 def _value(measure: Measure) -> Number:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fairpipe.statistics.estimates import Estimates, Limits, critical_z
-from fairpipe.statistics.pairwise import Kind, disparity_limits
+from fairpipe.statistics.pairwise import Direction, Kind, disparity_limits
 
 # How a change in the worst of several comparisons spends its error rate.
 ON_PAIRING, ON_EACH_WORLD_ALONE, ON_RANKING = 0.7, 0.2, 0.1
@@ -49,7 +49,7 @@ class Paired:
         return Limits(change - margin, change + margin)
 
     def disparity_change_limits(
-        self, kind: Kind, alpha: float, reference: int | None = None
+        self, kind: Kind, alpha: float, reference: int | None = None, direction: Direction = None
     ) -> Limits:
         """For the change in the gap or the ratio.
 
@@ -58,18 +58,24 @@ class Paired:
         """
         alone = alpha * ON_EACH_WORLD_ALONE / 2
         low, high = unpaired_change(
-            disparity_limits(kind, self.now, alone, reference),
-            disparity_limits(kind, self.before, alone, reference),
+            disparity_limits(kind, self.now, alone, reference, direction),
+            disparity_limits(kind, self.before, alone, reference, direction),
         )
         # A ratio falls as the disparity grows.
         for_low, for_high = (self.before, self.now) if kind == "gap" else (self.now, self.before)
         return Limits(
-            torch.maximum(low, self._weakest(kind, for_low, alpha, reference, -1)),
-            torch.minimum(high, self._weakest(kind, for_high, alpha, reference, 1)),
+            torch.maximum(low, self._weakest(kind, for_low, alpha, reference, direction, -1)),
+            torch.minimum(high, self._weakest(kind, for_high, alpha, reference, direction, 1)),
         )
 
     def _weakest(
-        self, kind: Kind, ranked: Estimates, alpha: float, reference: int | None, sign: int
+        self,
+        kind: Kind,
+        ranked: Estimates,
+        alpha: float,
+        reference: int | None,
+        direction: Direction,
+        sign: int,
     ) -> Tensor:
         count = ranked.value.shape[-1]
         low, high = ranked.limits(alpha * ON_RANKING / (4 * count))
@@ -83,6 +89,13 @@ class Paired:
                 return torch.full_like(low[..., 0], sign * inf)
             top, bottom = torch.cartesian_prod(tops, bottoms).T
             possible = may_be_top[..., top] & may_be_bottom[..., bottom]
+        elif direction:
+            others = torch.arange(count)[torch.arange(count) != reference]
+            low, high, own = low[..., others], high[..., others], torch.full_like(others, reference)
+            if direction == "below":
+                top, bottom, possible = own, others, low <= high.amin(-1, keepdim=True)
+            else:
+                top, bottom, possible = others, own, high >= low.amax(-1, keepdim=True)
         else:
             everyone, own = torch.arange(count), torch.full((count,), reference)
             top, bottom = torch.cat([everyone, own]), torch.cat([own, everyone])

@@ -15,6 +15,8 @@ from torch import Tensor
 from fairpipe.statistics.estimates import Estimates, Limits
 
 Kind = Literal["gap", "ratio"]
+Direction = Literal["below", "above"] | None
+"""The one side of the reference that counts. A gap may then be negative, and a ratio over 1."""
 
 _FEW_GROUPS = 64
 _PAIRS_AT_ONCE = 10**6
@@ -31,24 +33,30 @@ class End(NamedTuple):
 
 
 def disparity_limits(
-    kind: Kind, groups: Estimates, alpha: float, reference: int | None = None
+    kind: Kind,
+    groups: Estimates,
+    alpha: float,
+    reference: int | None = None,
+    direction: Direction = None,
 ) -> Limits:
     """An interval that misses the population's disparity with probability at most `alpha`."""
     value = groups.value
     count = value.shape[-1]
     ordered_pairs = count * (count - 1) if reference is None else 2 * (count - 1)
+    ordered_pairs //= 2 if direction else 1
     # With two groups this is an ordinary two-sided interval, folded at zero.
     sharing = 1 if count == 2 else ordered_pairs
     single = groups.limits(alpha / 2)
     joint = single if sharing == 1 else groups.limits(alpha / 2 / sharing)
     below, above = End(value, value - single.low), End(value, single.high - value)
     far_below, far_above = End(value, value - joint.low), End(value, joint.high - value)
+    least = least_difference if kind == "gap" else _least_quotient
+    shown = _largest(least, far_below, far_above, reference, direction, -1)
+    possible = _largest(lambda a, b: -least(b, a), above, below, reference, direction, 1)
+    if direction:
+        return Limits(shown, possible) if kind == "gap" else Limits(-possible, 1 / shown)
     if kind == "gap":
-        shown = _largest(least_difference, far_below, far_above, reference, -1)
-        possible = _largest(lambda a, b: -least_difference(b, a), above, below, reference, 1)
         return Limits(shown.clamp(min=0), possible)
-    shown = _largest(_least_quotient, far_below, far_above, reference, -1)
-    possible = _largest(lambda a, b: -_least_quotient(b, a), above, below, reference, 1)
     return Limits((-possible).clamp(max=1), 1 / shown.clamp(min=1))
 
 
@@ -66,7 +74,12 @@ def _least_quotient(first: End, second: End) -> Tensor:
 
 
 def _largest(
-    compare: Callable[[End, End], Tensor], high: End, low: End, reference: int | None, sign: int
+    compare: Callable[[End, End], Tensor],
+    high: End,
+    low: End,
+    reference: int | None,
+    direction: Direction,
+    sign: int,
 ) -> Tensor:
     """The largest comparison of two different groups.
 
@@ -77,7 +90,7 @@ def _largest(
     if reference is not None:
         others, own = everyone[everyone != reference], everyone[[reference]]
         ways = compare(high.take(others), low.take(own)), compare(high.take(own), low.take(others))
-        return torch.maximum(*ways).amax(-1)
+        return (ways[direction == "below"] if direction else torch.maximum(*ways)).amax(-1)
     firsts = seconds = everyone
     if len(everyone) > _FEW_GROUPS and high.value.dim() == 1:
         firsts = _contenders(high.value, sign * high.margin)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from math import comb
+from math import comb, inf
 
 import torch
 from torch import Tensor
+
+from fairpipe.statistics.pairwise import Direction
 
 _MOST_ASSIGNMENTS = 20_000
 _GRID = 128
@@ -26,14 +28,28 @@ def ratio_range(
     unknown_misses: float,
     *,
     reference: int | None = None,
+    direction: Direction = None,
     whole_rows: bool = False,
 ) -> RatioRange:
     """Over every way to assign the unknown rows to two or more groups, none of them empty."""
     # The worst gives all hits to one group and all misses to another.
     lowered = hits / (totals + unknown_misses)
     raised = (hits + unknown_hits) / (totals + unknown_hits)
-    worst = _worst(lowered, raised, reference)
     count = len(hits)
+    if direction and reference is not None:
+        # At best the others share one kind of row, to a level, and the reference takes the rest.
+        order = (hits / totals).argsort(descending=direction == "above")
+        order = order[order != reference]
+        pooled_hits, pooled = hits[order].cumsum(0), totals[order].cumsum(0)
+        if direction == "below":
+            floor = ((pooled_hits + unknown_hits) / (pooled + unknown_hits)).min()
+            ends = lowered[order].min() / raised[reference], floor / lowered[reference]
+        else:
+            ceiling = (pooled_hits / (pooled + unknown_misses)).max()
+            ends = lowered[reference] / raised[order].max(), raised[reference] / ceiling
+        worst, best = (float(end.nan_to_num(1, inf)) for end in ends)
+        return RatioRange(worst, best, count == 2)
+    worst = _worst(lowered, raised, reference)
     if whole_rows and _are_few(count, round(unknown_hits), round(unknown_misses)):
         more_hits = _splits(round(unknown_hits), count).to(hits)[:, None]
         more_misses = _splits(round(unknown_misses), count).to(hits)

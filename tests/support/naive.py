@@ -139,16 +139,23 @@ def _range(term, world):
     if len(defined) < 2 or (against and against not in defined):
         return None
     pairs = [(defined[a], defined[b]) for a in defined for b in defined if against in (None, a)]
+    pairs = [sorted(pair) for pair in pairs]
+    if term.direction:
+        pairs = [(defined[key], defined[against]) for key in defined if key != against]
+        pairs = pairs if term.direction == "below" else [(b, a) for a, b in pairs]
     complete = len(defined) == len(values)
     if term.kind == "gap":
-        gap = max(abs(a - b) for a, b in pairs)
+        gap = max(b - a for a, b in pairs)
         return gap, gap if complete else math.inf
     rounded = [number for number in defined.values() if isinstance(number, float)]
     if isinstance(term.term, s.Change | s.Disparity) and any(abs(x) < 1e-9 for x in rounded):
         raise TooCloseError
     if min(defined.values()) < 0:
         return None
-    ratio = min(Fraction(1) if a == b else min(a, b) / max(a, b) for a, b in pairs)
+    ratios = [Fraction(1) if a == b else a / b for a, b in pairs if b or a == b]
+    if not ratios:
+        return None
+    ratio = min(ratios)
     ratio = float(ratio) if rounded else ratio
     # With a group unknown, even a range of one point is no value: the list marks that.
     return (ratio, ratio) if complete else [Fraction(0), ratio]

@@ -71,7 +71,11 @@ class Trees:
         by = self.grouping()
         against = self.maybe(lambda: tuple(self.literal() for _ in by))
         control = self.grouping(without=by) if self.coin() else ()
-        return s.Disparity(self.rng.choice(["ratio", "gap"]), self.term(), by, against, control)
+        kind, direction = (
+            self.rng.choice(["ratio", "gap"]),
+            self.rng.choice([None, "below", "above"]),
+        )
+        return s.Disparity(kind, self.term(), by, against, control, against and direction)
 
     def term(self):
         variable = self.rng.choice([self.grouping(), s.Outcome("predicted"), s.Outcome("actual")])

@@ -84,9 +84,12 @@ def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms
         rates[~np.isfinite(rates)] = np.nan
         other = rates.max(axis=0) if reference is None else rates[found.keys.index(reference)]
         low, high = np.minimum(rates, other), np.maximum(rates, other)
+        if term.direction and reference is not None:
+            rates = np.delete(rates, found.keys.index(reference), axis=0)
+            low, high = (rates, other) if term.direction == "below" else (other, rates)
         gaps: Floats = (high - low).max(axis=0)
         ratios: Floats = np.where(low == high, 1.0, low / high).min(axis=0)
-    return gaps if term.kind == "gap" else ratios
+    return gaps if term.kind == "gap" else np.where(np.isinf(ratios), np.nan, ratios)
 
 
 def _from_each_edge(weights: Floats) -> Floats:

@@ -36,6 +36,7 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         "report.html",
         result=result,
         manifest=manifest,
+        about=result.plan.config.about,
         size=provenance.size(result),
         setting=provenance.setting(result),
         cards=cards(result, [*earlier_runs, manifest]),

@@ -42,6 +42,7 @@ class Card:
     weight: Weight
     summary: Markup
     news: str
+    description: str | None
     details: Details | None
     """Only so many checks get them."""
 
@@ -52,7 +53,7 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
     ranked = sorted(
         result.verdicts, key=lambda v: (v.check not in violations, WORST_FIRST.index(v.status))
     )
-    found = []
+    found, descriptions = [], {check.name: check.description for check in result.plan.config.checks}
     for place, verdict in enumerate(ranked, start=1):
         scan, message = _scan(verdict, result), sentences.message(verdict)
         if scan is None:
@@ -70,7 +71,16 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
                 verdict.finding is not None and tree.has_alternatives(verdict.finding),
             )
         news = trend.news(past) if past else ""
-        found.append(Card(verdict, _weight(verdict, violations), plain or message, news, details))
+        found.append(
+            Card(
+                verdict,
+                _weight(verdict, violations),
+                plain or message,
+                news,
+                descriptions.get(verdict.check),
+                details,
+            )
+        )
     return found
 
 

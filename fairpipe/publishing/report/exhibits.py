@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import Member, Scope
 from fairpipe.statel.status import WORST_FIRST
+from fairpipe.statel.terms import compare, in_order
 
 
 def exhibits(finding: Finding, result: Result) -> Iterator[Panel]:
@@ -102,7 +102,7 @@ def _groups(finding: Finding, result: Result) -> Iterator[Panel]:
             part, words.group(keys[place]), result, has_interval=not term.control
         )
         if anchor is not None and part.value is not None:
-            is_near = allows(test.allowed, _apart(term, part.value, anchor.value or 0))
+            is_near = allows(test.allowed, compare(term, *in_order(term, part, anchor)))
             mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else beyond)
         marks.append(mark)
 
@@ -144,16 +144,13 @@ def _band(test: s.Test, anchor: Measure, measure: Measure) -> Span | None:
     low, high = centre - limit, centre + limit
     if test.term.kind == "ratio":
         low, high = centre * limit, centre / limit if limit > 0 else math.inf
+    if test.term.direction is not None:
+        low, high = (low, math.inf) if test.term.direction == "below" else (-math.inf, high)
     if test.term.against is None:
         low, high = (centre, high) if anchor is measure.parts[0] else (low, centre)
     if words.unit_of(anchor.term) == "percent":
         low, high = max(low, 0), min(high, 1)
     return (low, high) if low <= high else None
-
-
-def _apart(term: s.Disparity, one: Number, other: Number) -> Number:
-    low, high = sorted((one, other))
-    return high - low if term.kind == "gap" else Fraction(1) if low == high else low / high
 
 
 def _shared(parts: Sequence[Finding]) -> Scope:

@@ -367,6 +367,21 @@ def parity(audit):
 
 
 @feature(0.3)
+def direction(audit):
+    def side():
+        return audit.rng.choice(["below", "above"])
+
+    def term():
+        kind = audit.rng.choice(["gap", "ratio"])
+        inner = s.Disparity(kind, audit.term(0), ("g",), (s.Literal("a"),), direction=side())
+        return audit.rng.choice([inner, inner, s.Change(inner, audit.name())])
+
+    audit.add_check(audit.test(term))
+    one_sided = {"by": "g", "reference": "a", "direction": side()}
+    audit.add_check(_parity(audit, "parity", _notions(audit)) | one_sided)
+
+
+@feature(0.3)
 def performance(audit):
     statistic = audit.rng.choice(_statistics(audit))
     audit.add_check({"performance": statistic, "at_least": 0.41, "by": "g", "severity": "warn"})
