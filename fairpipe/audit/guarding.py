@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from fairpipe.audit.aggregation import Aggregates
 from fairpipe.audit.planning import watched
 from fairpipe.base.notices import WITHHELD, Notice, People, notice
 from fairpipe.base.wording import counted, some
 from fairpipe.checks import trends
-from fairpipe.checks.guards import JOINED
+from fairpipe.checks.baseline import baseline_fault
+from fairpipe.checks.guards import JOINED, USABLE_BASELINE
+from fairpipe.checks.previous import uses_baseline
 from fairpipe.checks.usable import Usable, UsableGuards
 from fairpipe.data.lookup import matched_column
 from fairpipe.statel.scope import scope_id, scope_text
 from fairpipe.store.cubes import TrippedGuard
 
 GROUPS = "usual groups"
+LONGEST_WEEKEND = timedelta(days=4)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,11 @@ def guard(aggregates: Aggregates) -> Guarded:
             notices += trends.jumps_since(run.run_id, then, cubes)
 
     tripped = [*guards.staleness(arrivals), *guards.shortfall(arrivals, cubes.rows, past)]
-    for found in (*_unmatched(aggregates), *_for_each_check(aggregates)):
+    for found in (
+        *_unmatched(aggregates),
+        *_without_baseline(aggregates),
+        *_for_each_check(aggregates),
+    ):
         if not isinstance(found, TrippedGuard):
             notices.append(found)
         elif all((found.name, found.check) != (each.name, each.check) for each in tripped):
@@ -67,6 +75,19 @@ def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
             )
             yield from (TrippedGuard(GROUPS, "", message, len(groups), c.name) for c in checks)
             yield from () if checks else [notice("tripped_for_advice", message=message)]
+
+
+def _without_baseline(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
+    plan, config = aggregates.plan, aggregates.plan.config
+    if config.baseline and (fault := baseline_fault(aggregates.cubes, plan.as_of)):
+        if {c.severity for c in config.checks if uses_baseline(c, config)} == {"warn"}:
+            yield notice("tripped_for_advice", message=fault)
+        else:
+            yield TrippedGuard(USABLE_BASELINE, "baseline rows > 0", fault, 0.0)
+    elif config.baseline and (since := config.baseline.since):
+        clock, first = aggregates.arrivals.clock, aggregates.arrivals.calendar.first
+        if clock and first is not None and clock.day(first) - since > LONGEST_WEEKEND:
+            yield notice("baseline_cut_short", since=since, first=clock.day(first))
 
 
 def _left_out(aggregates: Aggregates) -> Iterator[Notice]:

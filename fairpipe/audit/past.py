@@ -20,7 +20,7 @@ from fairpipe.config.validation import validate
 from fairpipe.cubes.cube import WorldCubes, add_up
 from fairpipe.cubes.specs import ROWS, TOTALS, AggregateSpec
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.statel.scope import Member, Scope, at_present, scope_id
+from fairpipe.statel.scope import Member, Scope, at_present, is_pinned, scope_id, start_of
 from fairpipe.store.cubes import whole_cubes
 from fairpipe.store.manifest import RunSummary, is_future, run_stamp
 from fairpipe.store.run import Run
@@ -60,10 +60,11 @@ class Past(Memo):
         )
 
     def added_to(self, cubes: Cubes, planner: Planner) -> dict[str, WorldCubes]:
-        """The previous run's worlds and the monitors' ledgers, so a replay needs no other run."""
+        """Earlier runs' worlds and the monitors' ledgers, so that a replay needs no other run."""
         worlds, config = {}, self._plan.config
         for scope, specs in planner.recalled.items():
-            worlds[scope_id(scope)] = self._recalled(at_present(scope), [*specs], cubes)
+            recall = self._of_pinned if start_of(scope).is_pinned else self._of_previous
+            worlds[scope_id(scope)] = recall(at_present(scope), [*specs], cubes)
         takes_absence = any(join.absent == "negative" for join in config.join)
         for monitor in () if self._plan.is_candidate else config.monitors:
             name, spec = scope_id(monitor.start(config)), ledger.ledger_spec(monitor.by)
@@ -75,12 +76,16 @@ class Past(Memo):
         return worlds
 
     @cached_property
+    def _all(self) -> list[RunSummary]:
+        return Store(self._plan.output()).runs(self._plan.config.name)
+
+    @cached_property
     def _history(self) -> list[RunSummary]:
         """Newest first. Only another run as of the future builds on those as of the future."""
         is_ahead = is_future(self._plan.as_of, datetime.now(UTC))
         return [
             run
-            for run in reversed(Store(self._plan.output()).runs(self._plan.config.name))
+            for run in reversed(self._all)
             if run.as_of <= self._plan.as_of
             and (run.is_history or (is_ahead and not run.is_candidate))
         ]
@@ -100,38 +105,46 @@ class Past(Memo):
         if self.runs and not (last := self.runs[0]).passed:
             # A run that fails hands on which run it was compared with.
             worlds, listed = self.worlds(last), {run.run_id for run in self.runs}
-            lost += [each.run for each in worlds.values() if each.run and each.run not in listed]
+            compared = (each.run for name, each in worlds.items() if not is_pinned(name))
+            lost += [run for run in compared if run and run not in listed]
             lost += [] if worlds or passed else [last.run_id]
         if lost and (passed is None or max(lost) > passed.run_id):
             return max(lost), {}
         return (None, {}) if passed is None else (passed.run_id, self.worlds(passed))
 
-    def _recalled(self, scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes) -> WorldCubes:
-        """The world in the previous run, with those of its cubes that the run has."""
-        (run, worlds), now = self._previous, cubes.worlds[scope_id(scope)]
-        then = worlds.get(scope_id(scope))
-        if then is None and _has_other_groups(worlds, scope):
-            then = WorldCubes(now.roles, {spec.id: now.cubes[spec.id].clear() for spec in specs})
-        if then is None or then.roles.task != now.roles.task:
-            then = WorldCubes(now.roles, {})
-        found = {spec.id: _like(now.cubes[spec.id], spec, then.cubes) for spec in specs}
-        kept = {spec: cube for spec, cube in found.items() if cube is not None}
-        lost = None
+    def _of_pinned(self, scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes) -> WorldCubes:
+        name, run = self._plan.config.name, self._plan.config.pinned_run
+        pinned = next((each for each in self._all if each.run_id == run), None)
+        worlds = {} if pinned is None else self.worlds(pinned)
+        then, lost = _recalled(worlds, scope, specs, cubes), None
+        if pinned is None:
+            lost = f"is not among the runs of {name!r}; restore it, or pin another"
+        elif len(then.cubes) < len(specs):
+            lost = "lacks the counts that this needs; pin a run of today's checks and `groups`"
+            lost = lost if _is_whole(worlds) else "is damaged; restore it, or pin another"
+        return replace(then, run=run, lost=lost and f"the baseline run, {run}, {lost}")
+
+    def _of_previous(
+        self, scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes
+    ) -> WorldCubes:
+        run, worlds = self._previous
+        then, lost = _recalled(worlds, scope, specs, cubes), None
+        is_lacking = len(then.cubes) < len(specs)
         if run is None and self._plan.is_candidate:
             lost = "no run has passed yet, so a candidate has nothing to be compared with"
-        elif run is not None and len(kept) < len(found) and not _is_whole(worlds):
+        elif run is not None and is_lacking and not _is_whole(worlds):
             lost = (
                 f"the counts of the previous run, {run}, are damaged or gone; restore them, or "
                 "publish one run with this check at `severity: warn`"
             )
-        elif len(kept) < len(found) and any(
+        elif is_lacking and any(
             each.run_id == run and self.agrees(each, "checks") for each in self.runs
         ):
             lost = (
                 f"the previous run, {run}, counted other rows, as the config has changed; to go "
                 "on from here, publish one run with this check at `severity: warn`"
             )
-        return WorldCubes(then.roles, kept, then.attacked, run, then.window, lost=lost)
+        return replace(then, run=run, lost=lost)
 
     def _ledger(self, monitor: MonitorCheck, source: pl.DataFrame) -> pl.DataFrame | None:
         """The newest. Where going on without it could clear an alarm, the audit is refused."""
@@ -193,6 +206,20 @@ class Past(Memo):
 
     def _open(self, run: RunSummary) -> Run:
         return Store(self._plan.output()).open(self._plan.config.name, run.run_id)
+
+
+def _recalled(
+    worlds: Mapping[str, WorldCubes], scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes
+) -> WorldCubes:
+    """The world in an earlier run, with those of its cubes that the run has."""
+    now, then = cubes.worlds[scope_id(scope)], worlds.get(scope_id(scope))
+    if then is None and _has_other_groups(worlds, scope):
+        then = WorldCubes(now.roles, {spec.id: now.cubes[spec.id].clear() for spec in specs})
+    if then is None or then.roles.task != now.roles.task:
+        then = WorldCubes(now.roles, {})
+    found = {spec.id: _like(now.cubes[spec.id], spec, then.cubes) for spec in specs}
+    kept = {spec: cube for spec, cube in found.items() if cube is not None}
+    return WorldCubes(then.roles, kept, then.attacked, window=then.window)
 
 
 def _is_whole(worlds: Mapping[str, WorldCubes]) -> bool:

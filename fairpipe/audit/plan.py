@@ -113,13 +113,13 @@ class Plan:
 
     def confirm_own_history(self) -> None:
         config = self.config
-        looks_back = any(uses_previous(check, config) for check in config.checks)
+        looks_back = config.pinned_run or any(uses_previous(c, config) for c in config.checks)
         is_named = config.output is not None or self.other_output is not None
         if (looks_back or config.monitors or config.schedule) and not is_named:
             raise ConfigError(
-                f"{self.path or 'the config'}: with `previous`, a monitor or a schedule, name the "
-                "`output` that holds the runs (such as `output: audits`), or each working "
-                "directory would have a history of its own"
+                f"{self.path or 'the config'}: with `previous`, a baseline run, a monitor or a "
+                "schedule, name the `output` that holds the runs (such as `output: audits`), or "
+                "each working directory would have a history of its own"
             )
 
     def output(self, chosen: PathLike | None = None) -> str:

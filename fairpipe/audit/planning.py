@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fairpipe.audit.profiles import plan_profiles
 from fairpipe.checks import trends
 from fairpipe.checks.base import Check
+from fairpipe.checks.baseline import in_baseline
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.usable import Usable
@@ -25,6 +26,8 @@ def planned(
     """One round of planning; `cubes` are those of the rounds before."""
     planner = Planner(config, files, cubes)
     planner.enter(())
+    if config.baseline is not None:
+        planner.enter(in_baseline())
     for column in config.expect_groups:
         planner.require((), AggregateSpec.by((column,)))
     for check in config.checks:

@@ -35,7 +35,8 @@ def preview(plan: Plan) -> Iterator[str]:
         steps = ", ".join(step.keyword for step in dataset.steps)
         lines = [f"{dataset.label}{steps and f' through {steps}'}: {counted(len(specs), 'cube')}"]
         lines += [f"  {text}" for text in map(_described, specs) if text]
-        reads.setdefault(start_of(scope).file if dataset.is_row_wise else scope, []).extend(lines)
+        rows = start_of(scope).relation, start_of(scope).file
+        reads.setdefault(rows if dataset.is_row_wise else scope, []).extend(lines)
     yield f"Worlds: {counted(len(reads), 'read')}"
     for number, lines in enumerate(reads.values(), start=1):
         yield f"  read {number}"

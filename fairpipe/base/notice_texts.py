@@ -27,6 +27,8 @@ TEXTS = {
     "future_rows": "column {column!r} runs to {last}; {rows} that are not yet in the past are left "
     "out, unless --as-of is later",
     "absent_days": "the window has no row of {days}, as such days usually have",
+    "baseline_cut_short": "the baseline is from {since}, but the source begins on {first}; if it "
+    "drops old rows, pin a run as the baseline",
     "tripped_for_advice": "{message}",
     "thin_last_day": "{day} has {rows}; a {day:%A} has about {usual}",
     "no_match_at_all": _UNMATCHED + ", which would make every label negative; see whether the keys "

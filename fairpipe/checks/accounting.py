@@ -121,7 +121,9 @@ class Accounts:
         """A model must not win by leaving hard rows unscored."""
         for change in _parts(measure):
             term, scope = change.term, change.scope
-            if not isinstance(term, s.Change | s.FlipRate) or is_previous(scope):
+            if not isinstance(term, s.Change | s.FlipRate) or is_previous(
+                self._settings.resolved(scope)
+            ):
                 continue
             if not may_skip_other_rows(term, self._settings):
                 continue

@@ -13,7 +13,7 @@ from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.ranges import agreement
-from fairpipe.statel.scope import Member, Restrict, Scope, Transform
+from fairpipe.statel.scope import Member, Restrict, Scope, Transform, is_previous
 
 _NORMS = {"linf": "L∞", "l2": "L2"}
 
@@ -47,7 +47,7 @@ def kind_of_verdict(finding: Finding, cubes: Cubes) -> str | None:
 
 def _attacks(scope: Scope, cubes: Cubes) -> list[tuple[int, Attack]]:
     """The attacks on the way to a world, each with the place of its move; `prepare` is at -1."""
-    if Transform(s.PREVIOUS) in scope:
+    if is_previous(cubes.settings.resolved(scope)):
         return []
     return [
         (place, step)

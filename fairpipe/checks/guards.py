@@ -21,7 +21,8 @@ from fairpipe.statel.scope import Period
 from fairpipe.store.cubes import TrippedGuard
 from fairpipe.store.manifest import RunSummary
 
-FRESH, VOLUME, JOINED = GUARDS = "fresh data", "usual volume", "joined labels"
+GUARDS = "fresh data", "usual volume", "joined labels", "usable baseline"
+FRESH, VOLUME, JOINED, USABLE_BASELINE = GUARDS
 
 LEAST_AGE = timedelta(days=2)
 DAYS_COMPARED = 60

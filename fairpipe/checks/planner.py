@@ -76,7 +76,7 @@ class Planner:
         if any(isinstance(move, Member) and move.key is None for move in found.world):
             raise _GroupsNeededError
         whole = spec | found.spec
-        if is_previous(scope) and isinstance(whole, AggregateSpec):
+        if is_previous(found.world) and isinstance(whole, AggregateSpec):
             self.recalled.setdefault(found.world, {TOTALS: None})[whole] = None
         # Tonight's run is tomorrow's previous one, so it counts the same.
         world = at_present(found.world)
@@ -101,7 +101,8 @@ class Planner:
         for loaded in filter(None, (as_loaded(each, self.settings) for each in (scope, mature))):
             self.require(loaded, AS_LOADED)
         moves = scope[len(mature) :] if scope[: len(mature)] == mature else scope
-        if moves not in self.reported and world_name(moves) is not None and not is_previous(moves):
+        is_tonight = self.settings.resolved(moves) == at_present(moves) == moves
+        if moves not in self.reported and world_name(moves) is not None and is_tonight:
             self.reported[moves] = None
             for where, grouping in product((moves, mature + moves), ((), *self.settings.groups)):
                 self.require(where, AggregateSpec.by(grouping))
@@ -157,7 +158,7 @@ class Planner:
             self.term(term.term, other, paired=paired)
             if paired and (joint := joint_spec(other, term.term, self.settings)):
                 self.require(other, joint)
-            if may_skip_other_rows(term, self.settings) and not is_previous(scope):
+            if may_skip_other_rows(term, self.settings) and not self._is_recalled(scope):
                 self.require(other, DECISIONS_BEFORE)
         else:
             metric = metric_of(term)
@@ -168,7 +169,7 @@ class Planner:
                 scope if world == scope else self.enter(world), metric.spec(term, self.settings)
             )
             self.require(scope)
-            if not is_previous(scope):
+            if not self._is_recalled(scope):
                 self.estimated.setdefault(self._check, {})[scope, term] = None
 
     def _in_each_group(
@@ -185,7 +186,7 @@ class Planner:
         except _GroupsNeededError:
             if any(isinstance(move, Member) and move.key is None for move in scope):
                 raise
-            now = at_present(scope)
+            now = at_present(self.settings.resolved(scope))
             if self._cubes is None or not self._cubes.has(now, AggregateSpec.by(grouping)):
                 self.is_complete = False
                 return
@@ -194,7 +195,7 @@ class Planner:
 
     def _look_for_names(self, term: s.Term, scope: Scope) -> None:
         """A name is looked for in the whole world, since a restriction may well lack it."""
-        scope = at_present(scope)
+        scope = at_present(self.settings.resolved(scope))
         for column, sign, literal in comparisons(term):
             if sign in ("==", "!=") and literal.kind is str:
                 unchanged = self._stay_as_they_are(column)
@@ -203,6 +204,9 @@ class Planner:
                     world, AggregateSpec.deciding(s.Compare(s.Column(column), "==", literal))
                 )
                 self.names[world, column, str(literal.value)] = None
+
+    def _is_recalled(self, scope: Scope) -> bool:
+        return is_previous(self.settings.resolved(scope))
 
     def _stay_as_they_are(self, *columns: str) -> bool:
         return not self._is_opaque and self._written.isdisjoint(columns)

@@ -1,35 +1,53 @@
-"""Verdicts of checks that look at the world `previous`."""
+"""Verdicts of checks that look at the world `previous` or `baseline`."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from fairpipe.checks.base import Check
+from fairpipe.checks.baseline import baseline_fault
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.verdict import Verdict
 from fairpipe.metrics.cubes import Cubes, NotKeptError
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Scope, at_present, scope_id
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.scope import Scope, at_present, is_pinned, scope_id, start_of
 
 
 def judged(check: Check, structure: CubeStructure, recalled: Iterable[Scope]) -> Verdict:
-    """`recalled` are the previous run's worlds."""
+    """`recalled` are the worlds of earlier runs."""
     if (verdict := check.without_rows(structure)) is not None:
         return verdict
-    settings = structure.settings
-    if uses_previous(check, settings):
-        return _with_previous(check, structure, recalled)
-    return check.judge(structure)
+    settings, cubes, start = structure.settings, structure.cubes, check.start(structure.settings)
+    fault = uses_baseline(check, settings) and baseline_fault(cubes, structure.as_of, start)
+    if not fault:
+        try:
+            if not uses_previous(check, settings):
+                return check.judge(structure)
+            last = [scope for scope in recalled if not start_of(scope).is_pinned]
+            return _with_previous(check, structure, last)
+        except NotKeptError:
+            pinned = (world.lost for name, world in cubes.worlds.items() if is_pinned(name))
+            if (fault := next(filter(None, pinned), None)) is None:
+                raise
+    blank = check.blank(settings, to_text(check.expand(settings, cubes.classes(start))))
+    return replace(blank, message=fault, witness="the baseline")
 
 
 def uses_previous(check: Check, settings: CheckSettings) -> bool:
     nodes = nodes_in(check.outline(settings), settings)
-    return any(enters_previous(node, settings) for node in nodes)
+    return any(enters(node, s.PREVIOUS, settings) for node in nodes)
+
+
+def uses_baseline(check: Check, settings: CheckSettings) -> bool:
+    nodes = nodes_in(check.outline(settings), settings) if settings.baseline else ()
+    return any(enters(node, s.BASELINE, settings) for node in nodes)
 
 
 def previous_run(cubes: Cubes) -> str | None:
-    return next((world.run for world in cubes.worlds.values() if world.run), None)
+    runs = (world.run for name, world in cubes.worlds.items() if not is_pinned(name))
+    return next(filter(None, runs), None)
 
 
 def nodes_in(node: s.Node, settings: CheckSettings) -> list[s.Node]:
@@ -37,12 +55,12 @@ def nodes_in(node: s.Node, settings: CheckSettings) -> list[s.Node]:
     return [each for part in parts for each in s.walk(part)]
 
 
-def enters_previous(node: s.Node, settings: CheckSettings) -> bool:
+def enters(node: s.Node, world: str, settings: CheckSettings) -> bool:
     match node:
         case s.After(transform=name) | s.Change(world=name):
-            return name == s.PREVIOUS
+            return name == world
         case s.Knowledge(relation=name) if name in settings.relations:
-            return s.PREVIOUS in (settings.relations[name].worlds or ())
+            return world in (settings.relations[name].worlds or ())
     return False
 
 

@@ -73,6 +73,8 @@ def _in_names(config: Config) -> Iterator[str]:
     for name in config.transforms:
         if name in (s.SELF, s.PREVIOUS, PREPARE) or "/" in name or "#" in name:
             yield f"transforms.{name}: self, previous, prepare, / and # are taken; rename it"
+    if config.baseline is not None and s.BASELINE in config.transforms:
+        yield "transforms.baseline: the key `baseline` names that world too; rename this one"
     for section in ("definitions", "statistics"):
         for name in getattr(config, section):
             if name in RESERVED or name in BUILT_IN or not NAME.fullmatch(name):
@@ -97,7 +99,10 @@ def _in_withholding(config: Config) -> Iterator[str]:
 
 
 def _in_world(name: str, config: Config) -> Iterator[str]:
-    if name not in config.transforms and name != s.PREVIOUS:
+    if name == s.BASELINE and name not in config.transforms:
+        if config.baseline is None:
+            yield "the world `baseline` needs the key `baseline`: a period, a run or a source"
+    elif name not in config.transforms and name != s.PREVIOUS:
         known = list(config.transforms)
         hint = did_you_mean(name, known) or f"; the transforms are: {some(known) or 'none'}"
         yield f"unknown transformation {name!r}{hint}"
@@ -120,6 +125,8 @@ def _in_node(node: s.Node, config: Config) -> Iterator[str]:
 def _in_flip_rate(name: str, config: Config) -> Iterator[str]:
     if name == s.PREVIOUS:
         yield "flip_rate compares each row with itself, and the previous run kept no rows"
+    elif name == s.BASELINE and config.baseline is not None:
+        yield "flip_rate compares each row with itself, and the baseline has other rows"
     elif name not in config.transforms:
         yield from _in_world(name, config)
     elif not can_pair_rows(name, config.step_lists, config.roles):

@@ -1,10 +1,11 @@
-"""What is wrong with a config's use of time, joins and `previous`."""
+"""What is wrong with a config's use of time, joins, `previous` and `baseline`."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from fairpipe.checks.base import Check
 from fairpipe.checks.guards import GUARDS
-from fairpipe.checks.previous import enters_previous, nodes_in
+from fairpipe.checks.previous import enters, nodes_in
 from fairpipe.config.model import Config
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.statel import syntax as s
@@ -14,6 +15,10 @@ def timing_problems(config: Config, checks: Iterable[Check]) -> list[str]:
     problems = [*_in_joins(config)]
     if config.time is None and config.window is not None:
         problems.append("`window` needs `time`, the column that says when each row was decided")
+    if config.time is None and config.baseline is not None and config.baseline.to is not None:
+        problems.append(
+            "a `baseline` period needs `time`, the column that says when each row was decided"
+        )
     for check in checks:
         problems += [f"check {check.name!r}: {each}" for each in _in_check(check, config)]
     return problems
@@ -39,17 +44,27 @@ def _in_check(check: Check, config: Config) -> Iterator[str]:
         yield "a built-in guard has this name; choose another"
     if check.window is not None and config.time is None:
         yield "`window` needs `time`, the column that says when each row was decided"
-    for node in nodes_in(check.outline(config), config):
-        if not enters_previous(node, config):
+    worlds = [s.PREVIOUS, s.BASELINE] if config.baseline else [s.PREVIOUS]
+    for node, world in product(nodes_in(check.outline(config), config), worlds):
+        if not enters(node, world, config):
             continue
         inner = [each for part in s.children(node) for each in nodes_in(part, config)]
-        if any(enters_previous(each, config) for each in inner):
-            yield "`previous` cannot be used inside `previous`"
-        if any(_needs_rows(each, config) for each in (node, *inner)):
+        for other in worlds:
+            if any(enters(each, other, config) for each in inner):
+                yield f"`{other}` cannot be used inside `{world}`"
+        if world == s.BASELINE and any(_reads_files(each, config) for each in inner):
+            yield "a relation with `sources` cannot be used inside `baseline`"
+        is_counted = world == s.PREVIOUS or config.pinned_run
+        if is_counted and any(_needs_rows(each, config) for each in (node, *inner)):
             yield (
-                "the previous run kept counts, not rows, so it cannot give auc, calibration_error, "
+                f"the {world} run kept counts, not rows, so it cannot give auc, calibration_error, "
                 "winf, `within`, or tv of a column that is not among `groups`"
             )
+
+
+def _reads_files(node: s.Node, config: Config) -> bool:
+    relation = config.relations.get(node.relation) if isinstance(node, s.Knowledge) else None
+    return relation is not None and relation.sources is not None
 
 
 def _needs_rows(node: s.Node, config: Config) -> bool:

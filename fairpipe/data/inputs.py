@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from fairpipe.base.errors import ConfigError, InputError, list_problems
+from fairpipe.base.errors import ConfigError, InputError, list_problems, naming
 from fairpipe.base.wording import did_you_mean, some
-from fairpipe.data.joins import plan_joins, wanted_of
+from fairpipe.data.joins import Joined, plan_joins, wanted_of
 from fairpipe.data.reader import Reader
 from fairpipe.data.settings import DataSettings
 from fairpipe.data.sources import Source, SourceSpec, Wanted, open_source, source_from_table
 from fairpipe.data.steps.base import Device
+from fairpipe.statel.scope import BASELINE_FILE
 
 
 class Job(Protocol):
@@ -44,17 +45,16 @@ class Inputs:
     job: Job
     source: Source
     related: Mapping[str, Source]
-    """The files of each relation that has `sources`."""
+    """The files of each relation that has `sources`, and those of the baseline."""
     tables: Sequence[Source]
     """One for each join."""
 
     @cached_property
     def readers(self) -> dict[str | None, Reader]:
         """The source's under None, and each relation's under its name."""
-        settings, wanted, as_of = self.job.settings, self.job.wanted, self.job.as_of
         sources: list[tuple[str | None, Source]] = [(None, self.source), *self.related.items()]
         return {
-            name: Reader(source, plan_joins(settings, source, self.tables, wanted), settings, as_of)
+            name: Reader(source, *_joined(self.job, name, source, self.tables), self.job.as_of)
             for name, source in sources
         }
 
@@ -114,12 +114,37 @@ def open_inputs(
     others = {name: open_source(_beside(spec, at), wanted, folder) for name, at in related.items()}
     tables = [open_source(join.source, wanted_of(join, wanted), folder) for join in settings.join]
 
-    def complete(each: Source) -> Source:
-        joins = plan_joins(settings, each, tables, wanted)
-        brought = {name for joined in joins for name in joined.columns}
-        return _complete(each, [name for name in required if name not in brought], tables)
+    if settings.baseline is not None and settings.baseline.source is not None:
+        with naming("baseline"):
+            others[BASELINE_FILE] = open_source(settings.baseline.source, wanted, folder)
 
-    return Inputs(job, complete(source), {n: complete(s) for n, s in others.items()}, tables)
+    def complete(relation: str | None, each: Source) -> Source:
+        joins, _ = _joined(job, relation, each, tables)
+        spared = {name for joined in joins for name in joined.columns}
+        if relation == BASELINE_FILE:
+            spared.update(wanted.times - wanted.names, *(join.key for join in settings.join))
+        return _complete(each, [name for name in required if name not in spared], tables)
+
+    source = complete(None, source)
+    return Inputs(job, source, {n: complete(n, s) for n, s in others.items()}, tables)
+
+
+def _joined(
+    job: Job, relation: str | None, source: Source, tables: Sequence[Source]
+) -> tuple[list[Joined], DataSettings]:
+    """A baseline's file has no time, and takes from a table only what it lacks."""
+    settings, wanted = job.settings, job.wanted
+    if relation == BASELINE_FILE:
+        lacking, label = wanted.names - source.schema.keys(), settings.columns.label
+        pairs = [
+            (join, table)
+            for join, table in zip(settings.join, tables, strict=True)
+            if lacking
+            & {*(join.columns or table.schema), join.absent == "negative" and label} - {*join.key}
+        ]
+        tables = [table for _, table in pairs]
+        settings = settings.model_copy(update={"time": None, "join": (*(j for j, _ in pairs),)})
+    return plan_joins(settings, source, tables, wanted), settings
 
 
 def _beside(spec: SourceSpec | None, path: str) -> SourceSpec:

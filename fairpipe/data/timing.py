@@ -9,9 +9,20 @@ from pydantic import PlainValidator, WithJsonSchema
 
 from fairpipe.base.schema import Section, written_as
 from fairpipe.base.time import Interval, duration, earlier, is_under_a_week, roughly, window_start
+from fairpipe.data.baseline import Baseline
 from fairpipe.data.sources import SourceSpec
 from fairpipe.data.values import Name, Names, Zone, listed_section
-from fairpipe.statel.scope import Period, Scope, Start, start_of
+from fairpipe.statel.scope import (
+    BASELINE_FILE,
+    Period,
+    Scope,
+    Start,
+    Transform,
+    origin,
+    start_of,
+    starting_with,
+)
+from fairpipe.statel.syntax import BASELINE
 
 ALL = "all"
 
@@ -69,6 +80,8 @@ class TimeSettings(Section):
     window: Window | None = None
     """How far back from the as-of time rows count: 12h, 30d, 4w, 3mo or 1y."""
     join: Annotated[tuple[Join, ...], written_as(Join | list[Join], listed_section)] = ()
+    baseline: Baseline | None = None
+    """Fixed rows to compare with, as the world `baseline`: a period, a run or a file."""
 
     @property
     def zone(self) -> ZoneInfo:
@@ -83,6 +96,10 @@ class TimeSettings(Section):
     def maturity(self) -> str | None:
         """How long labels take to arrive."""
         return max(filter(None, (join.maturity for join in self.join)), key=roughly, default=None)
+
+    @property
+    def pinned_run(self) -> str | None:
+        return None if self.baseline is None else self.baseline.run
 
     @property
     def lists_only_positives(self) -> bool:
@@ -104,9 +121,25 @@ class TimeSettings(Section):
     def period_of(self, scope: Scope) -> Period:
         return start_of(scope).period or self.period()
 
+    def resolved(self, scope: Scope) -> Scope:
+        """`after baseline` as a start: its rows take the source's place under all other moves."""
+        if self.baseline is None or Transform(BASELINE) not in scope:
+            return scope
+        baseline, lag = self.baseline, self.period_of(scope).lag
+        moves = tuple(move for move in scope[len(origin(scope)) :] if move != Transform(BASELINE))
+        if baseline.run is not None:
+            run = {"is_previous": True, "is_pinned": True, "relation": None, "file": None}
+            return starting_with(origin(scope) + moves, **run)
+        if baseline.source is not None:
+            return (Start(BASELINE_FILE, period=Period(lag=self.maturity)), *moves)
+        return (Start(period=Period(None, lag, baseline.since, until=baseline.to)), *moves)
+
     def interval(self, period: Period, as_of: datetime) -> Interval:
         zone = self.zone
         end = earlier(as_of, period.lag, zone)
+        if period.since is not None and period.until is not None:
+            days = (datetime.combine(day, time(), zone) for day in (period.since, period.until))
+            return Interval(*(min(moment, end) for moment in days))
         if period.since is not None:
             return Interval(datetime.combine(period.since, time(), zone), end)
         if period.length is None:

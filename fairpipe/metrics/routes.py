@@ -14,6 +14,7 @@ from fairpipe.statel.scope import (
     Transform,
     at_present,
     is_previous,
+    start_of,
     starting_with,
 )
 
@@ -36,10 +37,12 @@ class Route:
 
 
 def route(scope: Scope, settings: DataSettings) -> Route:
+    scope = settings.resolved(scope)
     if is_previous(scope):
         # That run's rows take the source's place, so the moves made so far apply to them too.
         found = route(at_present(scope), settings)
-        return replace(found, world=starting_with(found.world, is_previous=True))
+        run = {"is_previous": True, "is_pinned": start_of(scope).is_pinned}
+        return replace(found, world=starting_with(found.world, **run))
     world: list[Move] = []
     rows: list[s.Row] = []
     members: list[Member] = []

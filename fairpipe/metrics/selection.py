@@ -75,7 +75,7 @@ def as_loaded(scope: Scope, settings: DataSettings) -> Scope | None:
     may_hide = any(settings.selects_by_label(step) or step.decides for step in settings.prepare)
     if not may_hide or settings.columns.label is None or settings.task == "regression":
         return None
-    return starting_with(origin(at_present(scope)), is_as_loaded=True)
+    return starting_with(origin(at_present(settings.resolved(scope))), is_as_loaded=True)
 
 
 def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Shortage | None:
@@ -89,7 +89,7 @@ def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Short
         return None
     view = cubes.view(world, by=by)
     own = view.remember(("shortage", is_selected), lambda: _in_groups(view, is_whole=is_selected))
-    start = origin(at_present(scope))
+    start = origin(at_present(settings.resolved(scope)))
     loaded = cubes.remember(("shortage", start), lambda: _at_start(cubes, start))
     if loaded and can_change_decisions(steps, settings.roles):
         return loaded

@@ -63,7 +63,9 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
 
     if (retention := plan.config.retention) is not None:
         with _keeping_the_run("old runs were not removed"):
-            prune(store, result.name, retention, plan.as_of, plan.config.zone)
+            prune(
+                store, result.name, retention, plan.as_of, plan.config.zone, plan.config.pinned_run
+            )
     with _keeping_the_run("the index page was not updated"), store.lock():
         write_index(store)
     if (project := plan.config.great_expectations) is not None:

@@ -9,6 +9,10 @@ from fairpipe.statel.syntax import PREVIOUS, Grouping, Row
 
 Key: TypeAlias = tuple[str | None, ...]
 
+BASELINE_FILE = "#baseline"
+"""The relation that a baseline's own source is read as."""
+_PINNED = "the baseline run"
+
 
 @dataclass(frozen=True)
 class Period:
@@ -21,8 +25,13 @@ class Period:
     since: date | None = None
     is_context: bool = False
     """It takes in the stretch before it too, and is read for comparison, not judged."""
+    until: date | None = None
+    """The day after a baseline's last."""
 
     def __str__(self) -> str:
+        if self.until is not None:
+            mature = f", mature after {self.lag}" if self.lag else ""
+            return f"the baseline from {self.since} up to {self.until}{mature}"
         whole = "all days" if self.since is None else f"the days since {self.since}"
         text = whole if self.length is None else f"window {self.length}"
         text += f" ending {self.lag} earlier" if self.lag else ""
@@ -42,11 +51,15 @@ class Start:
     """The rows that the previous run saw. Only routes have it: a scope says `after previous`."""
     is_as_loaded: bool = False
     """Before `prepare` can hide which rows have a label. It is read for that, not judged."""
+    is_pinned: bool = False
+    """With `is_previous`: the earlier run is the one that `baseline` names."""
 
     def __str__(self) -> str:
-        names = [self.is_previous and "the previous run", self.file and f"source {self.file}"]
+        run = _PINNED if self.is_pinned else "the previous run"
+        names = [self.is_previous and run, self.file and f"source {self.file}"]
         names.append(self.is_as_loaded and "the rows as loaded")
-        return ", ".join(str(name) for name in (*names, self.period) if name)
+        rows = "the baseline's source" if self.relation == BASELINE_FILE else self.period
+        return ", ".join(str(name) for name in (*names, rows) if name)
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,8 @@ def is_previous(scope: Scope) -> bool:
 
 def at_present(scope: Scope) -> Scope:
     """This run's world in the place of one of the previous run's."""
-    moves = (replace(m, is_previous=False) if isinstance(m, Start) else m for m in scope)
+    now: dict[str, Any] = {"is_previous": False, "is_pinned": False}
+    moves = (replace(move, **now) if isinstance(move, Start) else move for move in scope)
     return tuple(move for move in moves if move not in (Start(), Transform(PREVIOUS)))
 
 
@@ -133,6 +147,11 @@ def scope_id(scope: Scope) -> str:
         f"member {move.grouping!r} {move.key!r}" if isinstance(move, Member) else repr(str(move))
         for move in scope
     )
+
+
+def is_pinned(world_id: str) -> bool:
+    """Whether a stored world was copied from the run that `baseline` names."""
+    return world_id[1:].startswith(_PINNED)
 
 
 def world_name(scope: Scope) -> str | None:

@@ -15,6 +15,7 @@ Grouping: TypeAlias = tuple[str, ...]
 Part = TypeVar("Part", covariant=True)
 
 PREVIOUS = "previous"
+BASELINE = "baseline"
 SELF = "self"
 
 

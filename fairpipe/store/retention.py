@@ -9,11 +9,19 @@ from fairpipe.store.manifest import RunSummary
 from fairpipe.store.store import Store
 
 
-def prune(store: Store, audit: str, retention: int | str, as_of: datetime, zone: tzinfo) -> None:
+def prune(
+    store: Store,
+    audit: str,
+    retention: int | str,
+    as_of: datetime,
+    zone: tzinfo,
+    pinned: str | None,
+) -> None:
     """Remove the runs that `retention` does not keep.
 
     These always stay: the run just published, the latest (which holds every monitor's ledger),
-    the newest passing one, and those that a rerun of the latest would take these two from.
+    the newest passing one, those that a rerun of the latest would take these two from, and the
+    one that is pinned as the baseline.
     """
     with store.lock(audit):
         runs = store.runs(audit)
@@ -25,7 +33,7 @@ def prune(store: Store, audit: str, retention: int | str, as_of: datetime, zone:
         for some in (history, before):
             kept += some[-1:] + [run for run in some if run.passed][-1:]
         kept += [run for run in runs if run.as_of == as_of][-1:]
-        ids = {run.run_id for run in kept}
+        ids = {pinned, *(run.run_id for run in kept)}
         removed = [run.run_id for run in runs if run.run_id not in ids]
         for run_id in removed:
             try:
