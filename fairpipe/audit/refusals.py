@@ -25,7 +25,11 @@ def refuse_unsound(config: Config) -> None:
     problems = [
         f"check {check.name!r}: {problem}"
         for check in config.checks
-        for problem in (*_cannot_fail(check, config), *_without_a_window(check, config))
+        for problem in (
+            *_cannot_fail(check, config),
+            *_tolerates_all(check, config),
+            *_without_a_window(check, config),
+        )
     ]
     problems += [
         f"check {monitor.name!r}: `{step.keyword}` in `prepare` would rank the rows of all days "
@@ -101,6 +105,17 @@ def _cannot_fail(check: Check, config: Config) -> Iterator[str]:
                 f"{to_text(test)} cannot {'fail' if answer else 'hold'}, since the term lies "
                 f"between {ends[0]} and {ends[1]}; write 5% as 0.05"
             )
+
+
+def _tolerates_all(check: Check, config: Config) -> Iterator[str]:
+    if check.waiver is None or (worst := check.waiver.tolerate) is None:
+        return
+    if check.keyword in ("scan", "monitor"):
+        yield f"a {check.keyword} has no value for `waiver.tolerate` to bound; leave that out"
+    tests = (node for node in nodes_in(check.outline(config), config) if isinstance(node, s.Test))
+    for ends in filter(None, (_range(test.term) for test in tests)):
+        if not ends[0] <= worst <= ends[1]:
+            yield f"`waiver.tolerate` must lie between {ends[0]} and {ends[1]}; write 5% as 0.05"
 
 
 def _range(term: s.Term) -> tuple[int, int] | None:

@@ -101,7 +101,8 @@ class Result:
 
     def failing(self, verdicts: Sequence[Verdict]) -> list[Verdict]:
         fail_on = self.plan.config.fail_on
-        return [each for each in verdicts if each.severity == "error" and each.status in fail_on]
+        gating = (each for each in verdicts if each.severity == "error" and not each.waived)
+        return [each for each in gating if each.status in fail_on]
 
     @property
     def passed(self) -> bool:
@@ -122,7 +123,9 @@ class Result:
     def raise_for_status(self) -> None:
         """Raise ViolationsError unless the audit passed."""
         if self.violations:
-            lines = [f"  {each.check} ({each.status}): {each.message}" for each in self.violations]
+            lines = [
+                f"  {each.check} ({each.status}): {each.with_waiver}" for each in self.violations
+            ]
             raise ViolationsError("\n".join([f"audit {self.name!r} did not pass:", *lines]), self)
 
     def to_json(self) -> str:
@@ -141,7 +144,7 @@ class Result:
         return f'{json.dumps(head, allow_nan=False)[:-1]}, "statistics": {statistics}}}'
 
     def __repr__(self) -> str:
-        lines = [f"  {each.status:<12} {each.check}: {each.message}" for each in self.verdicts]
+        lines = [f"  {each.status:<12} {each.check}: {each.with_waiver}" for each in self.verdicts]
         return "\n".join([f"{self.name}: {self.status}, {self.rows:,} rows", *lines])
 
     def _repr_html_(self) -> str:

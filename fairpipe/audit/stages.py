@@ -125,6 +125,9 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
             accounts.settled(check, judged(check, structure, planner.recalled))
             for check in config.checks
         ]
+        verdicts = [
+            accounts.waived(*each, plan.as_of) for each in zip(config.checks, verdicts, strict=True)
+        ]
         verdicts += (verdict_of(guard) for guard in guarded.tripped if guard.check is None)
         tables = profile_tables(config, cubes, plan.as_of)
         tables["coverage"] = accounts.table(config.checks)

@@ -65,7 +65,8 @@ class Screen:
             structure = CubeStructure(as_if_stated(self._config), self._large, self._as_of)
             verdict = judged(check, structure, planner.recalled)
             verdict = Accounts(self._large, planner, guards).settled(check, verdict)
-            verdict = replace(verdict, severity=whole.severity, coverage=whole.coverage)
+            kept = ("severity", "coverage", "waived", "waiver")
+            verdict = replace(verdict, **{name: getattr(whole, name) for name in kept})
         shown = self._without_figures_of_few(verdict)
         where = "`fairpipe explain` on the config shows them"
         if verdict.status != whole.status:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import polars as pl
 
 from fairpipe.base.wording import counted, figure
 from fairpipe.checks.base import Check
 from fairpipe.checks.planner import Planner, may_skip_other_rows
+from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.verdict import Verdict
 from fairpipe.cubes.fields import PREDICTED
 from fairpipe.data.steps import Step
@@ -59,6 +61,14 @@ class Accounts:
             return verdict
         finding = finding and Finding(finding.formula, finding.scope, status, reason=reasons[0])
         return replace(verdict, status=status, value=None, message=reasons[0], finding=finding)
+
+    def waived(self, check: Check, verdict: Verdict, as_of: datetime) -> Verdict:
+        """A waiver accepts a finding, and never what would have kept a pass from standing."""
+        if check.waiver is None:
+            return verdict
+        settings, is_in_doubt = self._settings, any(self._doubts(check, verdict))
+        nodes, today = nodes_in(check.outline(settings), settings), as_of.astimezone(settings.zone)
+        return check.waiver.applied(verdict, nodes, today.date(), is_in_doubt=is_in_doubt)
 
     def coverage(self, check: Check) -> Coverage | None:
         found = (coverage_of(self._cubes, *use) for use in self._uses.get(check.name, ()))

@@ -15,6 +15,7 @@ from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.verdict import Verdict
 from fairpipe.checks.waiting import must_wait
+from fairpipe.checks.waivers import Waiver
 from fairpipe.data.timing import Window
 from fairpipe.data.values import Confidence, Name
 from fairpipe.statel import syntax as s
@@ -41,6 +42,8 @@ class Check(Section):
     """How far back its rows reach, in place of the audit's window; `all` has no limit."""
     min_coverage: float | None = Field(None, ge=0, le=1)
     """The least share of its cases that it must be able to use, in place of the audit's."""
+    waiver: Waiver | None = None
+    """Accept a failure for a time, in somebody's name."""
 
     @abstractmethod
     def expand(self, settings: CheckSettings, classes: Classes) -> s.Formula:

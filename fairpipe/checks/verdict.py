@@ -20,6 +20,8 @@ SCHEMA = pl.Schema(
         "witness": pl.String(),
         "confidence": pl.Float64(),
         "coverage": pl.Float64(),
+        "waived": pl.Boolean(),
+        "waiver": pl.String(),
     }
 )
 
@@ -38,10 +40,18 @@ class Verdict:
     confidence: float | None = None
     coverage: float | None = None
     """The share of the cases in its scope that it could use; of several terms, the least."""
+    waived: bool = False
+    """It does not pass, and a waiver keeps that from failing the audit."""
+    waiver: str | None = None
+    """Whose waiver covers it and why, or why the check's waiver does not."""
     finding: Finding | None = field(default=None, repr=False, compare=False)
     """The tree of the formula's parts, with all evidence. Its classes are not public."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False, compare=False)
     """Further evidence that this kind of check gives, by name."""
+
+    @property
+    def with_waiver(self) -> str:
+        return f"{self.message}. {self.waiver}" if self.waiver else self.message
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA}

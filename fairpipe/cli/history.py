@@ -47,6 +47,7 @@ def _history(options: argparse.Namespace) -> int:
     elif options.check or options.json:
         table = history.verdict_history(store, runs, options.check)
         shown = ["as_of", "status", "value", "message"]
+        shown += ["waiver"] if "waiver" in table.columns and table["waiver"].count() else []
     else:
         shown = ["as_of", "run", "status", "rows", "not passing", *labels]
         _print(shown, (_summary(run)[: len(shown)] for run in runs))
@@ -79,9 +80,10 @@ def _locate(audit: str, output: str | None) -> tuple["Store", str]:
 
 
 def _summary(run: "RunSummary") -> list[object]:
-    failing = [verdict.check for verdict in run.verdicts if verdict.status != "pass"]
+    failing = [v.check + " (waived)" * v.waived for v in run.verdicts if v.status != "pass"]
     name = f"{run.run_id} (candidate)" if run.is_candidate else run.run_id
-    status = "passed with warnings" if run.passed and failing else run.status
+    caveat = "waivers" if any(verdict.waived for verdict in run.verdicts) else "warnings"
+    status = f"passed with {caveat}" if run.passed and failing else run.status
     moment = run.as_of.astimezone(UTC).isoformat()
     return [moment, name, status, run.rows, some(failing, most=5), run.label]
 

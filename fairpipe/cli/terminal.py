@@ -115,14 +115,18 @@ def print_verdicts(result: "Result") -> None:
     rows: list[tuple[Text, str, str]] = []
     for verdict in result.verdicts:
         status = status_text(verdict.status)
-        if verdict.severity == "warn" and verdict.status != "pass":
+        if verdict.waived:
+            status.append(" (waived)")
+        elif verdict.severity == "warn" and verdict.status != "pass":
             status.append(" (warn)")
-        rows.append((status, printable(verdict.check), printable(verdict.message)))
+        rows.append((status, printable(verdict.check), printable(verdict.with_waiver)))
     print_table(["Status", "Check", "Finding"], rows)
 
     passing = sum(verdict.status == "pass" for verdict in result.verdicts)
     outcome = "passed" if result.passed else "did not pass"
     checks = f"{passing} of {counted(len(result.verdicts), 'check')} passing"
+    if waived := sum(verdict.waived for verdict in result.verdicts):
+        checks += f", {waived} waived"
     print(f"\n{printable(result.name)} {outcome}: {checks}, {counted(result.rows, 'row')}")
     if result.run_dir is not None:
         print(f"Report: {printable(str(result.run_dir))}/report.html")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fairpipe.base.wording import did_you_mean, some
+from fairpipe.checks.previous import nodes_in
 from fairpipe.config.model import Config
 from fairpipe.config.time_coherence import timing_problems
 from fairpipe.data.settings import PREPARE
@@ -33,6 +34,9 @@ def incoherences(config: Config) -> list[str]:
         if not own:
             formulas[where] = check.outline(config)
             sound.append(check)
+        if not own and check.waiver is not None:
+            found = check.waiver.problems(nodes_in(formulas[where], config))
+            problems += [f"{where}: {problem}" for problem in found]
     for where, formula in formulas.items():
         found = config.named_formulas.problems_in(formula)
         found += [problem for node in s.walk(formula) for problem in _in_node(node, config)]

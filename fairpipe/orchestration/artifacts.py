@@ -58,5 +58,5 @@ def _verdict_rows(result: Result) -> list[dict[str, Any]]:
     value = pl.col("value")
     finite = pl.when(value.is_finite()).then(value)
     return result.verdicts_frame.select(
-        "check", "status", finite, "formula", "message", "severity"
+        "check", "status", finite, "formula", "message", "severity", "waiver"
     ).to_dicts()

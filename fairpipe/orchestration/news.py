@@ -14,7 +14,7 @@ from fairpipe.publishing.formats import visible
 
 MOST_VIOLATIONS = 20
 
-Kind = Literal["failed", "worse", "reminder", "passed", "unblocked", "error"]
+Kind = Literal["failed", "worse", "reminder", "passed", "unblocked", "error", "waiver"]
 _ENDINGS: dict[Kind, str] = {
     "failed": "did not pass",
     "worse": "got much worse",
@@ -22,6 +22,7 @@ _ENDINGS: dict[Kind, str] = {
     "passed": "passes again",
     "unblocked": "no longer blocks",
     "error": "could not finish",
+    "waiver": "has a waiver that ends soon",
 }
 
 
@@ -97,7 +98,7 @@ def _findings(news: News) -> Iterator[str]:
     if news.is_error:
         yield from describe(news.outcome)[:2_000].splitlines()
     for each in news.violations[:MOST_VIOLATIONS]:
-        yield f"{each.check} ({each.status}): {each.message}"
+        yield f"{each.check} ({each.status}): {each.with_waiver}"
     if more := news.violations[MOST_VIOLATIONS:]:
         yield f"and {len(more):,} more"
 

@@ -22,6 +22,8 @@ _PASSING = ["Completed"]
 _NOTABLE_SHARE = 0.05
 # A night may be an hour short, and a run that cron starts is not punctual to the second.
 _LEEWAY = timedelta(hours=2)
+_NOTICE = timedelta(days=7)
+_WAIVERS_REMEMBERED = 1000
 
 
 class _Excess(NamedTuple):
@@ -47,11 +49,41 @@ class Standing(BaseModel):
     told_at: AwareDatetime | None = None
     excesses: dict[str, dict[str, float]] = {}
     """By check and test."""
+    warned_of: list[str] = []
+    """The waivers whose end has been announced, each as `check: last day`."""
+    last_run: AwareDatetime | None = None
 
     def update(
         self, news: News, moment: datetime, remind: str | bool
     ) -> tuple[Kind, list[str]] | None:
         """Take in a run. If it is worth a message, gives its kind and what to add to it."""
+        said = self._of_findings(news, moment, remind)
+        if notes := self._ending_waivers(news, moment):
+            return ("waiver", notes) if said is None else (said[0], [*said[1], *notes])
+        return said
+
+    def _ending_waivers(self, news: News, moment: datetime) -> list[str]:
+        if not isinstance(result := news.outcome, Result):
+            return []
+        # An audit that runs once a month may have no run in the last week.
+        pause = 1.25 * (moment - (self.last_run or moment))
+        config, self.last_run = result.plan.config, moment
+        week, next_run = ((news.as_of + t).astimezone(config.zone).date() for t in (_NOTICE, pause))
+        ending = {
+            f"{check.name}: {check.waiver.until}{' (early)' * (check.waiver.until > week)}": verdict
+            for check, verdict in zip(config.checks, result.shared_verdicts, strict=False)
+            if check.waiver and verdict.waived and check.waiver.until <= max(week, next_run)
+        }
+        fresh = {key: verdict for key, verdict in ending.items() if key not in self.warned_of}
+        self.warned_of = [*self.warned_of, *fresh][-_WAIVERS_REMEMBERED:]
+        return [
+            f"The waiver of {v.check} ends soon. It is still {v.status}: {v.with_waiver}"
+            for v in fresh.values()
+        ]
+
+    def _of_findings(
+        self, news: News, moment: datetime, remind: str | bool
+    ) -> tuple[Kind, list[str]] | None:
         violations = sorted(f"{each.check}: {each.status}" for each in news.violations)
         standing, excesses = [state_name(news.outcome), *violations], _excesses(news)
         said: tuple[Kind, list[str]] | None = None
@@ -107,7 +139,8 @@ def _let_off(checks: Sequence[str], result: Result) -> Iterator[str]:
                 yield f"{check} is no longer checked"
         elif verdict.status != "pass":
             why = "only warns" if verdict.severity == "warn" else "is not in `fail_on`"
-            yield f"{check} ({verdict.status}, which {why}): {verdict.message}"
+            why = "is waived" if verdict.waived else why
+            yield f"{check} ({verdict.status}, which {why}): {verdict.with_waiver}"
 
 
 def _excesses(news: News) -> dict[str, dict[str, _Excess]]:

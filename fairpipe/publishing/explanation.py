@@ -94,6 +94,7 @@ def explanation(verdict: Row, evidence: pl.DataFrame, most: int | None) -> list[
     """`most` limits the branches shown at each node."""
     severity = " (warn)" if verdict["severity"] == "warn" else ""
     heading = [f"{verdict['check']}: {verdict['status'].upper()}{severity}", verdict["message"]]
+    heading += filter(None, [verdict.get("waiver")])
     rows = evidence.filter(pl.col("check") == verdict["check"])
     if rows.is_empty():
         return [*heading, f"{verdict['formula']} has no parts to show"]

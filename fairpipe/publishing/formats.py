@@ -33,7 +33,7 @@ def junit(result: "Result") -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=visible(each.check))
         if each.status != "pass":
             tag = "failure" if each.check in violations else "skipped"
-            message = visible(f"{each.status}: {each.message}")
+            message = visible(f"{each.status}: {each.with_waiver}")
             outcome = ElementTree.SubElement(case, tag, message=message)
             outcome.text = visible(each.formula)
             if tag == "failure":

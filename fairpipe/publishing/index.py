@@ -93,7 +93,8 @@ def _as_of(run: RunSummary, folder: str) -> Cell:
 
 
 def _unmet(run: RunSummary) -> Cell:
-    names = [words.shortened(each.check, 60) for each in run.verdicts if each.status != "pass"]
+    unmet = (each for each in run.verdicts if each.status != "pass")
+    names = [words.shortened(each.check, 60) + " (waived)" * each.waived for each in unmet]
     return Cell(some(names, most=3) or "–")
 
 

@@ -36,8 +36,9 @@ def markdown(result: Result) -> str:
         if each.check in violations:
             status = f"**{status}**"
         elif each.status != "pass":
-            status += " (warning)"
-        cells = (text.replace("|", "\\|") for text in (_code(each.check), _finding(each, result)))
+            status += " (waived)" if each.waived else " (warning)"
+        finding = _finding(each, result) + (f" {_code(each.waiver)}" if each.waiver else "")
+        cells = (text.replace("|", "\\|") for text in (_code(each.check), finding))
         lines.append(f"| {' | '.join([status, *cells])} |")
     if result.warnings:
         lines += ["", "### Warnings", ""]

@@ -73,6 +73,7 @@ class VerdictSummary(Entry):
     status: Status
     value: float | None
     severity: Literal["error", "warn"]
+    waived: bool = False
 
 
 class RunSummary(Document):

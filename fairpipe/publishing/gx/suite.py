@@ -45,7 +45,7 @@ def suites_of(result: Result) -> Suites:
     gating, advisory = list[Any](), list[Any]()
     gates = {*result.plan.config.fail_on, "pass"}
     for verdict in result.verdicts:
-        is_gating = verdict.severity == "error" and verdict.status in gates
+        is_gating = verdict.severity == "error" and verdict.status in gates and not verdict.waived
         for pool in _pools(limits_of(verdict)):
             number = len(gating) + len(advisory) + 1
             rows += [{"expectation": number, "check": verdict.check, **vars(each)} for each in pool]
@@ -96,6 +96,7 @@ def _expectation(number: int, verdict: Verdict, pool: Sequence[Limit], is_gating
     world = limit.world if all(each.world == limit.world for each in pool) else ""
     meta: dict[str, Any] = {"expectation": number, "check": verdict.check}
     meta |= {"measured": limit.measured, "statistic": limit.statistic}
+    meta |= {"waiver": verdict.waiver} if verdict.waiver else {}
     if limit.measured == "verdict":
         meta["status"] = verdict.status
         text = f"{verdict.check} must pass (1), and is {verdict.status}: {verdict.message}"

@@ -46,7 +46,8 @@ def _summaries(run: Run) -> Iterator[str | None]:
     if manifest.status != status:
         yield f"the status is {manifest.status}, but the verdicts give {status}"
     fail_on = manifest.config.get("fail_on", ["fail", "no_data", "inconclusive"])
-    passed = verdicts.filter(pl.col("status").is_in(fail_on), severity="error").is_empty()
+    gating = (each for each in manifest.verdicts if each.severity == "error" and not each.waived)
+    passed = all(each.status not in fail_on for each in gating)
     if manifest.passed != passed:
         yield f"passed is {manifest.passed}, but the verdicts give {passed}"
 

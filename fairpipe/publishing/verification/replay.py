@@ -37,7 +37,7 @@ from fairpipe.store.cubes import read_cubes, whole_cubes
 from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
 
-_WORDING = ("message", "witness", "reason")
+_WORDING = ("message", "witness", "reason", "waiver")
 _INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
 """The columns of intervals and p-values."""
 
@@ -203,11 +203,14 @@ class _Replay:
         verdict = judged(check, structure, self.planner.recalled)
         if not self.has_other_methods:
             verdict = self._accounts.settled(check, verdict)
+        verdict = self._accounts.waived(check, verdict, self.run.manifest.as_of)
         if self.config.withhold_under is None:
             verdict = self._screen.verdict(check, verdict, self.planner, self.guards)
             verdict = self._screen.with_tables(verdict)
         elif self.private_fault and stored["verdicts"]["value"].is_null().all():
-            verdict = replace(verdict, value=None)
+            # Whether the waiver tolerates the value rests on the groups that are withheld.
+            is_waived = verdict.waived and any(stored["verdicts"].get_column("waived"))
+            verdict = replace(verdict, value=None, waived=is_waived)
         # The older methods passed a monitor that could not have failed.
         is_idle = self.has_other_methods and verdict.status == "inconclusive"
         if is_unsettled := self.is_unsettled(check) or is_idle:
