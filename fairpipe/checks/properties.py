@@ -10,7 +10,6 @@ from fairpipe.data.values import Exact, FormulaText, Grouping, Key, Margin, Name
 from fairpipe.metrics.catalog import is_overall
 from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
-from fairpipe.statel.parser import parse
 
 
 class FormulaCheck(Check):
@@ -21,7 +20,7 @@ class FormulaCheck(Check):
     formula: FormulaText
 
     def expand(self, settings: CheckSettings, classes: presets.Classes) -> s.Formula:
-        return parse(self.formula)
+        return settings.parsed(self.formula)
 
 
 class PerformanceCheck(Check):

@@ -42,8 +42,9 @@ class Scan:
 
     def spec(self, settings: MetricSettings) -> ColumnsSpec:
         fields: list[Field] = [*map(Raw, self.over), Weight()]
-        fields += filter(None, [self._metric.quantity(self.term)])
-        cells = AggregateSpec(self._metric.spec(self.term, settings).dimensions)
+        cells = self._metric.spec(self.term, settings)
+        if (quantity := self._metric.quantity(self.term)) is not None:
+            fields, cells = [*fields, quantity], AggregateSpec(cells.dimensions)
         return ColumnsSpec(tuple(fields), cells)
 
     def verdict(self, cubes: Cubes, scope: Scope, blank: Verdict) -> Verdict:

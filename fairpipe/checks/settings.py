@@ -6,9 +6,11 @@ from pydantic import Field
 
 from fairpipe.data.timing import Age
 from fairpipe.data.values import FormulaText, Name
+from fairpipe.metrics.catalog import OF_RISKS, with_own_names
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel.definitions import Definitions
 from fairpipe.statel.parser import parse
+from fairpipe.statel.syntax import Formula
 
 
 class CheckSettings(MetricSettings):
@@ -23,4 +25,8 @@ class CheckSettings(MetricSettings):
 
     @cached_property
     def named_formulas(self) -> Definitions:
-        return Definitions({name: parse(text) for name, text in self.definitions.items()})
+        return Definitions({name: self.parsed(text) for name, text in self.definitions.items()})
+
+    def parsed(self, text: str) -> Formula:
+        taken = OF_RISKS.intersection(self.statistics)
+        return with_own_names(parse(text), taken) if taken else parse(text)

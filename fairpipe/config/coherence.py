@@ -9,7 +9,7 @@ from fairpipe.config.model import Config
 from fairpipe.config.time_coherence import timing_problems
 from fairpipe.data.settings import PREPARE
 from fairpipe.data.steps import can_change_decisions, can_pair_rows, problems_in
-from fairpipe.metrics.catalog import BUILT_IN, METRICS, named
+from fairpipe.metrics.catalog import BUILT_IN, METRICS, OF_RISKS, named
 from fairpipe.statel import syntax as s
 from fairpipe.statel.lexer import NAME, RESERVED
 from fairpipe.statel.printer import to_text
@@ -81,7 +81,7 @@ def _in_names(config: Config) -> Iterator[str]:
         yield "transforms.baseline: the key `baseline` names that world too; rename this one"
     for section in ("definitions", "statistics"):
         for name in getattr(config, section):
-            if name in RESERVED or name in BUILT_IN or not NAME.fullmatch(name):
+            if name in RESERVED or name in BUILT_IN - OF_RISKS or not NAME.fullmatch(name):
                 yield f"{section}.{name}: choose a name of letters, digits and _ that is not taken"
 
 
@@ -141,6 +141,7 @@ def _in_flip_rate(name: str, config: Config) -> Iterator[str]:
 
 def _in_statistic(term: s.Statistic, config: Config) -> Iterator[str]:
     metric, known = named(term.name), [*BUILT_IN, *config.statistics]
+    is_built_in = metric is METRICS.get(metric.name)
     name, has_class = metric.name, term.of_class is not None or config.positive is not None
     if name not in known:
         hint = did_you_mean(name, known) or f"; the statistics are: {', '.join(known)}"
@@ -153,9 +154,11 @@ def _in_statistic(term: s.Statistic, config: Config) -> Iterator[str]:
         yield f"{name} belongs to `task: {metric.tasks[0]}`"
     elif metric.needs_score and not _may_have(config, "score"):
         yield f"{name} needs the scores of a binary audit; name their column in columns.score"
+    elif is_built_in and name in OF_RISKS and term.of_class is not None:
+        yield f"{name} takes no class, as a score is the risk of the positive one"
     elif config.task == "multiclass" and not (metric.is_overall or has_class):
         yield f'a multiclass audit needs a class, as in {term.name}("A"), or `positive`'
-    if name in METRICS and metric.needs_label and not _may_have(config, "label"):
+    if is_built_in and metric.needs_label and not _may_have(config, "label"):
         yield f"{term.name} needs the true outcome; name its column in columns.label"
 
 

@@ -3,11 +3,12 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, field_validator
+from pydantic import Field, StrictInt, ValidationInfo, field_validator
 
 from fairpipe.base.schema import written_as
+from fairpipe.checks.base import Check
 from fairpipe.checks.kinds import AnyCheck
 from fairpipe.checks.monitor import MonitorCheck
 from fairpipe.checks.settings import CheckSettings
@@ -16,6 +17,7 @@ from fairpipe.config.reporting import ReportSettings
 from fairpipe.data.spelling import listed
 from fairpipe.data.timing import Retention
 from fairpipe.data.values import Name
+from fairpipe.metrics.catalog import OwnName
 
 Failure = Literal["fail", "no_data", "inconclusive"]
 
@@ -38,6 +40,17 @@ class Config(OperationSettings, ReportSettings, CheckSettings):
     """Published runs to keep: a number of them, or a length of time. By default all."""
     cache_megabytes: StrictInt = Field(1024, ge=0)
     """The most that the counts kept for each input file may take together; 0 keeps none."""
+
+    @field_validator("checks")
+    @classmethod
+    def _mean_own_statistics(cls, checks: tuple[Check, ...], info: ValidationInfo) -> Any:
+        own = info.data.get("statistics", ())
+        return tuple(
+            check.model_copy(update={check.keyword: OwnName(name)})
+            if (name := getattr(check, check.keyword)) in own
+            else check
+            for check in checks
+        )
 
     @field_validator("name")
     @classmethod

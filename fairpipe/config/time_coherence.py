@@ -58,6 +58,7 @@ def _in_check(check: Check, config: Config) -> Iterator[str]:
         if is_counted and any(_needs_rows(each, config) for each in (node, *inner)):
             yield (
                 f"the {world} run kept counts, not rows, so it cannot give auc, calibration_error, "
+                "a calibration slope or intercept, `adjust`, `probabilities`, "
                 "winf, `within`, or tv of a column that is not among `groups`"
             )
 

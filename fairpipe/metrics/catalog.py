@@ -1,7 +1,8 @@
 """Every metric, and the one that a term stands for."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,8 @@ from fairpipe.metrics.distances import DISTANCES
 from fairpipe.metrics.means import REGRESSION, ColumnMean
 from fairpipe.metrics.ranks import AUC
 from fairpipe.metrics.rates import RATES, Rate, RowSums
+from fairpipe.metrics.recalibration import RECALIBRATION
+from fairpipe.metrics.risks import RISKS
 from fairpipe.metrics.shares import Count, FlipRate, Probability
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import ALIASES
@@ -23,9 +26,13 @@ METRICS: dict[str, Metric] = {
         *REGRESSION,
         AUC,
         CALIBRATION_ERROR,
+        *RISKS,
+        *RECALIBRATION,
     )
 }
 BUILT_IN = ChainMap[str, Any](ALIASES, METRICS).keys()
+OF_RISKS = frozenset(metric.name for metric in (*RISKS, *RECALIBRATION))
+"""They take no class, and a config may have a statistic or a definition of the same name."""
 
 Custom = Mapping[str, RowSums | None]
 """A config's own `statistics`."""
@@ -38,9 +45,26 @@ _FORMS: dict[type[s.Node], Metric] = {
 }
 
 
+class OwnName(str):
+    """Of one of a config's `statistics`, which wins over a built-in one."""
+
+
+def with_own_names(node: Any, own: Container[str]) -> Any:
+    """The formula, with the statistics of these names marked as the config's."""
+    if isinstance(node, s.Statistic):
+        return replace(node, name=OwnName(node.name)) if node.name in own else node
+    if isinstance(node, tuple):
+        return tuple(with_own_names(each, own) for each in node)
+    if not isinstance(node, s.Node) or not s.children(node):
+        return node
+    return replace(node, **{key: with_own_names(part, own) for key, part in vars(node).items()})
+
+
 def named(name: str, custom: Custom | None = None) -> Metric:
     """Any other name is a config's own. Without `custom` it can be described, not estimated."""
-    return METRICS.get(ALIASES.get(name, name)) or _own(name, (custom or {}).get(name))
+    custom = custom or {}
+    is_own = isinstance(name, OwnName) or name in custom or name not in BUILT_IN
+    return _own(name, custom.get(name)) if is_own else METRICS[ALIASES.get(name, name)]
 
 
 def is_overall(name: str) -> bool:
@@ -73,4 +97,4 @@ def reported(roles: Roles, custom: Custom) -> list[Metric]:
 
 @lru_cache
 def _own(name: str, sums: RowSums | None) -> Rate:
-    return Rate(name=name, statistic=sums)
+    return Rate(name=OwnName(name), statistic=sums)
