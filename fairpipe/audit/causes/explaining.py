@@ -1,0 +1,58 @@
+"""A failed parity check's verdict, with why it failed."""
+
+import math
+from collections import ChainMap
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from fairpipe.audit.causes.gap import Gap
+from fairpipe.audit.causes.sentences import sentences
+from fairpipe.checks.base import Check
+from fairpipe.checks.baseline import baseline_fault
+from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.parity import ParityCheck
+from fairpipe.checks.verdict import Verdict
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.ratios import RatioMetric
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Measure
+from fairpipe.statel.scope import Key, Member
+
+TABLES = ("drivers", "segments", "days", "change")
+
+
+def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> Verdict:
+    """It is about the verdict's own witnesses, so explain a verdict after it is screened."""
+    is_failed = verdict.status == "fail" and isinstance(check, ParityCheck)
+    if not (cubes.settings.features and is_failed and verdict.finding):
+        return verdict
+    measure = decisive_path(verdict.finding)[-1].measure
+    if measure is None or not isinstance(term := measure.term, s.Disparity) or not measure.parts:
+        return verdict
+    if not isinstance(cubes.metric(term.term), RatioMetric):
+        return verdict
+    lower, higher = sorted(measure.parts, key=_value)
+    scope, keys = measure.scope, (_key(lower), _key(higher))
+
+    def work_out() -> Gap:
+        return Gap(cubes, scope, term, keys, baseline_fault(cubes, as_of, scope) is None)
+
+    gap = cubes.remember(("gap", scope, term.term, term.by, term.control, keys), work_out)
+    # A rare class goes by another name in what is published, and no cube has that name.
+    if not gap.tallies or not math.isclose(gap.value, _value(higher) - _value(lower), rel_tol=1e-6):
+        return verdict
+    tables = gap.drivers, gap.segments, gap.days, gap.change and gap.change.table
+    found = {name: table for name, table in zip(TABLES, tables, strict=True) if table is not None}
+    others: Any = verdict.tables
+    return replace(verdict, why=sentences(gap), tables=ChainMap(others, found))
+
+
+def _value(measure: Measure) -> float:
+    return float(measure.value or 0)
+
+
+def _key(measure: Measure) -> Key:
+    member = measure.scope[-1]
+    assert isinstance(member, Member)
+    return member.key or ()

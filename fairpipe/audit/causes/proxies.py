@@ -1,0 +1,53 @@
+"""Which features give the group away."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from fairpipe.audit.causes.blocks import blocks
+from fairpipe.audit.causes.counting import groupings
+from fairpipe.audit.causes.gap import LEAST_CASES
+from fairpipe.checks.tables import KEY
+from fairpipe.config.model import Config
+from fairpipe.cubes.fields import GroupKey
+from fairpipe.cubes.grid import Floats, Grid
+from fairpipe.cubes.specs import AggregateSpec, size_measure
+from fairpipe.metrics.cubes import Cubes
+
+SCHEMA = {"feature": pl.String, "by": KEY, "key": KEY, "strength": pl.Float64}
+
+
+def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
+    """For each grouping and feature, the group that it tells best. Small ones are not tried."""
+    least = max(LEAST_CASES, config.least_published, config.min_group_size)
+    for by in groupings(config) if config.features else ():
+        rows = []
+        for block in blocks(cubes, (), AggregateSpec.by(by)):
+            for feature in (each for each in block.features if each.column not in by):
+                counts = block.margin(feature, by).drop_nulls([GroupKey(name).name for name in by])
+                grid, level = Grid.of(counts, by), counts[feature.name].rank("dense").fill_null(0)
+                sizes = np.zeros((grid.size, level.to_numpy().max(initial=0) + 1))
+                sizes[grid.group, level.to_numpy()] = counts[size_measure(block.roles)].to_numpy()
+                is_large = np.minimum(sizes.sum(1), sizes.sum() - sizes.sum(1)) >= least
+                if (tried := np.flatnonzero(is_large)).size:
+                    skill = _skill(sizes[tried], sizes.sum(0))
+                    # The two groups of a pair tie, but for rounding.
+                    best = int(skill.round(9).argmax())
+                    key = grid.key_list[tried[best]]
+                    rows.append((feature.column, [*by], [*key], max(float(skill[best]), 0.0)))
+        table = pl.DataFrame(rows, SCHEMA, orient="row")
+        yield table.sort("strength", descending=True, maintain_order=True)
+
+
+def _skill(members: Floats, everyone: Floats) -> Floats:
+    """The share of the Brier score that knowing the level saves in guessing who is in each group.
+
+    Each case is guessed from the others at its level and one average case, so a level of its own
+    tells nothing.
+    """
+    prior = members.sum(1, keepdims=True) / everyone.sum()
+    others = np.maximum(everyone, 1)
+    if_member, if_not = (members - 1 + prior) / others, (members + prior) / others
+    loss = (members * (1 - if_member) ** 2 + (everyone - members) * if_not**2).sum(1)
+    return np.asarray(1 - loss / (everyone.sum() * prior * (1 - prior))[:, 0])
