@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from fairpipe.audit import inspection, misspellings
+from fairpipe.audit.causes.counting import FeatureCubes
 from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
@@ -27,10 +28,16 @@ class Aggregates:
     """All that was read, and what it was read for. No dataclass, which Prefect would search."""
 
     def __init__(
-        self, plan: Plan, inputs: Inputs, planner: Planner, cubes: Cubes, notices: Sequence[Notice]
+        self,
+        plan: Plan,
+        inputs: Inputs,
+        planner: Planner,
+        cubes: Cubes,
+        notices: Sequence[Notice],
+        past: Past,
     ) -> None:
         self.plan, self.inputs, self.planner, self.cubes = plan, inputs, planner, cubes
-        self.notices, self.past = notices, Past(plan)
+        self.notices, self.past = notices, past
         reader = inputs.readers[None]
         written = [part.modified for part in reader.source.parts if part.modified is not None]
         self.arrivals = Arrivals(
@@ -45,9 +52,12 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     calendar = replace(plan.guards.calendar_spec(periods), counts_later=plan.is_as_of_now)
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
     notices: dict[Notice, str] = {}
-    spelling = misspellings.StepNames()
+    spelling, past = misspellings.StepNames(), Past(plan)
+    features = FeatureCubes(config, source, past.pinned) if config.features else None
     while True:
         planner = planned(config, inputs.files, cubes)
+        if features is not None:
+            features.plan(planner)
         requests = [
             request
             for scope in planner.specs
@@ -64,7 +74,9 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
             for notice in found:
                 notices.setdefault(notice, scope_text(request.dataset.scope))
         spelling.learn(answers[len(requests) :])
-        if planner.is_complete:
+        if features is not None and (revised := features.revised(cubes)) is not None:
+            cubes = revised
+        elif planner.is_complete:
             break
 
     refuse_idle_threshold(config, cubes.roles(()))
@@ -72,9 +84,11 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     found_all.add(*(notice for each in inputs.sources for notice in each.notices))
     found_all.add(*(notice.at(world) for notice, world in notices.items()))
     found_all.add(*misspellings.in_formulas(cubes, planner, datasets), *spelling.notices())
-    aggregates = Aggregates(plan, inputs, planner, cubes, [*found_all])
-    aggregates.cubes = cubes.with_worlds(aggregates.past.added_to(cubes, planner))
-    return aggregates
+    cubes = cubes.with_worlds(past.added_to(cubes, planner))
+    if features is not None:
+        cubes = features.with_pinned(cubes)
+        found_all.add(*features.notices(cubes))
+    return Aggregates(plan, inputs, planner, cubes, [*found_all], past)
 
 
 def _request(dataset: Dataset, planner: Planner, cubes: Cubes) -> Request:

@@ -112,12 +112,18 @@ class Past(Memo):
             return max(lost), {}
         return (None, {}) if passed is None else (passed.run_id, self.worlds(passed))
 
+    @cached_property
+    def pinned(self) -> Mapping[str, WorldCubes]:
+        """The worlds of the run that is the baseline, if there is one."""
+        run = self._plan.config.pinned_run
+        found = next((each for each in self._all if each.run_id == run), None) if run else None
+        return {} if found is None else self.worlds(found)
+
     def _of_pinned(self, scope: Scope, specs: Sequence[AggregateSpec], cubes: Cubes) -> WorldCubes:
         name, run = self._plan.config.name, self._plan.config.pinned_run
-        pinned = next((each for each in self._all if each.run_id == run), None)
-        worlds = {} if pinned is None else self.worlds(pinned)
+        worlds = self.pinned
         then, lost = _recalled(worlds, scope, specs, cubes), None
-        if pinned is None:
+        if all(each.run_id != run for each in self._all):
             lost = f"is not among the runs of {name!r}; restore it, or pin another"
         elif len(then.cubes) < len(specs):
             lost = "lacks the counts that this needs; pin a run of today's checks and `groups`"

@@ -10,6 +10,7 @@ from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.config.usage import Usage
 from fairpipe.cubes.cube import WorldCubes
+from fairpipe.cubes.features import FEATURE
 from fairpipe.cubes.joint import BEFORE
 from fairpipe.cubes.specs import size_measure
 from fairpipe.data.world import HIDDEN
@@ -68,6 +69,8 @@ def _cube(
     """Small groups can go, as nothing that is published compares them. If any other cell would
     have to go, the whole cube does: whoever read the rest would get wrong answers."""
     cube, least, is_stated = world.cubes[spec], config.least_published, bool(config.withhold_under)
+    if least and columns(cube, FEATURE):
+        return None
     keys = columns(cube, "key:")
     if keys and _has_small(world, cube, keys, least):
         names = {name.rpartition("key:")[2] for name in keys}

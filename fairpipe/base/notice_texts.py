@@ -63,6 +63,13 @@ TEXTS = {
     "pooling_reverses": "pooling over {control} reverses the finding: {pairs}",
     "strata_disagree": "the strata of {control} disagree on {pairs}, so one figure hides some of "
     "them; judge each with `for each {control}:`",
+    # Features.
+    "features_apart": "features: crossing them all would make too many strata, so `drivers` leave "
+    "out {features}; list the likeliest first, or merge values with `recode`",
+    "features_given_up": "features: {features} cannot be crossed with so many groups, and explain "
+    "nothing; `recode` or `bin` the wider columns",
+    "features_without_baseline": "features: the baseline has no counts of {features}, so their "
+    "drift is unknown; pin a run that lists them, and states no `withhold_under`",
     # The config.
     "unmatched_name": "{name!r} matches no value of {where}{nearest:the nearest is %}",
     "unmatched_expected": "{name!r} matches no value of {where}{nearest:the nearest is %} "

@@ -94,7 +94,7 @@ class Usage:
     def _named(self) -> list[str]:
         config = self._config
         names = [name for name in dict(config.columns).values() if name is not None]
-        names += [*self._grouped, *self._distance_columns]
+        names += [*self._grouped, *self._distance_columns, *config.features]
         names += [name for formula in self.formulas for name in s.columns_in(formula)]
         for steps in self.step_lists.values():
             names += columns_read(steps, config.models)

@@ -32,6 +32,14 @@ class Dimension(Field):
     """Whether cells hold it as text. Rows are counted in the stored type, which is faster."""
     is_optional: ClassVar[bool] = False
     """No verdict rests on it, so a cube with it comes back empty where it would be large."""
+    most_cells: ClassVar[int] = 1 << 14
+    """What is large for an optional one."""
+    most_values: ClassVar[float] = float("inf")
+
+    @property
+    def id(self) -> str:
+        """What a run's index says of it."""
+        return self.name
 
 
 class Quantity(Field):

@@ -66,6 +66,11 @@ class AggregateSpec:
         return any(dimension.is_optional for dimension in self.dimensions)
 
     @property
+    def most_cells(self) -> int:
+        """Of an optional one."""
+        return max(dimension.most_cells for dimension in self.dimensions)
+
+    @property
     def carried(self) -> set[Carried]:
         return {each for each in (*self.dimensions, *self.quantities) if isinstance(each, Carried)}
 
@@ -97,7 +102,7 @@ class AggregateSpec:
     def id(self) -> str:
         """Its name in stored runs. The classes and the model's output go without saying."""
         asked = (each.name for each in self.quantities if not isinstance(each, Output))
-        names = [*(each.name for each in self.crossed), *sorted(asked)]
+        names = [*(each.id for each in self.crossed), *sorted(asked)]
         return "private " * self.is_private + repr(names)
 
 

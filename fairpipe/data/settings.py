@@ -3,12 +3,13 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from fairpipe.base.schema import written_as
 from fairpipe.data.lineage import DECISION, LABEL, WEIGHT, Lineage
 from fairpipe.data.sections import Columns, Limits, Positive, Relation
 from fairpipe.data.sources import SourceSpec
+from fairpipe.data.spelling import distinct, listed
 from fairpipe.data.steps import AnyModel, AnyStep, Step, columns_changed
 from fairpipe.data.timing import TimeSettings
 from fairpipe.data.values import Key, Name
@@ -33,6 +34,10 @@ class DataSettings(TimeSettings):
     """What to do with rows that lack a label, prediction, score or weight."""
     selective_labels: Literal["refuse", "accept"] = "refuse"
     """With `accept`, labels that follow the decision are judged all the same."""
+    features: Annotated[
+        tuple[Name, ...], written_as(str | list[str], listed), AfterValidator(distinct)
+    ] = ()
+    """The columns that may explain why a parity check fails. Numbers are binned."""
     prepare: tuple[AnyStep, ...] = ()
     """Steps applied before everything else."""
     transforms: dict[Name, tuple[AnyStep, ...]] = Field(default_factory=dict)

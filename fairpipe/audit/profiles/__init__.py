@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
+from fairpipe.audit.causes import drift, proxies
 from fairpipe.audit.profiles import bins, calibration, hiring, labels, thresholds
 from fairpipe.checks import trends
 from fairpipe.checks.decision_changes import Comparison, changes_spec, comparisons, decision_changes
@@ -39,6 +40,8 @@ def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, p
         "thresholds": thresholds.tables(config, cubes) if has_bins else (),
         "calibration": calibration.tables(config, cubes) if has_bins else (),
         "decision_changes": decision_changes(cubes, compared_worlds(config)),
+        "drift": drift.tables(config, cubes, as_of),
+        "proxies": proxies.tables(config, cubes),
         "timeline": [trends.timeline(cubes)],
         "windows": [None if config.time is None else _windows(config, as_of)],
         "previous": [None if run is None else pl.DataFrame({"run": [run]})],

@@ -118,7 +118,8 @@ class SourceRead:
             roles = world.dataset.outline.roles
             specs = [spec for specs in world.specs.values() for spec in specs]
             keys.update([roles.label, roles.prediction], *(cube_of(s).group_columns for s in specs))
-            keys.update(world.dataset.inputs.job.wanted.codes)
+            job = world.dataset.inputs.job
+            keys.update(job.wanted.codes, job.settings.features)
             read.update(*(step.reads for step in world.dataset.steps))
         read.update(*(joined.join.key for joined in self.reader.joins))
         return frozenset(name for name in keys - read if name is not None)

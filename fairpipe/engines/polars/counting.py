@@ -13,7 +13,7 @@ from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN
 from fairpipe.data.world import with_series
 from fairpipe.engines.polars.counter import Batch, Counter
-from fairpipe.engines.polars.query import SHARED_CELLS, Share, shares
+from fairpipe.engines.polars.query import Share, shares
 from fairpipe.store.cache import PART
 
 
@@ -123,7 +123,7 @@ def without_partial(
     rows, whole = max((cube[ROWS].sum() for cube in cubes.values()), default=0), dict(cubes)
     for spec in specs:
         cube = cubes[spec.id]
-        if spec.is_optional and (cube.height > SHARED_CELLS or cube[ROWS].sum() < rows):
+        if spec.is_optional and (cube.height > spec.most_cells or cube[ROWS].sum() < rows):
             whole[spec.id] = cube.clear()
     return whole
 

@@ -64,7 +64,8 @@ def _shares(specs: tuple[AggregateSpec, ...], sizes: tuple[tuple[str, int], ...]
 
     groups: list[tuple[set[str], list[AggregateSpec]]] = []
     for spec in sorted(specs, key=lambda spec: cells(spec.keys), reverse=True):
-        if spec.is_optional and cells(spec.keys) > SHARED_CELLS:
+        is_wide = any(size_of[each.name] > each.most_values for each in spec.axes)
+        if spec.is_optional and (is_wide or cells(spec.keys) > spec.most_cells):
             continue
         for keys, members in groups:
             if cells(keys.union(spec.keys)) <= max(SHARED_CELLS, cells(keys)):
