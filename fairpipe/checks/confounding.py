@@ -1,6 +1,6 @@
 """What the strata of a parity check with `control` change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -56,9 +56,15 @@ def adjusted_rows(
     return rows
 
 
-def odds_sentence(rows: list[Row], pooled: Comparison) -> str:
-    """About the group that differs most from the reference within strata."""
-    row = max(rows, key=lambda row: abs(row["standardised"] - row["reference_standardised"]))
+def odds_sentence(rows: list[Row], pooled: Comparison, leading: Collection[object]) -> str:
+    """About a leading group, or else the one that differs most from the reference."""
+    row = max(
+        rows,
+        key=lambda row: (
+            row["group"] in leading,
+            abs(row["standardised"] - row["reference_standardised"]),
+        ),
+    )
     if row.get("low") is None or row["p"] is None:
         return ""
     return (

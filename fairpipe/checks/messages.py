@@ -1,11 +1,13 @@
 """A verdict in one sentence, with the counts that decide it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
+from typing import Any
 
 from fairpipe.base.wording import counted, figure, some
+from fairpipe.checks.breaches import Standing, weight
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.nearness import nearness
 from fairpipe.metrics.catalog import innermost
@@ -17,10 +19,11 @@ from fairpipe.statel.ranges import allows, edges
 from fairpipe.statel.scope import Member, key_text, scope_text
 
 _RELATION = {"pass": "which is", "fail": "not"}
+_MOST_NAMED = 8
 
 
 def message(finding: Finding, cubes: Cubes, confidence: float | None) -> str:
-    path = decisive_path(finding)
+    path = leading_path(finding)
     leaf = path[-1]
     where = f"{scope_text(leaf.scope)}: " if leaf.scope else ""
     sentences = [where + _leaf(leaf, confidence)]
@@ -52,6 +55,31 @@ def witness(finding: Finding) -> str | None:
 
 def decisive_path(finding: Finding) -> list[Finding]:
     """From the whole formula down to the part that best explains its status."""
+    return _path(finding, _slack)
+
+
+def leading_path(finding: Finding) -> list[Finding]:
+    """The same, but to the failure with the strongest evidence, which may not be the worst."""
+    return _path(finding, doubt)
+
+
+def doubt(finding: Finding) -> tuple[bool, float, float]:
+    """Least for the surest failure."""
+    leaf = leading_path(finding)[-1]
+    if leaf.status != "fail":
+        return False, 0.0, _slack(leaf)
+    is_beyond_chance, margins = weight(leaf)
+    return not is_beyond_chance, -margins, _slack(leaf)
+
+
+def leading_pair(test: Finding) -> tuple[Measure, ...]:
+    """The two groups of a disparity that say the most."""
+    if (standing := Standing.of(test)) is not None and len(standing.outside):
+        return standing.pair(standing.outside[0]).parts
+    return test.measure.parts if test.measure else ()
+
+
+def _path(finding: Finding, rank: Callable[[Finding], Any]) -> list[Finding]:
     path = [finding]
     while parts := (current := path[-1]).parts:
         if isinstance(current.formula, s.Not):
@@ -61,7 +89,7 @@ def decisive_path(finding: Finding) -> list[Finding]:
             alike = [conclusion if conclusion.status == current.status else premise]
         else:
             alike = [part for part in parts if part.status == current.status]
-        path.append(alike[0] if len(alike) == 1 else min(alike, key=_slack))
+        path.append(alike[0] if len(alike) == 1 else min(alike, key=rank))
     return path
 
 
@@ -119,16 +147,25 @@ def _leaf(finding: Finding, confidence: float | None) -> str:
     needed = to_text(formula).removeprefix(term).strip()
     text = f"{term} is {value}, {_RELATION.get(finding.status, 'not known to be')} {needed}"
     details = "; ".join(
-        filter(None, [_parts(measure), measure.reason, bounds.note if bounds else ""])
+        filter(None, [*_parts(finding, measure), measure.reason, bounds.note if bounds else ""])
     )
     return f"{text}: {details}" if details else text
 
 
-def _parts(measure: Measure) -> str:
+def _parts(finding: Finding, measure: Measure) -> Iterator[str]:
     if isinstance(measure.term, s.Change):
         here, there = map(with_counts, measure.parts)
-        return f"{here} here, {there} after {measure.term.world}"
-    return ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in measure.parts)
+        yield f"{here} here, {there} after {measure.term.world}"
+        return
+    parts, standing = leading_pair(finding), Standing.of(finding)
+    both = ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in parts)
+    yield both if parts == measure.parts else f"on the strongest evidence, {both}"
+    if standing is not None:
+        for is_sure, heading in ((True, "also out of bounds"), (False, "too few cases to tell")):
+            if len(places := standing.rest(is_beyond_chance=is_sure)):
+                names = [group_name(standing.pair(each).group) for each in places[:_MOST_NAMED]]
+                more = f" and {len(places) - len(names):,} more" * (len(places) > len(names))
+                yield f"{heading}: {', '.join(names)}{more}"
 
 
 def _spread(finding: Finding, cubes: Cubes) -> Iterator[str]:

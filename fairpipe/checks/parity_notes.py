@@ -12,7 +12,8 @@ import torch
 from fairpipe.base.notices import Notice, People, notice
 from fairpipe.base.wording import counted, figure
 from fairpipe.checks import confounding
-from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.messages import leading_pair, leading_path
+from fairpipe.checks.shown import judged_sample
 from fairpipe.checks.significance import Comparison
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.tables import ABOUT, LazyTables, Recipe, about
@@ -43,7 +44,7 @@ UNKNOWN = pl.Schema(
 
 def annotated(verdict: Verdict, structure: CubeStructure) -> Verdict:
     assert verdict.finding is not None
-    decisive = decisive_path(verdict.finding)[-1]
+    decisive = leading_path(verdict.finding)[-1]
     recipes: dict[str, dict[s.Term, Recipe]] = defaultdict(dict)
     sentences = [verdict.message]
     for finding in verdict.finding.walk():
@@ -72,7 +73,7 @@ class _Notes:
         assert isinstance(test.formula, s.Test)
         assert measure.breakdown is not None
         self._structure, self._cubes = structure, structure.cubes
-        self._verdict, self._test = verdict, test.formula
+        self._verdict, self._finding, self._test = verdict, test, test.formula
         self._measure, self._term, self._breakdown = measure, term, measure.breakdown
         self._defined, self._reference = defined_groups(measure)
         self.recipes: dict[str, Recipe] = {}
@@ -91,6 +92,9 @@ class _Notes:
         pooled = Comparison(self._term.term, keys, sample, self._reference, alpha)
         self.recipes["significance"] = pooled.table
         if self._term.control:
+            alike = judged_sample(self._cubes, self._measure)
+            assert isinstance(alike, Rates | Means)
+            self.recipes["significance"] = replace(pooled, sample=alike.take(self._defined)).table
             found = [self._on_strata(pooled)]
         else:
             found = [self._on_unknown_groups(pooled)]
@@ -100,7 +104,7 @@ class _Notes:
         return found if is_decisive else []
 
     def _witnesses(self) -> Iterator[object]:
-        for part in self._measure.parts:
+        for part in leading_pair(self._finding):
             member = part.scope[-1]
             assert isinstance(member, Member)
             yield member.key
@@ -121,7 +125,7 @@ class _Notes:
         for warning in confounding.notices(rows, pooled, control):
             self._warn(warning)
         crude = measure_term(self._structure, scope, replace(term, control=())).value
-        sentences = [confounding.odds_sentence(rows, pooled)]
+        sentences = [confounding.odds_sentence(rows, pooled, {*self._witnesses()})]
         if crude is not None:
             sentences.insert(0, f"Pooled over {control}, the {term.kind} is {figure(crude)}")
             own, allowed = self._measure.value, self._test.allowed

@@ -77,9 +77,10 @@ class Comparison:
         return z, fisher_p(hits[0], misses[0], hits[1], misses[1])
 
     def sentence(self, higher: int, lower: int) -> str:
-        """About the pair that decides the check, which may be too small to be the telling one."""
+        """About the pair that the message leads with. Another may differ more surely."""
         p, text = self._difference(higher, lower)
-        text = text and f"They differ by {text}"
+        names = " and ".join(key_text(self.keys[group]) for group in (lower, higher))
+        text = text and f"{names if len(self.keys) > 2 else 'They'} differ by {text}"
         if p >= self.alpha and len(self.keys) > 2:
             surest = self._surest_pair()
             p, other = self._difference(*surest)

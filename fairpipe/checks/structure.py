@@ -9,6 +9,7 @@ from fairpipe.checks.nearness import nearness
 from fairpipe.checks.relations import candidates
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.settling import bounds
+from fairpipe.checks.shown import shown
 from fairpipe.data.keys import key_of
 from fairpipe.data.rows import classes_named
 from fairpipe.metrics.catalog import metric_of
@@ -17,7 +18,7 @@ from fairpipe.metrics.limits import disparity_of_spans
 from fairpipe.metrics.selection import possible_values, skew
 from fairpipe.metrics.strata import standardised
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure
+from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure, Shown
 from fairpipe.statel.scope import Key, Member, Scope, is_previous
 
 _MOST_GROUPS_BOUNDED = 100
@@ -79,6 +80,9 @@ class CubeStructure:
             return Breakdown(term, scope, groups, estimate.values[places].tolist(), counts)
 
         return cubes.remember(("breakdown", scope, term, by), work_out)
+
+    def shown(self, measure: Measure) -> Shown | None:
+        return shown(self.cubes, measure)
 
     def bounds(self, test: s.Test, measure: Measure, alpha: float) -> Bounds:
         return bounds(self.cubes, test, measure, alpha)

@@ -116,7 +116,7 @@ class Rate(RatioMetric):
 
 
 def _share(name: str, statistic: Any, titles: str, among: str, share: str, **traits: Any) -> Rate:
-    gloss = f"Of {among}, the share {share}."
+    gloss = f"Of {among}, the share {share}." if among else f"The share {share}."
     return Rate(
         name=name,
         statistic=statistic,
@@ -129,41 +129,40 @@ def _share(name: str, statistic: Any, titles: str, among: str, share: str, **tra
 
 
 _POSITIVES, _NEGATIVES = (f"the cases whose true outcome is {x}" for x in ("positive", "negative"))
-_YES, _NO = (f"given a {each} decision" for each in ("positive", "negative"))
-_ACCEPTED, _REFUSED = (f"the {each} decisions" for each in ("positive", "negative"))
-_RIGHT, _WRONG = "that were right", "that were wrong"
+_YES, _NO, _ACCEPTED, _REFUSED = "{yes}", "{no}", "the cases {yes}", "the cases {no}"
+_IS_POSITIVE, _IS_NEGATIVE = (f"whose true outcome is {x}" for x in ("positive", "negative"))
 
 # fmt: off
 RATES = (
     _share("positive_rate", statistics.PositiveRate,
-           "Positive decisions|Accepted|Flagged", "all cases", _YES,
+           "Positive rate|Selection rate|Positive rate", "", _YES,
            leans=1, event=(True, None), needs_label=False),
     _share("true_positive_rate", statistics.TruePositiveRate,
-           "Positive cases found|Accepted rightly|Flagged rightly", _POSITIVES, _YES,
+           "True positive rate", _POSITIVES, _YES,
            leans=1, better=1, event=(True, True)),
     _share("false_positive_rate", statistics.FalsePositiveRate,
-           "False positives|Accepted wrongly|Flagged wrongly", _NEGATIVES, _YES,
+           "False positive rate", _NEGATIVES, _YES,
            leans=1, better=-1, event=(True, False)),
     _share("true_negative_rate", statistics.TrueNegativeRate,
-           "Negative cases found|Turned down rightly|Cleared rightly", _NEGATIVES, _NO,
+           "True negative rate", _NEGATIVES, _NO,
            leans=-1, better=1, event=(False, False)),
     _share("false_negative_rate", statistics.FalseNegativeRate,
-           "Positive cases missed|Turned down wrongly|Cleared wrongly", _POSITIVES, _NO,
+           "False negative rate", _POSITIVES, _NO,
            leans=-1, better=-1, event=(False, True)),
     _share("positive_predictive_value", statistics.PositivePredictiveValue,
-           "Precision|Acceptances that were right|Flags that were right", _ACCEPTED, _RIGHT,
+           "Precision", _ACCEPTED, _IS_POSITIVE,
            leans=-1, better=1, worsens_with_errors=True),
     _share("negative_predictive_value", statistics.NegativePredictiveValue,
-           "Negative decisions that were right", _REFUSED, _RIGHT,
+           "Negative predictive value", _REFUSED, _IS_NEGATIVE,
            leans=1, better=1, worsens_with_errors=True),
     _share("false_discovery_rate", statistics.FalseDiscoveryRate,
-           "False discoveries|Acceptances that were wrong|Flags that were wrong", _ACCEPTED, _WRONG,
+           "False discovery rate", _ACCEPTED, _IS_NEGATIVE,
            leans=1, better=-1, worsens_with_errors=True),
     _share("false_omission_rate", statistics.FalseOmissionRate,
-           "Negative decisions that were wrong", _REFUSED, _WRONG,
+           "False omission rate", _REFUSED, _IS_POSITIVE,
            leans=-1, better=-1, worsens_with_errors=True),
     _share("accuracy", statistics.Accuracy,
-           "Decided rightly", "all cases", "decided rightly",
+           "Accuracy", "", "of decisions that were right",
            better=1, worsens_with_errors=True, is_overall=True),
     Rate(name="f_score", statistic=statistics.FScore,
          titles=("F-score",), gloss="The harmonic mean of precision and recall.",
@@ -171,7 +170,7 @@ RATES = (
     Rate(name="false_negative_false_positive_fraction",
          statistic=statistics.FalseNegativeFalsePositiveFraction, range=(0, np.inf)),
     _share("base_rate", statistics.BaseRate,
-           "Positive outcomes", "all cases", "whose true outcome is positive",
+           "Base rate", "", _IS_POSITIVE,
            reads_decision=False),
 )
 # fmt: on

@@ -138,7 +138,7 @@ class _Evaluator:
         answer = agreement(test.allowed, *_possible_values(measure, bounds or Bounds(known, known)))
         unsettled: Status = "no_data" if measure.value is None else "inconclusive"
         status: Status = unsettled if answer is None else "pass" if answer else "fail"
-        return replace(finding, status=status, bounds=bounds)
+        return replace(finding, status=status, bounds=bounds, shown=self.structure.shown(measure))
 
 
 def _possible_values(measure: Measure, bounds: Bounds) -> tuple[Number, Number]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fairpipe.statel.scope import Key, Member, Scope
 from fairpipe.statel.status import Status
@@ -125,6 +125,13 @@ class Bounds:
     """For an inconclusive test: how many more rows would settle it, or why no interval exists."""
 
 
+class Shown(NamedTuple):
+    """Intervals for reading: of each group of a disparity, or of a plain term. NaN for none."""
+
+    lows: Sequence[float]
+    highs: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Finding:
     """The status of one formula in one world."""
@@ -139,6 +146,7 @@ class Finding:
     groups: Groups | None = None
     reason: str = ""
     """Why there was nothing to judge."""
+    shown: Shown | None = None
 
     def walk(self) -> Iterator["Finding"]:
         yield self

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure
+from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure, Shown
 from fairpipe.statel.scope import Key, Scope
 from fairpipe.statel.syntax import Disparity, Grouping, Literal, Term, Test
 
@@ -23,6 +23,8 @@ class Structure(Protocol):
 
     def breakdown(self, scope: Scope, disparity: Disparity) -> Breakdown | None:
         """The inner term in all groups at once, or None to be asked group by group."""
+
+    def shown(self, measure: Measure) -> Shown | None: ...
 
     def bounds(self, test: Test, measure: Measure, alpha: float) -> Bounds:
         """An interval that misses the population's value with chance `alpha` at most."""

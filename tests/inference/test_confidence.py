@@ -265,7 +265,7 @@ def test_a_stand_in_for_the_group_certifies_nothing():
 
 def test_a_tiny_group_at_the_extreme_hides_no_significant_difference():
     data = table(("a", 0, 2), ("b", 300, 1000), ("c", 500, 1000))
-    assert "but c and b by 9.1 standard deviations" in judge(data, PARITY).message
+    assert "b and c differ by 9.1 standard deviations" in judge(data, PARITY).message
 
 
 def test_groups_that_share_no_stratum_cannot_pass():

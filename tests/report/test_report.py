@@ -50,10 +50,11 @@ def test_compas_failure_is_told_with_direction_counts_and_harm(shared_data):
     )
     text = text_of(config, None)
     assert (
-        "Flagged wrongly: 44.8% for African-American (805 of 1,795) against 23.5% for Caucasian "
+        "False positive rate (of the cases whose true outcome is negative, the share flagged): "
+        "44.8% for African-American (805 of 1,795) against 23.5% for Caucasian "
         "(349 of 1,488). The gap is 21.4 points, and must be at most 10 points. "
         "This works against African-American."
-    ) in text[:700]
+    ) in text[:800]
     assert "Asian too small (32 of the 50 needed)" in text
 
 
@@ -170,7 +171,7 @@ def test_rounding_never_moves_a_value_across_its_bound():
 def test_weighted_sums_are_not_passed_off_as_counts():
     columns = {"label": "y", "score": "score", "weight": "w"}
     config, rows = audit({"formula": "accuracy >= 0.9"}, columns=columns), ROWS.with_columns(w=2.0)
-    assert "Decided rightly: 65.0%. It must" in text_of(config, rows)
+    assert "were right): 65.0%. It must" in text_of(config, rows)
     assert "65.0% (260 of 400)" in text_of({**config, "weights": "counts"}, rows)
 
 

@@ -36,9 +36,11 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         "report.html",
         result=result,
         manifest=manifest,
-        about=result.plan.config.about,
+        about={
+            words.heading(key): words.prose(text) for key, text in result.plan.config.about.items()
+        },
         size=provenance.size(result),
-        setting=provenance.setting(result),
+        setting=[*provenance.setting(result), provenance.error_rates(result)],
         cards=cards(result, [*earlier_runs, manifest]),
         warnings=[words.shortened(text, 1_000) for text in result.warnings[:MOST_WARNINGS]],
         sections=[section for section in sections if section.panels],

@@ -12,8 +12,9 @@ from fairpipe.base.wording import round_amount
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.scan import ScanCheck
 from fairpipe.checks.verdict import Verdict
-from fairpipe.publishing.report import evidence, scores, sentences, tree, trend
+from fairpipe.publishing.report import evidence, scores, sentences, tree, trend, words
 from fairpipe.publishing.report.exhibits import exhibits
+from fairpipe.publishing.report.order import Order
 from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel.status import WORST_FIRST
 from fairpipe.store.manifest import RunSummary
@@ -42,7 +43,7 @@ class Card:
     weight: Weight
     summary: Markup
     news: str
-    description: str | None
+    description: Markup | None
     details: Details | None
     """Only so many checks get them."""
 
@@ -53,7 +54,10 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
     ranked = sorted(
         result.verdicts, key=lambda v: (v.check not in violations, WORST_FIRST.index(v.status))
     )
-    found, descriptions = [], {check.name: check.description for check in result.plan.config.checks}
+    found, descriptions = (
+        [],
+        {check.name: check.description for check in result.plan.config.checks if check.description},
+    )
     for place, verdict in enumerate(ranked, start=1):
         scan, message = _scan(verdict, result), sentences.message(verdict)
         if scan is None:
@@ -77,7 +81,7 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
                 _weight(verdict, violations),
                 plain or message,
                 news,
-                descriptions.get(verdict.check),
+                words.prose(descriptions[verdict.check]) if verdict.check in descriptions else None,
                 details,
             )
         )
@@ -96,7 +100,8 @@ def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
         panels += islice(exhibits(finding, result), MOST_EXHIBITS)
         panels += [*islice(scores.thresholds(finding, result), 2), tree.left_out(finding)]
     scan = _scan(verdict, result)
-    panels += [*evidence.panels(verdict, scan.term if scan else None), trend.panel(verdict, past)]
+    panels += evidence.panels(verdict, scan.term if scan else None, Order(result.plan.config))
+    panels.append(trend.panel(verdict, past))
     return sorted(filter(None, panels), key=lambda panel: (panel.is_folded, panel.chart is None))
 
 

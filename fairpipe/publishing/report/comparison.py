@@ -39,7 +39,7 @@ def sections(result: Result, statistics: Statistics) -> Iterator[Section]:
             term = statistics.leading[0]
             if config.changed_by.get(world, frozenset()).isdisjoint(by):
                 frame = _beside(statistics, term, by, world)
-                panels.append(_by_group(frame, statistics.title(term), term, by, world))
+                panels.append(_by_group(frame, statistics, term, by, world))
             else:
                 panels += _same_people(result, statistics, by, world)
         lead = "The audited decisions beside those that they are compared with."
@@ -114,14 +114,15 @@ def _same_people(result: Result, statistics: Statistics, by: s.Grouping, world: 
         {"key": after.grid.key_column, "value": values(before), "other": values(after)}
     )
     frame = statistics.of(term, by).select("key", "rows").join(both, "key", maintain_order="left")
-    return [_by_group(frame, statistics.title(term), term, by, world)]
+    return [_by_group(frame, statistics, term, by, world)]
 
 
 def _by_group(
-    frame: pl.DataFrame, name: str, term: s.Statistic, by: s.Grouping, world: str
+    frame: pl.DataFrame, statistics: Statistics, term: s.Statistic, by: s.Grouping, world: str
 ) -> Panel:
     unit = words.unit_of(term)
     shown = frame.filter(pl.col("rows").rank("ordinal", descending=True) <= MOST_ROWS)
+    shown = statistics.order.sorted(shown, "key")
     marks = [
         charts.Mark(
             words.group(key),
@@ -131,7 +132,7 @@ def _by_group(
         )
         for key, here, there in shown["key", "value", "other"].iter_rows()
     ]
-    title = f"{name}, by {words.grouping(by)}"
+    title = f"{statistics.title(term)}, by {words.grouping(by)}"
     note = f"From “{world}” (hollow) to the audited decisions (solid)."
     if shown.height < frame.height:
         note += f" Shown: the {shown.height} largest of {frame.height:,} groups."

@@ -7,16 +7,13 @@ import numpy as np
 
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import Unit, amount
-from fairpipe.metrics.catalog import metric_of
-from fairpipe.metrics.ratios import RatioMetric
-from fairpipe.metrics.samples import shown_intervals
 from fairpipe.publishing.formats import status_text
-from fairpipe.publishing.report import charts, sentences, words
+from fairpipe.publishing.report import charts, others, words
 from fairpipe.publishing.report.canvas import Span
 from fairpipe.publishing.report.charts import Mark
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Measure
+from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.ranges import allows
 
 MOST_ROWS = 12
@@ -37,32 +34,22 @@ def mark_of(
     measure: Measure | None,
     label: str,
     result: Result,
+    interval: Span | None,
     test: s.Test | None = None,
-    *,
-    has_interval: bool = True,
 ) -> Mark:
     if measure is None or measure.value is None:
         return Mark(label, None, "no value", status="no_data")
     text = amount(
         measure.value, words.unit_of(measure.term), partial(allows, test.allowed) if test else None
     )
-    share = sentences.counts(measure, result)
-    interval = _interval(measure, result) if has_interval else None
+    share = others.counts(measure, result)
     return Mark(label, float(measure.value), text + (share and f" ({share})"), interval)
 
 
-def _interval(measure: Measure, result: Result) -> Span | None:
-    cubes, scope, term, metric = result.cubes, measure.scope, measure.term, metric_of(measure.term)
-    if not isinstance(metric, RatioMetric):
+def interval_of(test: Finding, place: int = 0) -> Span | None:
+    if test.shown is None or np.isnan(test.shown.lows[place] + test.shown.highs[place]):
         return None
-    if not cubes.has(scope, spec := metric.spec(term, cubes.settings)):
-        return None
-    ratio = cubes.ratio_in(cubes.view(scope, spec), term)
-    if (group := cubes.group_of(scope, ratio.view)) is None:
-        return None
-    confidence = cubes.settings.confidence
-    low, high = cubes.remember(ratio, lambda: shown_intervals([ratio], [metric], confidence))
-    return None if np.isnan(low[group] + high[group]) else (float(low[group]), float(high[group]))
+    return test.shown.lows[place], test.shown.highs[place]
 
 
 def panel(title: str, notes: list[str], marks: list[Mark], bands: list[Span], unit: Unit) -> Panel:

@@ -9,6 +9,7 @@ import polars as pl
 from fairpipe.base.wording import Unit, amount, counted, figure, p_text
 from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.report import charts, tables, trend, words
+from fairpipe.publishing.report.order import Order
 from fairpipe.publishing.report.parts import Cell, Panel, number
 from fairpipe.publishing.report.tables import Columns, Row
 from fairpipe.statel import syntax as s
@@ -16,18 +17,22 @@ from fairpipe.statel import syntax as s
 MOST_SUBGROUPS = 8
 
 
-def panels(verdict: Verdict, scanned: s.Term | None) -> Iterator[Panel]:
+def panels(verdict: Verdict, scanned: s.Term | None, order: Order) -> Iterator[Panel]:
     """`scanned` is the statistic of a scan."""
     for name, frame in verdict.tables.items():
         if frame.is_empty():
             continue
         if name == "subgroups" and scanned is not None:
             yield from _subgroups(frame, words.unit_of(scanned))
+        elif name == "strata":
+            yield _strata(order.sorted(frame, "stratum"))
+        elif name == "significance":
+            yield _significance(frame, is_controlled="adjusted" in verdict.tables)
         else:
             yield _KNOWN[name](frame) if name in _KNOWN else tables.generic(name, frame)
 
 
-def _significance(frame: pl.DataFrame) -> Panel:
+def _significance(frame: pl.DataFrame, *, is_controlled: bool) -> Panel:
     def difference(row: Row) -> Cell:
         unit = words.unit_of(s.Change(s.Statistic(row["statistic"]), ""))
         return _with_interval(row, unit, "difference", "difference_low", "difference_high")
@@ -46,7 +51,8 @@ def _significance(frame: pl.DataFrame) -> Panel:
         "the pairs compared: Fisher’s exact test where cases are counted, else a z-test."
     )
     ranked = frame.sort(pl.col("z").abs(), descending=True, nulls_last=True, maintain_order=True)
-    return Panel("Could it be chance?", note, table=tables.table(ranked, columns), is_folded=True)
+    title = "Like with like, could it be chance?" if is_controlled else "Could it be chance?"
+    return Panel(title, note, table=tables.table(ranked, columns), is_folded=True)
 
 
 def _adjusted(frame: pl.DataFrame) -> Panel:
@@ -58,10 +64,12 @@ def _adjusted(frame: pl.DataFrame) -> Panel:
         "Pooled": both("pooled", "reference_pooled"),
         "Like with like": both("standardised", "reference_standardised"),
         "Odds ratio": lambda row: _with_interval(row, "plain", "odds_ratio", "low", "high"),
-        "p": lambda row: _p(row["p"]),
         "p that strata agree": lambda row: _p(row["homogeneity_p"]),
     }
-    note = "The odds ratio within strata is Mantel and Haenszel’s. These p are not corrected."
+    note = (
+        "Pooled ignores the strata; like with like gives each group the same mix of them. The odds "
+        "ratio is Mantel and Haenszel’s, within strata. A small p means that it varies among them."
+    )
     return Panel("Pooled, and like with like", note, table=tables.table(frame, columns))
 
 
@@ -73,8 +81,7 @@ def _strata(frame: pl.DataFrame) -> Panel:
         "Value": lambda row: number(_value(row, "value")),
         "Out of": "denominator",
     }
-    ordered = frame.sort("stratum", maintain_order=True)
-    return Panel("Within each stratum", table=tables.table(ordered, columns), is_folded=True)
+    return Panel("Within each stratum", table=tables.table(frame, columns), is_folded=True)
 
 
 def _unknown_groups(frame: pl.DataFrame) -> Panel:
@@ -164,9 +171,7 @@ def _p(p: float | None) -> Cell:
 
 
 _KNOWN: dict[str, Callable[[pl.DataFrame], Panel]] = {
-    "significance": _significance,
     "adjusted": _adjusted,
-    "strata": _strata,
     "unknown_groups": _unknown_groups,
     "monitor": _monitor,
 }

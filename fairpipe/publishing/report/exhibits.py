@@ -9,10 +9,12 @@ import numpy as np
 
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import round_amount
-from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.breaches import limits_disparity
+from fairpipe.checks.messages import leading_pair, leading_path
 from fairpipe.data.keys import key_of
-from fairpipe.publishing.report import charts, dot_plots, sentences, words
+from fairpipe.publishing.report import charts, dot_plots, others, words
 from fairpipe.publishing.report.canvas import Span
+from fairpipe.publishing.report.order import Order
 from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure, Number
@@ -24,7 +26,7 @@ from fairpipe.statel.terms import compare, in_order
 
 def exhibits(finding: Finding, result: Result) -> Iterator[Panel]:
     """The one behind the verdict first."""
-    decisive = decisive_path(finding)[-1]
+    decisive = leading_path(finding)[-1]
     alike: dict[s.Test, list[Finding]] = defaultdict(list)
     for part in finding.walk():
         if isinstance(part.formula, s.Test):
@@ -63,16 +65,19 @@ def _across(test: s.Test, parts: list[Finding], worst: Finding, result: Result) 
     if len(parts) > dot_plots.MOST_ROWS:
         first = next(place for place, part in enumerate(parts) if part is worst)
         shown = [parts[place] for place in dot_plots.extremes(values, [first])]
-    marks = []
+    order, marks = Order(result.plan.config), []
+    if order.are_bands([[_label(part, shared)] for part in shown]):
+        shown = sorted(shown, key=lambda part: order.rank([_label(part, shared)]))
     for part in shown:
         assert isinstance(part.formula, s.Test)
-        mark = dot_plots.mark_of(part.measure, _label(part, shared), result, part.formula)
+        interval = None if isinstance(test.term, s.Disparity) else dot_plots.interval_of(part)
+        mark = dot_plots.mark_of(part.measure, _label(part, shared), result, interval, part.formula)
         if part.bounds is not None:
             mark = replace(mark, interval=(float(part.bounds.low), float(part.bounds.high)))
         marks.append(replace(mark, status=part.status))
     is_by_class = any(part.formula != test for part in parts)
     title = words.title(test.term, None if is_by_class else result.plan.config.positive_is)
-    notes = [_gloss(test.term, is_by_class), f"Shaded: {words.requirement(test.allowed, unit)}."]
+    notes = [_gloss(worst.formula, result), f"Shaded: {words.requirement(test.allowed, unit)}."]
     if any(part.bounds for part in shown):
         notes.append("Lines: the limits that the verdict rests on.")
     elif any(mark.interval for mark in marks):
@@ -94,23 +99,27 @@ def _groups(finding: Finding, result: Result) -> Iterator[Panel]:
     term, breakdown, polarity = test.term, measure.breakdown, result.plan.config.positive_is
     keys, values = breakdown.groups.keys, np.array(breakdown.values, float)
     unit, anchor = words.unit_of(term.term), _anchor(test, measure, result)
-    kept = [keys.index(_key(part)) for part in measure.parts if _key(part) in keys]
+    named = (*leading_pair(finding), *measure.parts)
+    places = dot_plots.extremes(values, [keys.index(_key(part)) for part in named])
+    if (order := Order(result.plan.config)).are_bands([keys[place] for place in places]):
+        places.sort(key=lambda place: order.rank(keys[place]))
     marks, beyond = [], "inconclusive" if finding.status == "inconclusive" else "fail"
-    for place in dot_plots.extremes(values, kept):
+    for place in places:
         part = breakdown.measure(place)
-        mark = dot_plots.mark_of(
-            part, words.group(keys[place]), result, has_interval=not term.control
-        )
+        interval = dot_plots.interval_of(finding, place)
+        mark = dot_plots.mark_of(part, words.group(keys[place]), result, interval)
         if anchor is not None and part.value is not None:
             is_near = allows(test.allowed, compare(term, *in_order(term, part, anchor)))
             mark = replace(mark, status="pass" if is_near or part.scope == anchor.scope else beyond)
         marks.append(mark)
 
-    bands, notes = [], [_gloss(term.term, test != _of_any_class(test))]
+    bands, notes = [], [words.gloss(term.term, polarity)]
     if anchor is not None and (band := _band(test, anchor, measure)) is not None:
         needed = words.requirement(test.allowed, words.unit_of(term))
         bands = [band]
-        notes.append(f"Shaded: where the {term.kind} to {sentences.group_of(anchor)} is {needed}.")
+        notes.append(f"Shaded: where the {term.kind} to {others.group_of(anchor)} is {needed}.")
+        if term.direction:
+            notes.append(f"Only groups {term.direction} it count.")
     if any(mark.interval for mark in marks):
         notes.append(_about_intervals(result))
     if term.control:
@@ -127,7 +136,7 @@ def _groups(finding: Finding, result: Result) -> Iterator[Panel]:
 def _anchor(test: s.Test, measure: Measure, result: Result) -> Measure | None:
     """The group that the band is drawn around: the reference, or else the best off."""
     assert isinstance(test.term, s.Disparity)
-    if not measure.parts or not sentences.limits_disparity(test):
+    if not measure.parts or not limits_disparity(test):
         return None
     if test.term.against is not None:
         reference = tuple(key_of(literal.value) for literal in test.term.against)
@@ -175,13 +184,11 @@ def _placed(title: str, scope: Scope) -> str:
     return f"{title}, {words.world(scope)}" if scope else title
 
 
-def _gloss(term: s.Term, is_by_class: bool) -> str:
-    if isinstance(term, s.Disparity):
-        return "The lower value over the higher." if term.kind == "ratio" else ""
-    found = words.described(term)
-    if found is None:
-        return ""
-    return f"{found.gloss} “Positive” means of the class." if is_by_class else found.gloss
+def _gloss(test: s.Formula, result: Result) -> str:
+    assert isinstance(test, s.Test)
+    if isinstance(term := test.term, s.Disparity):
+        return "The lower value over the higher." * (term.kind == "ratio" and not term.direction)
+    return words.gloss(term, result.plan.config.positive_is)
 
 
 def _about_intervals(result: Result) -> str:

@@ -40,6 +40,8 @@ def _heat_map(statistics: Statistics, term: s.Statistic, by: s.Grouping) -> Pane
         return None
     across, down = sorted(("one", "other"), key=lambda side: frame[side].n_unique())
     columns, rows = _largest(frame, across, MOST_ACROSS), _largest(frame, down, MOST_DOWN)
+    for names in (columns, rows):
+        names.sort(key=lambda name: statistics.order.rank(name.split(" · ")))
     shown = frame.filter(pl.col(across).is_in(columns), pl.col(down).is_in(rows))
     found = {(row[down], row[across]): row for row in shown.iter_rows(named=True)}
     values = [row["value"] for row in found.values() if row["rows"] >= least]
@@ -70,7 +72,6 @@ def _heat_map(statistics: Statistics, term: s.Statistic, by: s.Grouping) -> Pane
 
 
 def _largest(frame: pl.DataFrame, side: str, most: int) -> list[str]:
-    """In the order that they come in."""
     sizes = frame.group_by(side, maintain_order=True).agg(pl.col("rows").sum())
     return sizes.filter(pl.col("rows").rank("ordinal", descending=True) <= most)[side].to_list()
 
@@ -81,6 +82,7 @@ def _figures(statistics: Statistics, by: s.Grouping) -> Panel:
     for grouping in dict.fromkeys([(), by]):
         groups = statistics.of(terms[0], grouping)
         shown = groups.filter(pl.col("rows").rank("ordinal", descending=True) <= tables.MOST_ROWS)
+        shown = statistics.order.sorted(shown, "key")
         columns = [[*map(tables.cell, shown[name].to_list())] for name in ("key", "rows")]
         for term in terms:
             found = statistics.of(term, grouping).select("key", "value")

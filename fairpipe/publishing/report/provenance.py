@@ -3,7 +3,7 @@
 import yaml
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import counted, figure
+from fairpipe.base.wording import counted, figure, round_amount
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import moment
@@ -32,11 +32,28 @@ def setting(result: Result) -> list[str]:
         said.append(f"The model’s output is “{config.columns.prediction}”.")
     if roles.label is not None:
         said.append(f"The true outcome is “{roles.label}”.")
+    if roles.label is not None and roles.task == "binary":
+        positive = f"“{roles.positive_label}”" if roles.positive_label else "1, true or yes"
+        said[-1] = f"The true outcome is positive where “{roles.label}” is {positive}."
     if config.positive_is is not None and roles.task == "binary":
         said.append(f"A positive decision is {config.positive_is} for the person.")
     if roles.weight is not None and roles.weights == "sampling":
         said.append(f"Figures are weighted by “{roles.weight}”.")
     return said
+
+
+def error_rates(result: Result) -> str:
+    """Many checks at 95% are not one audit at 95%."""
+    levels = [each.confidence for each in result.verdicts if each.confidence is not None]
+    if not levels:
+        return ""
+    named = " or ".join(round_amount(level, "percent") for level in sorted(set(levels)))
+    total = counted(len(result.verdicts), "check")
+    return (
+        f"Judged at {named} confidence: {len(levels):,} of {total}. "
+        "The error rate is each check’s own, so the more checks there are, the likelier it is that "
+        "one of them errs."
+    )
 
 
 def panels(manifest: Manifest) -> list[Panel]:

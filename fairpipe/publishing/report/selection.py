@@ -3,10 +3,11 @@
 import polars as pl
 
 from fairpipe.audit.result import Result
-from fairpipe.checks.messages import decisive_path
+from fairpipe.checks.messages import leading_path
 from fairpipe.metrics.catalog import named
 from fairpipe.metrics.table import cases
 from fairpipe.publishing.report import words
+from fairpipe.publishing.report.order import Order
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding
 
@@ -22,7 +23,7 @@ class Statistics:
         self.config, frame = result.plan.config, result.statistics_frame
         if result.cubes.roles(()).weights == "counts":
             frame = frame.with_columns(rows=cases().fill_null(0))
-        self._frame = frame
+        self._frame, self.order = frame, Order(self.config)
         self._named: dict[str, pl.DataFrame] = {}
         overall = frame.filter(pl.col("by").list.len() == 0).filter(world="")
         known = [
@@ -53,7 +54,7 @@ def _tested(result: Result) -> list[s.Statistic]:
     def rank(leaf: Finding) -> tuple[bool, bool]:
         return not (leaf.measure and leaf.measure.breakdown), leaf.status != "fail"
 
-    leaves = [decisive_path(each.finding)[-1] for each in result.verdicts if each.finding]
+    leaves = [leading_path(each.finding)[-1] for each in result.verdicts if each.finding]
     return [
         s.Statistic(named(node.name).name, node.of_class)
         for leaf in sorted(leaves, key=rank)

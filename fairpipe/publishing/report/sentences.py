@@ -1,21 +1,25 @@
 """A verdict as a sentence, with its direction, its counts and who is harmed."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from markupsafe import Markup, escape
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import Unit, amount, counted, figure, round_amount
-from fairpipe.checks.messages import decisive_path
+from fairpipe.base.wording import Unit, amount, counted, round_amount
+from fairpipe.checks.breaches import Standing, weight
+from fairpipe.checks.messages import leading_path
 from fairpipe.checks.scan import ScanCheck
 from fairpipe.checks.verdict import Verdict
+from fairpipe.data.keys import key_of
 from fairpipe.publishing.formats import visible
-from fairpipe.publishing.report import words
+from fairpipe.publishing.report import others, words
+from fairpipe.publishing.report.others import counts, group_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.ranges import allows
-from fairpipe.statel.scope import Member
 
 LONGEST_MESSAGE = 2_000
 
@@ -24,7 +28,7 @@ def sentence(verdict: Verdict, result: Result) -> Markup | None:
     """None where only the verdict's own message would be true to the formula."""
     if verdict.finding is None:
         return None
-    path = decisive_path(verdict.finding)
+    path = leading_path(verdict.finding)
     leaf = path[-1]
     test, measure = leaf.formula, leaf.measure
     if any(step.status != verdict.status or isinstance(step.formula, s.Not) for step in path):
@@ -35,20 +39,21 @@ def sentence(verdict: Verdict, result: Result) -> Markup | None:
         return None
     polarity, where = result.plan.config.positive_is, words.world(leaf.scope)
     subject = test.term.term if isinstance(test.term, s.Disparity | s.Change) else test.term
-    head = Markup("<b>{}</b>{}: ").format(
-        words.name(words.title(subject, polarity)), where and ", " + words.name(where)
-    )
+    head = _term(subject, polarity) + (where and ", " + words.name(where)) + ": "
+    spread = others.tests(verdict.finding, leaf, result)
     if measure.value is None:
         reason = visible(words.shortened(measure.reason, LONGEST_MESSAGE))
         if leaf.status == "no_data":
-            return head + Markup("this cannot be judged: {}. {}").format(reason, _spread(path[0]))
-    parts = [
-        head + _figures(measure, test, result),
-        _population(leaf, test, verdict.confidence),
-        _harm(measure, test, polarity) if verdict.status == "fail" else "",
-        _spread(verdict.finding),
-    ]
-    return Markup(" ").join(filter(None, parts))
+            said = head + Markup("this cannot be judged: {}.").format(reason)
+            return Markup(" ").join(filter(None, [said, *spread]))
+    if (standing := others.standing_of(leaf, result)) is not None:
+        first, *more = _groups(leaf, test, standing, result)
+    else:
+        first, more = _figures(measure, test, result), []
+        if leaf.status == "fail" and leaf.bounds is None and not weight(leaf).is_beyond_chance:
+            more = [Markup("There are too few cases to tell this from chance.")]
+    parts = [head + first, *more, _population(leaf, test, verdict.confidence)]
+    return Markup(" ").join(filter(None, [*parts, others.not_compared(leaf), *spread]))
 
 
 def about_subgroups(verdict: Verdict, scan: ScanCheck, polarity: words.Polarity) -> Markup | None:
@@ -58,10 +63,10 @@ def about_subgroups(verdict: Verdict, scan: ScanCheck, polarity: words.Polarity)
     first, unit = found.row(0, named=True), words.unit_of(scan.term)
     gap_unit: Unit = "points" if unit == "percent" else unit
     return Markup(
-        "<b>{}</b>: {} where {} ({}), against {} elsewhere. Allowing for the search, the gap is "
+        "{}: {} where {} ({}), against {} elsewhere. Allowing for the search, the gap is "
         "at least {}, and must be at most {}.{}"
     ).format(
-        words.name(words.title(scan.term, polarity)),
+        _term(scan.term, polarity),
         amount(first["value"], unit),
         words.code(first["formula"]),
         counted(first["rows"], "row"),
@@ -76,27 +81,37 @@ def message(verdict: Verdict) -> Markup:
     return escape(visible(words.shortened(verdict.message, LONGEST_MESSAGE)))
 
 
-def counts(measure: Measure, result: Result) -> str:
-    """`805 of 1,795`; nothing where the sums are not numbers of cases."""
-    part, whole = measure.numerator, measure.denominator
-    if part is None or whole is None or words.unit_of(measure.term) != "percent":
-        return ""
-    roles = result.cubes.roles(measure.scope)
-    is_weighted = roles.weight is not None and roles.weights == "sampling"
-    return "" if is_weighted or roles.is_soft else f"{figure(part)} of {figure(whole)}"
+def _term(term: s.Term, polarity: words.Polarity) -> Markup:
+    """The standard term, and what it means."""
+    title = Markup("<b>{}</b>").format(words.name(words.title(term, polarity)))
+    if not (gloss := words.gloss(term, polarity).removesuffix(".")):
+        return title
+    return title + Markup(' <span class="gloss">({})</span>').format(gloss[0].lower() + gloss[1:])
 
 
-def group_of(measure: Measure) -> str:
-    member = measure.scope[-1]
-    assert isinstance(member, Member)
-    return words.group(member.key or ())
-
-
-def limits_disparity(test: s.Test) -> bool:
-    """Whether it asks groups to be near each other, as opposed to apart."""
-    if not (isinstance(test.term, s.Disparity) and isinstance(test.allowed, s.Bound)):
-        return False
-    return test.allowed.operator in ((">", ">=") if test.term.kind == "ratio" else ("<", "<="))
+def _groups(leaf: Finding, test: s.Test, standing: Standing, result: Result) -> Iterator[Markup]:
+    """The surest breach comes first, though the verdict's value is the worst."""
+    worst, term = leaf.measure, test.term
+    assert worst is not None
+    assert isinstance(term, s.Disparity)
+    leading = worst
+    if len(standing.outside):
+        pair = standing.pair(standing.outside[0])
+        leading = replace(worst, value=standing.value(pair), parts=pair.parts)
+    yield _figures(leading, test, result)
+    if len(standing.outside) and leaf.status == "fail":
+        low, high = leading.parts
+        side = words.better_side(term.term, result.plan.config.positive_is)
+        if not standing.weight(standing.outside[0]).is_beyond_chance:
+            yield Markup("<b>There are too few cases to tell this from chance.</b>")
+        elif side and (low.value or 0) < (high.value or 0):
+            harmed = words.name(group_of(low if side > 0 else high))
+            yield Markup("<b>This works against {}.</b>").format(harmed)
+    yield from others.groups(leaf, standing, result)
+    value = worst.partial if worst.value is None else worst.value
+    if leading is not worst and leading.value != value:
+        shown = amount(value, words.unit_of(term), partial(allows, test.allowed))
+        yield Markup("The worst {} is {}.").format(term.kind, shown)
 
 
 def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
@@ -107,13 +122,22 @@ def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
         value = f"{amount(measure.partial, unit, side)} among the groups with a value"
     needed = words.requirement(test.allowed, unit)
     if isinstance(term, s.Disparity):
-        is_higher_worse = words.better_side(term.term, result.plan.config.positive_is) < 0
-        first, second = measure.parts[::-1] if is_higher_worse else measure.parts
+        is_reversed = words.better_side(term.term, result.plan.config.positive_is) < 0
+        if term.against is not None:
+            reference = words.group([key_of(each.value) for each in term.against])
+            is_reversed = group_of(measure.parts[0]) == reference
+        first, second = measure.parts[::-1] if is_reversed else measure.parts
+        kind: str = term.kind
+        if kind == "ratio" and is_reversed:
+            values = (amount(each.value, words.unit_of(each.term)) for each in measure.parts)
+            kind = f"ratio ({' over '.join(values)})"
+        elif kind == "gap" and term.direction:
+            kind = "shortfall" if term.direction == "below" else "excess"
         control = term.control and words.name(f", like with like by {words.grouping(term.control)}")
         return Markup("{} against {}{}. The {} is {}, and must be {}.").format(
             *(_side(each, result) for each in (first, second)),
             control or "",
-            term.kind,
+            kind,
             value,
             needed,
         )
@@ -148,31 +172,10 @@ def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
         low, high = (amount(end, unit, side) for end in (bounds.low, bounds.high))
         level = round_amount(confidence or 0, "percent")
         low = low.removesuffix(" points")
-        said.append(f"At {level} confidence, the population’s value lies between {low} and {high}")
+        what = "value"
+        if isinstance(test.term, s.Disparity) and leaf.measure and leaf.measure.breakdown:
+            what = "worst " * (len(leaf.measure.breakdown.values) > 2) + test.term.kind
+        said.append(f"At {level} confidence, the population’s {what} lies between {low} and {high}")
     if leaf.status == "inconclusive":
         said = [*(said or ["These rows cannot tell"]), visible(bounds.note)]
     return "; ".join(filter(None, said)) + "." if said else ""
-
-
-def _harm(measure: Measure, test: s.Test, polarity: words.Polarity) -> Markup | None:
-    if not isinstance(test.term, s.Disparity) or not limits_disparity(test):
-        return None
-    side = words.better_side(test.term.term, polarity)
-    if not side:
-        return None
-    harmed = group_of(measure.parts[0 if side > 0 else 1])
-    return Markup("<b>This works against {}.</b>").format(words.name(harmed))
-
-
-def _spread(finding: Finding) -> str:
-    tests = [part for part in finding.walk() if not part.parts]
-    if len(tests) < 2:
-        return ""
-    alike = sum(test.status == finding.status for test in tests)
-    total = f"{len(tests):,} tests"
-    if finding.status == "pass" and alike == len(tests):
-        return f"That is the closest of {total}, which all hold."
-    verbs = {"pass": ("holds", "hold"), "fail": ("fails", "fail")}
-    verb = verbs.get(finding.status, ("is unsettled", "are unsettled"))[alike > 1]
-    worst = "; that is the worst" if alike > 1 and finding.status != "pass" else ""
-    return f"Of the check’s {total}, {alike:,} {verb}{worst}."

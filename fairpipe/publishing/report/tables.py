@@ -29,10 +29,10 @@ def table(frame: pl.DataFrame, columns: Columns, *, most: int = MOST_ROWS) -> Ta
 def generic(name: str, frame: pl.DataFrame) -> Panel:
     """For a table that the report knows nothing about."""
     filled = [column.name for column in frame if column.null_count() < len(column)]
-    columns = {_heading(column): column for column in filled[:MOST_COLUMNS]}
+    columns = {words.heading(column): column for column in filled[:MOST_COLUMNS]}
     more = len(filled) - MOST_COLUMNS
     note = f"The run’s tables hold {more} more columns." if more > 0 else ""
-    return Panel(_heading(name), note, table=table(frame, columns), is_folded=True)
+    return Panel(words.heading(name), note, table=table(frame, columns), is_folded=True)
 
 
 def cell(value: object) -> Cell:
@@ -52,7 +52,3 @@ def cell(value: object) -> Cell:
 
 def percent(column: str) -> Callable[[Row], Cell]:
     return lambda row: number(amount(row[column], "percent"))
-
-
-def _heading(name: str) -> str:
-    return name[:1].upper() + name[1:].replace("_", " ")

@@ -1,5 +1,6 @@
 """Terms, bounds and worlds as a reader who does not know the logic would say them."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -18,11 +19,23 @@ from fairpipe.statel.scope import Member, Move, Restrict, Scope, Transform
 Polarity = Literal["favourable", "adverse"] | None
 LONGEST_NAME = 200
 _BOUNDS = {"<": "under", "<=": "at most", "==": "exactly", "!=": "other than", ">": "over"}
+_DECISIONS = {
+    None: ("given a positive decision", "given a negative decision"),
+    "favourable": ("accepted", "turned down"),
+    "adverse": ("flagged", "cleared"),
+}
 
 
 def name(text: str) -> Markup:
     """A user's text, fenced off so that right-to-left writing cannot reorder its neighbours."""
     return Markup("<bdi>{}</bdi>").format(visible(shortened(text, LONGEST_NAME)))
+
+
+def prose(text: str) -> Markup:
+    """An author's words, with their paragraphs."""
+    paragraphs = re.split(r"\n\s*\n", text.strip())
+    lines = (visible(" ".join(each.split())) for each in paragraphs)
+    return Markup("<bdi>{}</bdi>").format(Markup("<br>").join(lines))
 
 
 def code(text: str) -> Markup:
@@ -36,6 +49,10 @@ def shortened(text: str, most: int) -> str:
 def group(key: Sequence[str | None]) -> str:
     names = ("(missing)" if value is None else value for value in key)
     return shortened(" · ".join(names), LONGEST_NAME) if key else "Everyone"
+
+
+def heading(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")
 
 
 def grouping(by: Sequence[str]) -> str:
@@ -71,10 +88,21 @@ def title(term: s.Term, polarity: Polarity) -> str:
     return to_text(term)
 
 
+def gloss(term: s.Term, polarity: Polarity) -> str:
+    """What a standard term means, as a sentence."""
+    found = described(term)
+    text = "" if found is None else found.gloss
+    if isinstance(term, s.Statistic) and term.of_class is not None:
+        text = text.replace("is positive", "is the class").replace("is negative", "is another")
+        return text.format(yes="put in the class", no="put in another")
+    yes, no = _DECISIONS[polarity]
+    return text.format(yes=yes, no=no)
+
+
 def _share_title(term: s.Probability, polarity: Polarity) -> str:
     match term.event, term.condition:
         case s.Not(s.Outcome("correct")), None:
-            return "Decided wrongly"
+            return "Error rate"
         case s.Outcome("predicted", said), s.Outcome("actual", true) if said == true:
             return title(s.Statistic("true_positive_rate", said), polarity)
         case s.Outcome("predicted", s.Literal(said)), s.Outcome("actual", s.Literal(true)):

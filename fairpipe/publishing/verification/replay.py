@@ -223,7 +223,11 @@ class _Replay:
         values = stored[TABLE].drop("expectation")
         if not is_unsettled and (problem := difference(values, values_of(verdict))):
             yield f"in {TABLE}, {problem}"
-        yield from self._tables(check.name, verdict.tables)
+        tables = dict(verdict.tables)
+        if self.has_other_methods and "adjusted" in tables:
+            # The older methods tested the pooled values.
+            del tables["significance"]
+        yield from self._tables(check.name, tables)
 
     def profiles(self) -> Iterator[str]:
         if self.least is not None:
