@@ -55,8 +55,12 @@ class Feature(Dimension):
                 self.marks, places, default=len(places), return_dtype=pl.UInt8
             )
             return pl.when(values.is_not_null()).then(place)
-        reached = (row_expression(self._compared(">=", mark), world) for mark in self.marks)
-        return reduce(add, (each.cast(pl.UInt8) for each in reached))
+        return reduce(add, (row_expression(row, world).cast(pl.UInt8) for row in self.thresholds))
+
+    @property
+    def thresholds(self) -> list[s.Compare]:
+        """Of `bins`."""
+        return [self._compared(">=", mark) for mark in self.marks]
 
     def value(self, level: Level) -> str | None:
         """The one value that a level stands for, if there is one."""
