@@ -9,7 +9,7 @@ _TEMPLATE = """
 <table>
 <tr>{% for heading in ("Status", "Check", "Finding") %}<th style="text-align: left">{{ heading }}</th>{% endfor %}</tr>
 {% for verdict in result.verdicts %}
-<tr>{% for cell in (verdict.status, verdict.check, verdict.with_waiver) %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
+<tr>{% for cell in (verdict.status, verdict.check, verdict.in_full) %}<td style="text-align: left">{{ cell }}</td>{% endfor %}</tr>
 {% endfor %}
 </table>
 <ul>{% for warning in result.warnings %}<li>{{ warning }}</li>{% endfor %}</ul>

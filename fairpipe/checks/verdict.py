@@ -22,6 +22,7 @@ SCHEMA = pl.Schema(
         "coverage": pl.Float64(),
         "waived": pl.Boolean(),
         "waiver": pl.String(),
+        "why": pl.String(),
     }
 )
 
@@ -44,6 +45,8 @@ class Verdict:
     """It does not pass, and a waiver keeps that from failing the audit."""
     waiver: str | None = None
     """Whose waiver covers it and why, or why the check's waiver does not."""
+    why: str | None = None
+    """What `features` say of a failed parity check, in two sentences at most."""
     finding: Finding | None = field(default=None, repr=False, compare=False)
     """The tree of the formula's parts, with all evidence. Its classes are not public."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False, compare=False)
@@ -52,6 +55,11 @@ class Verdict:
     @property
     def with_waiver(self) -> str:
         return f"{self.message}. {self.waiver}" if self.waiver else self.message
+
+    @property
+    def in_full(self) -> str:
+        """For a person: why it failed comes first."""
+        return " ".join(filter(None, [self.why, self.with_waiver]))
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA}

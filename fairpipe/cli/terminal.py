@@ -119,7 +119,7 @@ def print_verdicts(result: "Result") -> None:
             status.append(" (waived)")
         elif verdict.severity == "warn" and verdict.status != "pass":
             status.append(" (warn)")
-        rows.append((status, printable(verdict.check), printable(verdict.with_waiver)))
+        rows.append((status, printable(verdict.check), printable(verdict.in_full)))
     print_table(["Status", "Check", "Finding"], rows)
 
     passing = sum(verdict.status == "pass" for verdict in result.verdicts)

@@ -68,6 +68,7 @@ def message(audit: str, news: News, kind: Kind, notes: Sequence[str] = ()) -> Me
         report=report,
         violations=[
             {"check": v.check, "status": v.status, "witness": v.witness, "message": v.message}
+            | ({"why": v.why} if v.why else {})
             for v in shown
         ],
         **{key: value for key, value in about.items() if value},
@@ -98,7 +99,7 @@ def _findings(news: News) -> Iterator[str]:
     if news.is_error:
         yield from describe(news.outcome)[:2_000].splitlines()
     for each in news.violations[:MOST_VIOLATIONS]:
-        yield f"{each.check} ({each.status}): {each.with_waiver}"
+        yield f"{each.check} ({each.status}): {each.in_full}"
     if more := news.violations[MOST_VIOLATIONS:]:
         yield f"and {len(more):,} more"
 

@@ -93,8 +93,8 @@ def tree(rows: pl.DataFrame) -> Node:
 def explanation(verdict: Row, evidence: pl.DataFrame, most: int | None) -> list[str]:
     """`most` limits the branches shown at each node."""
     severity = " (warn)" if verdict["severity"] == "warn" else ""
-    heading = [f"{verdict['check']}: {verdict['status'].upper()}{severity}", verdict["message"]]
-    heading += filter(None, [verdict.get("waiver")])
+    heading = [f"{verdict['check']}: {verdict['status'].upper()}{severity}"]
+    heading += filter(None, map(verdict.get, ("why", "message", "waiver")))
     rows = evidence.filter(pl.col("check") == verdict["check"])
     if rows.is_empty():
         return [*heading, f"{verdict['formula']} has no parts to show"]

@@ -37,7 +37,9 @@ def markdown(result: Result) -> str:
             status = f"**{status}**"
         elif each.status != "pass":
             status += " (waived)" if each.waived else " (warning)"
-        finding = _finding(each, result) + (f" {_code(each.waiver)}" if each.waiver else "")
+        finding = " ".join(
+            [_finding(each, result), *map(_code, filter(None, [each.why, each.waiver]))]
+        )
         cells = (text.replace("|", "\\|") for text in (_code(each.check), finding))
         lines.append(f"| {' | '.join([status, *cells])} |")
     if result.warnings:

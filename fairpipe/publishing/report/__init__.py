@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fairpipe.audit.result import Result
 from fairpipe.publishing.report import (
+    causes,
     comparison,
     coverage,
     groups,
@@ -27,6 +28,7 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         *hiring.sections(result),
         *comparison.sections(result, statistics),
         *comparison.changes(result),
+        *causes.sections(result),
         *groups.intersections(statistics),
         *scores.calibration(result),
         *coverage.sections(result),

@@ -12,7 +12,7 @@ from fairpipe.base.wording import round_amount
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.scan import ScanCheck
 from fairpipe.checks.verdict import Verdict
-from fairpipe.publishing.report import evidence, scores, sentences, tree, trend, words
+from fairpipe.publishing.report import causes, evidence, scores, sentences, tree, trend, words
 from fairpipe.publishing.report.exhibits import exhibits
 from fairpipe.publishing.report.order import Order
 from fairpipe.publishing.report.parts import Panel
@@ -79,7 +79,7 @@ def cards(result: Result, runs: Sequence[RunSummary]) -> list[Card]:
             Card(
                 verdict,
                 _weight(verdict, violations),
-                plain or message,
+                causes.with_why(plain or message, verdict),
                 news,
                 words.prose(descriptions[verdict.check]) if verdict.check in descriptions else None,
                 details,
@@ -98,6 +98,7 @@ def _panels(verdict: Verdict, result: Result, past: trend.Past) -> list[Panel]:
     panels: list[Panel | None] = []
     if (finding := verdict.finding) is not None:
         panels += islice(exhibits(finding, result), MOST_EXHIBITS)
+        panels += causes.panels(verdict)
         panels += [*islice(scores.thresholds(finding, result), 2), tree.left_out(finding)]
     scan = _scan(verdict, result)
     panels += evidence.panels(verdict, scan.term if scan else None, Order(result.plan.config))

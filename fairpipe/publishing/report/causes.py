@@ -11,6 +11,7 @@ from fairpipe.audit.result import Result
 from fairpipe.base.wording import Unit, amount, some
 from fairpipe.checks.messages import decisive_path, group_name
 from fairpipe.checks.verdict import Verdict
+from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import charts, tables, trend, words
 from fairpipe.publishing.report.canvas import Axis, Canvas, Pen, span_of
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
@@ -25,6 +26,13 @@ _CAUSES = {
     "people": "The people changed",
     "model": "Like cases fare differently",
 }
+
+
+def with_why(summary: Markup, verdict: Verdict) -> Markup:
+    if verdict.why is None:
+        return summary
+    why = words.shortened(visible(verdict.why), 1_000)
+    return Markup("{}<br><b>Why:</b> <bdi>{}</bdi>").format(summary, why)
 
 
 def panels(verdict: Verdict) -> Iterator[Panel]:

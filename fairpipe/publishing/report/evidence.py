@@ -6,6 +6,7 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
+from fairpipe.audit.causes.explaining import TABLES as CAUSES
 from fairpipe.base.wording import Unit, amount, counted, figure, p_text
 from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.report import charts, tables, trend, words
@@ -20,7 +21,7 @@ MOST_SUBGROUPS = 8
 def panels(verdict: Verdict, scanned: s.Term | None, order: Order) -> Iterator[Panel]:
     """`scanned` is the statistic of a scan."""
     for name, frame in verdict.tables.items():
-        if frame.is_empty():
+        if frame.is_empty() or name in CAUSES:
             continue
         if name == "subgroups" and scanned is not None:
             yield from _subgroups(frame, words.unit_of(scanned))
