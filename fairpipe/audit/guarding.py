@@ -1,11 +1,12 @@
 """What the source's past, its joins and earlier runs say of tonight's rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from fairpipe.audit.aggregation import Aggregates
 from fairpipe.audit.planning import watched
+from fairpipe.base.environment import hidden
 from fairpipe.base.notices import WITHHELD, Notice, People, notice
 from fairpipe.base.wording import counted, some
 from fairpipe.checks import trends
@@ -54,6 +55,7 @@ def guard(aggregates: Aggregates) -> Guarded:
             notices.append(found)
         elif all((found.name, found.check) != (each.name, each.check) for each in tripped):
             tripped.append(found)
+    tripped = [replace(each, message=hidden(each.message, plan.environment)) for each in tripped]
     return Guarded(tripped, notices)
 
 

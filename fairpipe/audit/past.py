@@ -197,7 +197,7 @@ class Past(Memo):
 
     @cached_property
     def _as_stored(self) -> Config:
-        return validate(stored_config(self._plan.config), "the config")
+        return validate(stored_config(self._plan.config, self._plan.environment), "the config")
 
     def _config_of(self, run: RunSummary) -> Config | None:
         def work_out() -> Config | None:

@@ -15,7 +15,9 @@ from fairpipe.checks.gate import GateCheck
 from fairpipe.checks.guards import Guards
 from fairpipe.checks.previous import uses_previous
 from fairpipe.config.document import read_document
+from fairpipe.config.extending import extended
 from fairpipe.config.model import Config
+from fairpipe.config.places import with_environment
 from fairpipe.config.plain import plain
 from fairpipe.config.usage import Usage
 from fairpipe.data.models.fitted import Fitted
@@ -58,6 +60,8 @@ class Plan:
     """The caller's words for what is audited, such as a model's version."""
     is_on_trial: bool = False
     """A gate on new rows or a model's file: only what passes it joins its history."""
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The values that `${NAME}` has brought into the config, each with its reference."""
     seconds: dict[str, float] = field(default_factory=dict, init=False, repr=False)
     """How long each stage has taken."""
 
@@ -152,10 +156,12 @@ def make_plan(
     """Read and validate a config, and load its models unless it is only to be looked at."""
     if isinstance(config, str | os.PathLike):
         path = Path(config).expanduser()
-        document, origin = read_document(path), str(path)
+        document, origin = extended(read_document(path), path), str(path)
         file, folder = path.absolute(), path.absolute().parent
     else:
-        document, origin, file, folder = plain(config), "the config", None, Path.cwd()
+        document, origin = extended(plain(config), None), "the config"
+        file, folder = None, Path.cwd()
+    document, environment = with_environment(document, origin)
     labels = checked_tags({} if tags is None else tags)
     handed = {} if models is None else models
     settings = with_models(document, origin, folder if loads_models else None, handed)
@@ -175,15 +181,15 @@ def make_plan(
     is_new = has_other_rows or (own is not None and settings.models[own].is_fitted)
     is_on_trial = is_new and _is_a_gate(settings)
     options = other, device, data, place, incremental, is_now, is_candidate, labels, is_on_trial
-    return Plan(settings, folder, moment, file, *options)
+    return Plan(settings, folder, moment, file, *options, environment=environment)
 
 
 def runs_of(config: Path, output: PathLike | None) -> tuple[str, str]:
     """The output and the name of a config, whose models need not be at hand."""
-    document = read_document(config)
+    document = extended(read_document(config), config)
     if isinstance(document, Mapping):
         document = SMALLEST_CONFIG | {key: document.get(key) for key in ("name", "output")}
-    settings = with_models(document, str(config), None, {})
+    settings = with_models(with_environment(document, str(config))[0], str(config), None, {})
     return Plan(settings, config.absolute().parent, datetime.now(UTC)).output(output), settings.name
 
 

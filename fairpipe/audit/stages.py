@@ -19,6 +19,7 @@ from fairpipe.audit.refusals import refuse_unawaited, refuse_unsound
 from fairpipe.audit.result import Result, Screened
 from fairpipe.audit.withheld_cubes import small_worlds
 from fairpipe.audit.withholding import Screen
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import (
     ColumnTypeError,
     InputError,
@@ -139,7 +140,7 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
         ]
         screened = Screened(
             [*shown, *verdicts[count:]],
-            _worded(screen.notices(notices, planner)),
+            [hidden(text, plan.environment) for text in _worded(screen.notices(notices, planner))],
             [*map(scope_id, small_worlds(cubes, planner, config.least_published))],
         )
         worlds = {name: world.public() for name, world in cubes.worlds.items()}

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from fairpipe.base.environment import hidden
+
 _ON_THE_TERMINAL = "the details may quote the data, so only `fairpipe check` shows them"
 
 
@@ -70,7 +72,7 @@ def shared_text(error: BaseException) -> str:
     if not isinstance(error, FairpipeError):
         return f"{type(error).__name__}; {_ON_THE_TERMINAL}"
     gist = gist_of(error)
-    return gist if gist == str(error) else f"{gist}; {_ON_THE_TERMINAL}"
+    return hidden(gist if gist == str(error) else f"{gist}; {_ON_THE_TERMINAL}")
 
 
 def gist_of(error: FairpipeError) -> str:

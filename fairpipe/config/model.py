@@ -27,6 +27,8 @@ class Config(OperationSettings, ReportSettings, CheckSettings):
 
     name: Name
     """Names the audit, and its folder of published runs."""
+    extends: str | tuple[str, ...] | None = None
+    """Configs that this one adds to and overrides. Mappings merge, and checks merge by name."""
     checks: tuple[AnyCheck, ...]
     fail_on: Annotated[tuple[Failure, ...], written_as(Failure | list[Failure], listed)] = (
         "fail",

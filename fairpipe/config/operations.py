@@ -1,5 +1,6 @@
 """When an audit runs, where it is counted, and who hears of it."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
@@ -59,8 +60,20 @@ class OperationSettings(Section):
     trigger: Annotated[Trigger, written_as(str | Trigger)] | None = None
     notify: Annotated[tuple[Channel, ...], written_as(Channel | list[Channel], listed_section)] = ()
     """Who hears when the audit's status changes or it cannot finish."""
+    report_url: str | None = None
+    """The web address at which `output` is served. Messages link to the reports there."""
     retry_delays: tuple[Annotated[float, Field(ge=0, le=3600)], ...] = Field(
         DEFAULT_RETRY_DELAYS, max_length=20
     )
     """The seconds that the flow waits before each new try, after a transient failure."""
     dask: Cluster | None = None
+
+    @field_validator("report_url")
+    @classmethod
+    def _may_be_sent(cls, given: str | None) -> str | None:
+        if given is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", given):
+            raise ValueError(
+                "must be like https://audits.example.org/fairness; it goes into messages, so it "
+                "may hold no password, ? or #"
+            )
+        return given

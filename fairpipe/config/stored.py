@@ -1,21 +1,26 @@
-"""A config as a run stores it: without who is notified, the values of options, or a query."""
+"""A config as a run stores it: without who is notified, or any value that may be a secret."""
 
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from fairpipe.base.environment import hidden
 from fairpipe.config.model import Config
 from fairpipe.config.operations import OperationSettings
+from fairpipe.config.places import PLACES, changed
 
 _DIGEST = re.compile(r"digest:[0-9a-f]{16}")
 
 
-def stored_config(config: Config) -> dict[str, Any]:
+def stored_config(config: Config, environment: Mapping[str, str]) -> dict[str, Any]:
     private = set(OperationSettings.model_fields) - {"schedule"}
     whole = config.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=private)
-    stored: dict[str, Any] = concealed(whole)
+    stored: dict[str, Any] = concealed(
+        changed(whole, PLACES, lambda text, _: hidden(text, environment))
+    )
     return stored
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import ConfigError, InputError, list_problems, naming
 from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.joins import Joined, plan_joins, wanted_of
@@ -37,6 +38,9 @@ class Job(Protocol):
     @property
     def wanted(self) -> Wanted: ...
 
+    @property
+    def environment(self) -> Mapping[str, str]: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -63,7 +67,10 @@ class Inputs:
         """Each relation's files, by the name that their worlds go by."""
         folder = f"{self.job.folder}{os.sep}"
         return {
-            relation: [part.name.removeprefix(folder) for part in source.parts]
+            relation: [
+                hidden(part.name, self.job.environment).removeprefix(folder)
+                for part in source.parts
+            ]
             for relation, source in self.related.items()
         }
 

@@ -10,7 +10,9 @@ from typing import Any
 from fairpipe.audit.plan import SMALLEST_CONFIG, ConfigLike, PathLike, Plan, as_of_time, make_plan
 from fairpipe.base.errors import FairpipeError
 from fairpipe.config.document import read_document
+from fairpipe.config.extending import extended
 from fairpipe.config.notifications import Channel
+from fairpipe.config.places import seen_from_elsewhere
 
 _UNNAMED = "an unnamed audit"
 
@@ -37,12 +39,14 @@ class Audience:
             return None
         if not isinstance(document, Mapping):
             return None
+        with suppress(FairpipeError):
+            document = extended(document, path)
         entries, own = document.get("notify"), document.get("output")
         listed = entries if isinstance(entries, list | tuple) else [entries]
         readable = [_alone(notify=each) for each in listed]
         channels = [channel for plan in readable if plan for channel in plan.config.notify]
-        if path and isinstance(own, str) and own.strip() and "://" not in own:
-            own = str(path.parent / Path(own).expanduser())
+        if path is not None:
+            own = seen_from_elsewhere({"output": own}, str(path.parent))["output"]
         named = _alone(name=document.get("name"))
         placed = _alone(output=own if output is None else str(output))
         timed = _alone(**{key: document.get(key) for key in ("schedule", "timezone")})

@@ -1,11 +1,15 @@
 """How a run ended: with a result, or with the error that kept it from one."""
 
+from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, TypeAlias
+from urllib.parse import quote
 
 from prefect import State
 from prefect.states import Completed, Failed
 
 from fairpipe.audit.result import Result, ViolationsError
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import InputError, shared_text
 from fairpipe.base.wording import counted, some
 from fairpipe.orchestration.discretion import for_the_record
@@ -29,7 +33,16 @@ def describe(outcome: Outcome) -> str:
 
 
 def report_address(result: Result) -> str | None:
-    return None if result.run_dir is None else f"{result.run_dir}/report.html"
+    plan, run = result.plan, PurePath(result.run_dir or "")
+    if result.run_dir is None:
+        return None
+    # A run that `--output` has sent elsewhere is not served there.
+    is_served = (
+        plan.config.output is None or plan.output() == replace(plan, other_output=None).output()
+    )
+    if plan.config.report_url is not None and is_served:
+        return f"{plan.config.report_url.rstrip('/')}/{quote(result.name)}/{run.name}/report.html"
+    return hidden(f"{result.run_dir}/report.html", plan.environment)
 
 
 def final_state(outcome: Outcome, *, raise_on_fail: bool) -> State[Any]:

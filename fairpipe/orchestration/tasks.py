@@ -17,6 +17,7 @@ from fairpipe.audit.aggregation import Aggregates
 from fairpipe.audit.guarding import Guarded
 from fairpipe.audit.plan import ConfigLike, Device, PathLike, Plan, make_plan
 from fairpipe.audit.result import Result
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import FairpipeError, PublishError, TransientError, shareable_error
 from fairpipe.config.notifications import Channel
 from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
@@ -175,7 +176,7 @@ def notify(audience: Audience, outcome: Outcome, as_of: datetime, candidate: str
         is_retried = all(not isinstance(each, PublishError) for each in problems) and any(
             map(_is_transient, problems)
         )
-        text = "; ".join(dict.fromkeys(map(str, problems)))
+        text = hidden("; ".join(dict.fromkeys(map(str, problems))))
         raise TransientError(text) if is_retried else FairpipeError(text)
 
 

@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from fairpipe.audit.result import Result
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import FairpipeError
 from fairpipe.base.version import __version__
 from fairpipe.config.stored import stored_config
@@ -54,7 +55,7 @@ def describe(
         models=plan.hashes,
         tags=dict(plan.tags),
         verdicts=tuple(VerdictSummary(**each.to_dict()) for each in result.verdicts),
-        config=stored_config(plan.config),
+        config=stored_config(plan.config, plan.environment),
         inputs=_inputs(result, _known_hashes(store, result.name, runs)),
         versions=_versions(),
         withheld_under=plan.config.least_published,
@@ -79,7 +80,8 @@ def _inputs(result: Result, known: dict[Any, str]) -> tuple[Input, ...]:
     folder = f"{result.plan.folder}{os.sep}"
 
     def entry(part: Part) -> Input:
-        name = part.name.removeprefix(folder).encode(errors="backslashreplace").decode()
+        name = hidden(part.name, result.plan.environment).removeprefix(folder)
+        name = name.encode(errors="backslashreplace").decode()
         return Input(
             name=name,
             format=part.format,

@@ -11,6 +11,7 @@ from pathlib import Path
 from fairpipe.audit.plan import PathLike
 from fairpipe.audit.result import Result
 from fairpipe.audit.withheld_cubes import publishable
+from fairpipe.base.environment import hidden
 from fairpipe.base.errors import ConfigError, FairpipeError, PublishError
 from fairpipe.base.notices import notice
 from fairpipe.data.models import registry
@@ -58,6 +59,7 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
             f"{store.address(result.name)}: {cause}"
         ) from error
     result.run_dir = store.address(result.name, run_id)
+    shown = hidden(str(result.run_dir), plan.environment)
     if is_future(plan.as_of, datetime.now(UTC)):
         notice("future_run", as_of=plan.as_of).log()
 
@@ -74,10 +76,11 @@ def write_run(result: Result, validation: Validation, output: PathLike | None = 
             if plan.is_candidate or (latest is not None and latest.run_id == run_id):
                 # A candidate has suites of its own, so that the audit's stay its latest run's.
                 name = result.name + "-candidate" * plan.is_candidate
-                add_to_project(folder, name, run_id, result.run_dir, result.as_of, validation.files)
+                run = result.run_dir if shown == str(result.run_dir) else shown
+                add_to_project(folder, name, run_id, run, result.as_of, validation.files)
     if plan.audited and (version := plan.audited.version):
         with _keeping_the_run("its verdict was not logged to MLflow"):
-            facts = {"passed": str(result.passed).lower(), "run": str(result.run_dir)}
+            facts = {"passed": str(result.passed).lower(), "run": shown}
             report = store.open(result.name, run_id).read(REPORT)
             registry.log(version, result.name, facts, report)
     return result.run_dir

@@ -124,7 +124,9 @@ class SourceSpec(Section):
     @field_validator("endpoint")
     @classmethod
     def _is_a_web_address(cls, given: str | None) -> str | None:
-        if given is not None and urlsplit(given).scheme not in ("http", "https"):
+        # A stored run has the variable's name in place of its value.
+        is_written = given is not None and not given.startswith("${")
+        if is_written and urlsplit(given).scheme not in ("http", "https"):
             raise ValueError("must start with https:// or http://")
         return given
 

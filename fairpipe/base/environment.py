@@ -1,0 +1,51 @@
+"""`${NAME}` in a config's paths, and keeping the values out of all that is published or sent."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)\}?")
+_NAME = re.compile(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}")
+SHORTEST_SECRET = 6
+"""A shorter value, such as `eu` or `prod`, would be found in any word."""
+
+_taken: dict[str, str] = {}
+"""All that this process has expanded, for errors and logs, which belong to no one config."""
+
+
+def expanded(text: str, taken: dict[str, str]) -> str:
+    """`taken` gets each spelling of the values, with the reference that stands for it."""
+
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return "${"
+        if not _NAME.fullmatch(found[0]):
+            raise ValueError("write a variable as ${NAME}, without a default, or $${ for the text")
+        if not (value := os.environ.get(found[1], "")).strip():
+            raise ValueError(f"the environment variable {found[1]} is not set, or is empty")
+        # Libraries drop an address's scheme, and tidy a path.
+        bare = value.partition("://")[2] or os.path.normpath(value)
+        for each in (value, value.rstrip("/"), bare.rstrip("/"), bare.lstrip("~")):
+            if len(each) >= SHORTEST_SECRET:
+                taken[each] = _taken[each] = found[0]
+        return value
+
+    return _REFERENCE.sub(value_of, text)
+
+
+def hidden(text: str, taken: Mapping[str, str] = _taken) -> str:
+    """With `${NAME}` in the place of each value."""
+    if not (values := sorted(taken, key=len, reverse=True)):
+        return text
+    return re.sub("|".join(map(re.escape, values)), lambda found: taken[found[0]], text)
+
+
+def _hide_in(record: logging.LogRecord) -> bool:
+    if _taken:
+        record.msg, record.args = hidden(record.getMessage()), ()
+    return True
+
+
+for _logger in ("fairpipe", "fairpipe.progress"):
+    logging.getLogger(_logger).addFilter(_hide_in)
