@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from math import inf
 
 from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import ConfigError, InputError, list_problems
@@ -15,7 +16,7 @@ from fairpipe.data.lineage import SELECTION
 from fairpipe.data.steps.median import AboveMedian
 from fairpipe.data.steps.threshold import Threshold
 from fairpipe.data.world import Roles
-from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import agreement, edges
@@ -98,7 +99,9 @@ def _cannot_fail(check: Check, config: Config) -> Iterator[str]:
         if not isinstance(test, s.Test) or (ends := _range(test.term)) is None:
             continue
         # `>= 0` is written on purpose, to see a value. `<= 10` is a percentage by mistake.
-        is_beyond = any(not ends[0] <= edge <= ends[1] for edge in edges(test.allowed))
+        # A mean is no share, so its negative floor is no percentage either.
+        least = -inf if ends[0] == 0 and innermost(test.term).is_mean else ends[0]
+        is_beyond = any(not least <= edge <= ends[1] for edge in edges(test.allowed))
         answer = agreement(test.allowed, *map(Fraction, ends))
         if is_beyond and (answer or (answer is False and may_be_negated)):
             yield (
@@ -120,6 +123,8 @@ def _tolerates_all(check: Check, config: Config) -> Iterator[str]:
 
 def _range(term: s.Term) -> tuple[int, int] | None:
     """Of a share, or of what is made of shares."""
+    if isinstance(term, s.Disparity) and term.kind == "smd":
+        return None
     if isinstance(term, s.Disparity | s.Change):
         inner = _range(term.term)
         if isinstance(term, s.Disparity) and term.direction and term.kind == "ratio":

@@ -156,7 +156,8 @@ class Screen:
         return table.filter(~pl.col("class").is_in([*self._aliases]).fill_null(False))
 
     def _must_judge_again(self, check: Check, verdict: Verdict) -> bool:
-        if self._aliases:
+        # No cube shows how small a group of probabilities is.
+        if self._aliases or (self._is_default and self._config.probabilities):
             return True
         if check.keyword != "scan":
             return self._has_small

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import ClassVar, Literal
 
@@ -10,6 +11,7 @@ from pydantic import Field
 from fairpipe.base.errors import naming
 from fairpipe.base.schema import Section
 from fairpipe.checks import messages
+from fairpipe.checks.estimators import agreed
 from fairpipe.checks.planner import Planner, limit_tests
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
@@ -106,6 +108,7 @@ class Check(Section):
                 definitions=settings.named_formulas.formulas,
                 confidence=confidence,
                 on_step=lambda ahead: limit_tests(next(steps) + ahead, settings),
+                settle=partial(agreed, structure) if settings.probabilities else None,
             )
         return replace(
             self.blank(settings, to_text(formula)),

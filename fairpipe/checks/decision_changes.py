@@ -33,6 +33,7 @@ def comparisons(formula: s.Formula, start: Scope, settings: CheckSettings) -> It
     groupings = [(), *settings.groups]
     groupings += [node.by for node in nodes if isinstance(node, s.Disparity)]
     groupings += [node.grouping for node in nodes if isinstance(node, s.ForEach)]
+    groupings = [by for by in groupings if not settings.is_guessed(by)]
     for node in nodes:
         if isinstance(node, s.Change) and _pairs_decisions(node.world, settings):
             yield from ((start, node.world, by) for by in groupings)

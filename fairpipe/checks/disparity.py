@@ -1,7 +1,7 @@
 """What the checks that bound a disparity have in common."""
 
 from fractions import Fraction
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -39,16 +39,18 @@ class DisparityCheck(Check):
         return self
 
     @property
-    def limits(self) -> list[tuple[Literal["ratio", "gap"], Fraction]]:
+    def limits(self) -> list[tuple[s.DisparityKind, Fraction]]:
         usual = Fraction(4, 5) if getattr(self, self.keyword) == "four_fifths" else None
-        limits: dict[Literal["ratio", "gap"], Fraction | None]
+        limits: dict[s.DisparityKind, Fraction | None]
         limits = {"ratio": usual if self.min_ratio is None else self.min_ratio, "gap": self.max_gap}
         return [(kind, limit) for kind, limit in limits.items() if limit is not None]
 
     def statistics(self, classes: presets.Classes) -> list[s.Statistic]:
         return statistics_named(getattr(self, self.keyword), self.of_class, classes)
 
-    def _bounded(self, classes: presets.Classes, control: s.Grouping = ()) -> s.Formula:
+    def _bounded(
+        self, classes: presets.Classes, control: s.Grouping = (), *, is_adjusted: bool = False
+    ) -> s.Formula:
         reference = None if self.reference is None else tuple(map(s.Literal, self.reference))
         terms = self.statistics(classes)
         return presets.parity(
@@ -58,6 +60,7 @@ class DisparityCheck(Check):
             reference=reference,
             control=control,
             direction=self.direction,
+            is_adjusted=is_adjusted,
         )
 
 

@@ -79,7 +79,8 @@ class GateCheck(Check):
 
     def judge(self, structure: CubeStructure) -> Verdict:
         verdict, start = super().judge(structure), self.start(structure.settings)
-        changes = changes_in_words(structure.cubes, start, self.than, self.by or ())
+        by = () if self.by is None or structure.settings.is_guessed(self.by) else self.by
+        changes = changes_in_words(structure.cubes, start, self.than, by)
         return replace(verdict, message=". ".join(filter(None, [verdict.message, changes])))
 
     def _test(self, statistic: s.Statistic) -> s.Test:

@@ -12,12 +12,15 @@ from fairpipe.cubes.joint import Carried
 from fairpipe.cubes.specs import TOTALS, AggregateSpec, Spec
 from fairpipe.data.rows import comparisons
 from fairpipe.data.steps import can_change_decisions, can_pair_rows
-from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.adjustment import adjusted_spec
+from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.pairing import joint_spec
+from fairpipe.metrics.probabilities import guessed_spec, with_probabilities
 from fairpipe.metrics.routes import route
 from fairpipe.metrics.selection import AS_LOADED, as_loaded
 from fairpipe.metrics.shares import DECISIONS_BEFORE
+from fairpipe.metrics.smd import smd_spec
 from fairpipe.metrics.strata import strata_spec
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
@@ -148,8 +151,7 @@ class Planner:
         self._tests += isinstance(term, s.Change)
         limit_tests(self._tests, self.settings)
         if isinstance(term, s.Disparity):
-            self._in_each_group(term.term, scope, term.by, paired)
-            self.require(scope, strata_spec(term, self.settings) if term.control else TOTALS)
+            self._disparity(term, scope, paired)
         elif isinstance(term, s.Change):
             if sum(isinstance(part, s.Change) for part in s.walk(term)) > _DEEPEST_CHANGE:
                 raise ConfigError(f"it nests `change` more than {_DEEPEST_CHANGE} deep; nest fewer")
@@ -171,6 +173,21 @@ class Planner:
             self.require(scope)
             if not self._is_recalled(scope):
                 self.estimated.setdefault(self._check, {})[scope, term] = None
+
+    def _disparity(self, term: s.Disparity, scope: Scope, paired: bool) -> None:
+        settings = self.settings
+        if settings.is_guessed(term.by):
+            self.require(scope, guessed_spec(term, settings))
+            self.require(scope, innermost(term).spec(term.term, settings))
+            self.term(term.term, with_probabilities(scope, term.by, settings))
+            return
+        self._in_each_group(term.term, scope, term.by, paired)
+        if term.kind == "smd":
+            self.require(scope, smd_spec(term, settings, has_limits=paired))
+        elif term.is_adjusted:
+            self.require(scope, adjusted_spec(term, settings))
+        else:
+            self.require(scope, strata_spec(term, settings) if term.control else TOTALS)
 
     def _in_each_group(
         self, body: "s.Formula | s.Term", scope: Scope, grouping: s.Grouping, paired: bool

@@ -5,6 +5,7 @@ import numpy as np
 from fairpipe.cubes.grid import Floats
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.fits import Fitted
 from fairpipe.metrics.influence import Sample
 from fairpipe.metrics.limits import compared_sample
 from fairpipe.metrics.samples import shown_alpha
@@ -21,6 +22,8 @@ def shown(cubes: Cubes, measure: Measure) -> Shown | None:
     term, scope = measure.term, measure.scope
     if isinstance(term, s.Change):
         return None
+    if isinstance(measure.breakdown, Fitted):
+        return measure.breakdown.shown(shown_alpha(cubes.settings.confidence))
     if isinstance(term, s.Disparity):
         ends = cubes.remember(
             ("shown", scope, term), lambda: _ends(cubes, term, judged_sample(cubes, measure))

@@ -12,10 +12,13 @@ from fairpipe.checks.settling import bounds
 from fairpipe.checks.shown import shown
 from fairpipe.data.keys import key_of
 from fairpipe.data.rows import classes_named
+from fairpipe.metrics.adjustment import adjusted
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.limits import disparity_of_spans
+from fairpipe.metrics.probabilities import ESTIMATORS, guessed
 from fairpipe.metrics.selection import possible_values, skew
+from fairpipe.metrics.smd import with_spreads
 from fairpipe.metrics.strata import standardised
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure, Shown
@@ -31,6 +34,8 @@ class CubeStructure:
     as_of: datetime
     without_previous: str | None = None
     """Why all of the previous run's worlds are taken for empty."""
+    estimator: str = ESTIMATORS[0]
+    """For groups that are known only as probabilities."""
 
     def emptiness(self, scope: Scope) -> str | None:
         if self.without_previous and is_previous(scope):
@@ -58,16 +63,25 @@ class CubeStructure:
 
     def breakdown(self, scope: Scope, disparity: s.Disparity) -> Breakdown | None:
         cubes, term, by = self.cubes, disparity.term, disparity.by
-        for name in classes_named(term):
-            if not cubes.may_have_class(name, scope):
-                # Its rate is zero in every group, which would pass for parity.
-                reason = f"there is no class {name!r}"
-                return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
+        # The rate of no class is zero in every group, which would pass for parity.
+        unknown = [name for name in classes_named(term) if not cubes.may_have_class(name, scope)]
+        reason = f"there is no class {unknown[0]!r}" if unknown else ""
+        if self.settings.is_guessed(by):
+            found = guessed(cubes, scope, disparity)[self.estimator]
+            reason = reason or self._skewed(scope, term)
+            return Breakdown.undefined(term, scope, found.groups, reason) if reason else found
+        if reason:
+            return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
         metric = metric_of(term)
         is_direct = metric is not None and metric.world(term, scope) == scope
         if is_direct and (reason := self._skewed(scope, term, by)):
             reason += self._possible_gaps(scope, disparity)
             return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
+        if disparity.kind == "smd":
+            return with_spreads(cubes, scope, disparity)
+        if disparity.is_adjusted:
+            reference = self.key(disparity.against) if disparity.against else None
+            return adjusted(cubes, scope, disparity, reference)
         if disparity.control:
             return standardised(cubes, scope, disparity)
         if not is_direct:

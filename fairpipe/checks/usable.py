@@ -64,7 +64,7 @@ class Usable:
     @staticmethod
     def of(check: Check, settings: CheckSettings) -> "Usable":
         nodes = nodes_in(check.outline(settings), settings)
-        columns = {name for node in nodes for name in s.columns_in(node)}
+        columns = {name for node in nodes for name in settings.columns_behind(s.columns_in(node))}
         worlds = (getattr(node, "transform", getattr(node, "world", "")) for node in nodes)
         steps = (step for name in worlds for step in settings.transforms.get(name, ()))
         columns.update(*(step.reads for step in steps if step.decides))

@@ -11,7 +11,7 @@ def must_wait(formula: s.Formula, settings: CheckSettings, lineage: Lineage) -> 
         return True
     worlds: list[str] = []
     for part in settings.named_formulas.reached_from(formula):
-        if lineage.is_late(s.columns_in(part)):
+        if lineage.is_late(settings.columns_behind(s.columns_in(part))):
             return True
         for node in s.walk(part):
             match node:

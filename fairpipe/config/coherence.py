@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fairpipe.base.wording import did_you_mean, some
 from fairpipe.checks.previous import nodes_in
 from fairpipe.config.model import Config
+from fairpipe.config.probabilities import probability_problems
 from fairpipe.config.time_coherence import timing_problems
 from fairpipe.data.settings import PREPARE
 from fairpipe.data.steps import can_change_decisions, can_pair_rows, problems_in
@@ -41,6 +42,7 @@ def incoherences(config: Config) -> list[str]:
         found = config.named_formulas.problems_in(formula)
         found += [problem for node in s.walk(formula) for problem in _in_node(node, config)]
         problems += [f"{where}: {problem}" for problem in found]
+    problems += probability_problems(config, formulas)
     return problems + timing_problems(config, sound)
 
 

@@ -71,4 +71,6 @@ def _reads_files(node: s.Node, config: Config) -> bool:
 def _needs_rows(node: s.Node, config: Config) -> bool:
     if isinstance(node, s.Knowledge) and node.relation in config.relations:
         return config.relations[node.relation].within is not None
+    if isinstance(node, s.Disparity):
+        return config.is_fitted(node)
     return (metric := metric_of(node)) is not None and metric.spec(node, config).is_private

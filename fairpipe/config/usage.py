@@ -34,6 +34,7 @@ class Usage:
         if roles.task == "regression":
             numbers |= {roles.label, roles.prediction}
         numbers.update(*map(numeric_columns, self.formulas), self._distance_columns)
+        numbers.update(config.columns_behind(config.probabilities.keys() & self._in_formulas))
         read = [numbers_read(steps, config.models) for steps in self.step_lists.values()]
         features = [model.columns for model in config.models.values()]
         classes = {roles.label, roles.prediction} if roles.task == "multiclass" else set()
@@ -74,6 +75,10 @@ class Usage:
         return {name for name in outputs if is_scored and name is not None}
 
     @cached_property
+    def _in_formulas(self) -> list[str]:
+        return [name for formula in self.formulas for name in s.columns_in(formula)]
+
+    @cached_property
     def _steps(self) -> list[Step]:
         return [step for steps in self.step_lists.values() for step in steps]
 
@@ -95,7 +100,7 @@ class Usage:
         config = self._config
         names = [name for name in dict(config.columns).values() if name is not None]
         names += [*self._grouped, *self._distance_columns, *config.features]
-        names += [name for formula in self.formulas for name in s.columns_in(formula)]
+        names += config.columns_behind(self._in_formulas)
         for steps in self.step_lists.values():
             names += columns_read(steps, config.models)
         return names

@@ -99,7 +99,7 @@ def code_columns(node: s.Node) -> frozenset[str]:
             case s.ForEach(grouping) | s.Distance("tv", tuple() as grouping):
                 names.update(grouping)
             case s.Disparity(by=by, control=control):
-                names.update(by + control)
+                names.update(by if part.is_adjusted else by + control)
     return frozenset(names)
 
 

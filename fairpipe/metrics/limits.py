@@ -8,9 +8,11 @@ import torch
 from fairpipe.metrics.base import LimitsAt, Span, as_span
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.fits import Fitted
 from fairpipe.metrics.influence import Sample
 from fairpipe.metrics.pairing import paired_limits
 from fairpipe.metrics.samples import defined_groups
+from fairpipe.metrics.smd import smd_limits
 from fairpipe.metrics.strata import strata_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure, Number
@@ -42,14 +44,18 @@ def compared_sample(cubes: Cubes, disparity: Measure) -> Sample | None:
 def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt:
     (defined, reference), breakdown = defined_groups(measure), measure.breakdown
     assert breakdown is not None
+    if isinstance(breakdown, Fitted):
+        return breakdown.limits(term, reference)
     if term.control:
         whole: Sample | None = strata_of(cubes, measure.scope, term).standardised_sample(cubes)
     else:
         whole = compared_sample(cubes, measure)
     if whole is not None:
-        sample = whole.take(defined)
+        sample, kind = whole.take(defined), term.kind
+        if kind == "smd":
+            return smd_limits(cubes, measure.scope, term, sample, defined, reference)
         return lambda alpha, growth: as_span(
-            disparity_limits(term.kind, sample.grown(growth), alpha, reference, term.direction)
+            disparity_limits(kind, sample.grown(growth), alpha, reference, term.direction)
         )
     groups = [limits_of(cubes, breakdown.measure(index)) for index in defined.tolist()]
     return lambda alpha, growth: disparity_of_spans(

@@ -26,6 +26,8 @@ def joint_spec(there: Scope, term: s.Term, settings: MetricSettings) -> Aggregat
     """What pairs the term in a transformed world with the same before it; None if nothing can."""
     last = there[-1]
     assert isinstance(last, Transform)
+    if isinstance(term, s.Disparity) and (term.kind == "smd" or settings.is_fitted(term)):
+        return None
     inner, by = (term.term, term.by + term.control) if isinstance(term, s.Disparity) else (term, ())
     metric = metric_of(inner)
     if metric is None or (by and not metric.has_influence):
@@ -53,6 +55,8 @@ def paired_limits(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt | Non
     if not isinstance(term, s.Disparity):
         first, second = (cubes.estimate_in(view, term) for view in views)
         return first.change_limits(second, cubes.span(scope, joint))
+    kind = term.kind
+    assert kind != "smd"
     places, reference = cubes.compared(scope, term.by)[1], defined_groups(here)[1]
     if term.control:
         pairs = _standardised(cubes, term, views, places)
@@ -60,7 +64,7 @@ def paired_limits(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt | Non
         both = [cubes.estimate_in(view, term.term).influence for view in views]
         pairs = joint.remember(tuple(both), lambda: pair(*both)).take(torch.from_numpy(places))
     return lambda alpha, growth: as_span(
-        pairs.grown(growth).disparity_change_limits(term.kind, alpha, reference, term.direction)
+        pairs.grown(growth).disparity_change_limits(kind, alpha, reference, term.direction)
     )
 
 

@@ -39,6 +39,13 @@ class _Rows(NamedTuple):
     weight: Floats
     squared_weight: Floats
 
+    def where(self, kept: Mask) -> "_Rows":
+        if kept.all():
+            return self
+        return _Rows(
+            self.cell[kept], self.score[kept], self.weight[kept], self.squared_weight[kept]
+        )
+
 
 @dataclass(eq=False)
 class _Recalibration(OfScores):
@@ -97,8 +104,7 @@ class _Recalibration(OfScores):
 
     @cached_property
     def _inner(self) -> _Rows:
-        is_inner = (self._rows.score > 0) & (self._rows.score < 1)
-        return self._rows if is_inner.all() else _Rows(*(each[is_inner] for each in self._rows))
+        return self._rows.where((self._rows.score > 0) & (self._rows.score < 1))
 
     @cached_property
     def _rows(self) -> _Rows:
@@ -110,8 +116,7 @@ class _Recalibration(OfScores):
         else:
             measures = map(cube.measure, (Score().name, "w", self._squared))
             rows = _Rows(np.arange(len(self.label)), *measures)
-        counts = (self.label[rows.cell] >= 0) & (rows.weight > 0)
-        return _Rows(*(each[counts] for each in rows))
+        return rows.where((self.label[rows.cell] >= 0) & (rows.weight > 0))
 
     @property
     def _squared(self) -> str:

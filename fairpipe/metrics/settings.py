@@ -1,5 +1,6 @@
 """The keys of a config that say what is measured, and in which groups."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field, StrictInt
@@ -8,7 +9,8 @@ from fairpipe.base.schema import written_as
 from fairpipe.data.imports import Reference
 from fairpipe.data.settings import DataSettings
 from fairpipe.data.spelling import listed
-from fairpipe.data.values import Confidence, Grouping, Keys, Name
+from fairpipe.data.values import Confidence, Grouping, Key, Keys, Name
+from fairpipe.statel import syntax as s
 
 
 class MetricSettings(DataSettings):
@@ -22,9 +24,22 @@ class MetricSettings(DataSettings):
     """Judge the population that the rows were drawn from, at this confidence."""
     statistics: dict[Name, Reference] = Field(default_factory=dict)
     """Custom linear-fractional statistics, as module:Class."""
+    probabilities: dict[Name, dict[Key, Name]] = Field(default_factory=dict)
+    """Groupings that are known only as probabilities: for each group, the column that has its."""
     withhold_under: StrictInt | None = Field(None, ge=0)
     """Publish and send nothing about fewer people: 5 by default, and 0 turns it off. A stated
     number holds for the terminal too, and `min_group_size` must be at least as large."""
+
+    def is_guessed(self, by: s.Grouping) -> bool:
+        return any(name in self.probabilities for name in by)
+
+    def is_fitted(self, term: s.Disparity) -> bool:
+        """Whether its groups' values come from a fit to the rows, and not from their own sums."""
+        return term.is_adjusted or self.is_guessed(term.by)
+
+    def columns_behind(self, names: Iterable[str]) -> list[str]:
+        """With the columns of its probabilities in the place of each such grouping."""
+        return [c for name in names for c in self.probabilities.get(name, {"": name}).values()]
 
     @property
     def least_published(self) -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Bounds, Finding, Measure, Number
@@ -12,6 +13,9 @@ from fairpipe.statel.scope import Member, Restrict, Scope, Transform
 from fairpipe.statel.status import Status, conjunction, disjunction, negation
 from fairpipe.statel.structure import Structure
 from fairpipe.statel.terms import measure_term
+
+Settle = Callable[[s.Test, Callable[[Structure], Finding]], Finding]
+"""Gives a test's finding from what it is in one structure or more."""
 
 
 def evaluate(
@@ -22,9 +26,10 @@ def evaluate(
     definitions: Mapping[str, s.Formula] | None = None,
     confidence: float | None = None,
     on_step: Callable[[int], None] = lambda _: None,
+    settle: Settle | None = None,
 ) -> Finding:
     """`on_step` is called for each part in each world, with the number that are sure to follow."""
-    evaluator = _Evaluator(structure, definitions or {}, None, on_step)
+    evaluator = _Evaluator(structure, definitions or {}, None, on_step, settle)
     finding = evaluator.judge(formula, scope)
     if confidence is None:
         return finding
@@ -45,6 +50,7 @@ class _Evaluator:
     definitions: Mapping[str, s.Formula]
     alpha: float | None
     on_step: Callable[[int], None]
+    settle: Settle | None
 
     def judge(self, formula: s.Formula, scope: Scope) -> Finding:
         self.on_step(self._parts_ahead(formula, scope))
@@ -52,7 +58,8 @@ class _Evaluator:
             case s.Constant(value):
                 return Finding(formula, scope, "pass" if value else "fail")
             case s.Test():
-                return self._test(formula, scope)
+                test = partial(self._test, formula, scope)
+                return self.settle(formula, test) if self.settle else test(self.structure)
             case s.Reference(name):
                 body = self.judge(self.definitions[name], scope)
                 return Finding(formula, scope, body.status, (body,))
@@ -126,15 +133,15 @@ class _Evaluator:
         reason = "" if parts else "no group is left to judge"
         return Finding(formula, scope, status, tuple(parts), groups=groups, reason=reason)
 
-    def _test(self, test: s.Test, scope: Scope) -> Finding:
-        measure = measure_term(self.structure, scope, test.term)
+    def _test(self, test: s.Test, scope: Scope, structure: Structure) -> Finding:
+        measure = measure_term(structure, scope, test.term)
         finding = Finding(test, scope, "no_data", measure=measure)
         known = measure.partial if measure.value is None else measure.value
         if known is None:
             return finding
         bounds = None
         if self.alpha is not None and _is_estimate(finding):
-            bounds = self.structure.bounds(test, measure, self.alpha)
+            bounds = structure.bounds(test, measure, self.alpha)
         answer = agreement(test.allowed, *_possible_values(measure, bounds or Bounds(known, known)))
         unsettled: Status = "no_data" if measure.value is None else "inconclusive"
         status: Status = unsettled if answer is None else "pass" if answer else "fail"

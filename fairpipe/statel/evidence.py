@@ -37,6 +37,16 @@ class Groups:
     """Groups that are not compared, with the reason."""
 
 
+class Spread(NamedTuple):
+    """Of the values behind a mean."""
+
+    weight: float
+    size: float
+    """Kish's effective number of cases."""
+    variance: float
+    """Over the weight, with no correction."""
+
+
 @dataclass(frozen=True)
 class Measure:
     """A term's value in one world."""
@@ -59,6 +69,8 @@ class Measure:
     With a direction, first comes the group that must not be much lower, even if it is higher.
     """
     breakdown: "Breakdown | None" = None
+    spread: Spread | None = None
+    """For the groups of `smd`."""
 
 
 @dataclass(frozen=True, eq=False)

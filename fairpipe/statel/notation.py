@@ -86,7 +86,9 @@ def _term(node: Node) -> str | None:
         case syntax.Disparity(kind, term, by, against, control, direction):
             side = {None: ":", "below": "↓", "above": "↑"}[direction]
             key = "" if against is None else f" {side} {one_or_list(map(to_text, against))}"
-            strata = f" | {grouping_text(control)}" if control else ""
+            strata = (
+                f" {'~' if node.is_adjusted else '|'} {grouping_text(control)}" if control else ""
+            )
             return f"{kind}_{{{grouping_text(by)}{key}{strata}}}({to_notation(term)})"
         case syntax.Distance(distance, variable, left, right):
             sides = f"{to_notation(left)}, {to_notation(right)}"

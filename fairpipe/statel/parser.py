@@ -104,7 +104,9 @@ def _interval(cursor: Cursor) -> syntax.Interval:
 
 
 def _term(cursor: Cursor) -> Term:
-    if cursor.at(*TERM_WORDS) or (cursor.at("flip_rate") and cursor.at("(", ahead=1)):
+    # A config's own statistic may be called smd, and takes a class.
+    is_smd = cursor.at("smd") and (cursor.peek(2).kind == "name" or cursor.at(*TERM_WORDS, ahead=2))
+    if cursor.at(*TERM_WORDS) or ((is_smd or cursor.at("flip_rate")) and cursor.at("(", ahead=1)):
         word = cursor.advance().value
         cursor.expect("(")
         with cursor.deeper():
@@ -129,7 +131,7 @@ def _arguments(cursor: Cursor, word: str) -> Term:
             return syntax.Count(read_row(cursor))
         case "mean":
             return syntax.Mean(cursor.column())
-        case "ratio" | "gap":
+        case "ratio" | "gap" | "smd":
             return _disparity(cursor, word)
         case "tv" | "winf":
             return _distance(cursor, word)
@@ -141,7 +143,7 @@ def _arguments(cursor: Cursor, word: str) -> Term:
             return syntax.FlipRate(cursor.name(_TRANSFORMATION))
 
 
-def _disparity(cursor: Cursor, kind: typing.Literal["ratio", "gap"]) -> syntax.Disparity:
+def _disparity(cursor: Cursor, kind: syntax.DisparityKind) -> syntax.Disparity:
     term = _term(cursor)
     cursor.expect("by")
     by = cursor.grouping()
@@ -156,12 +158,16 @@ def _disparity(cursor: Cursor, kind: typing.Literal["ratio", "gap"]) -> syntax.D
             problem = f"'{word}' needs one value for each column: {len(by)}, not {len(against)}"
             cursor.fail(problem, since=first)
     control: syntax.Grouping = ()
-    if cursor.accept("control"):
+    is_adjusted = cursor.at("adjust")
+    if cursor.at("control", "adjust"):
+        if kind == "smd":
+            cursor.fail("smd compares plain means; `control` and `adjust` go with a gap or a ratio")
+        cursor.advance()
         first = cursor.peek()
         control = cursor.grouping()
         if set(control) & set(by):
             cursor.fail("a column cannot be both compared and controlled for", since=first)
-    return syntax.Disparity(kind, term, by, against, control, direction)
+    return syntax.Disparity(kind, term, by, against, control, direction, is_adjusted)
 
 
 def _distance(cursor: Cursor, kind: typing.Literal["tv", "winf"]) -> syntax.Distance:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Literal
 
 from fairpipe.statel import syntax as s
 
@@ -38,16 +37,17 @@ def statistics_of(notion: str, classes: Classes) -> list[s.Statistic]:
 def parity(
     statistics: Iterable[s.Statistic],
     by: s.Grouping,
-    limits: Sequence[tuple[Literal["ratio", "gap"], Fraction]],
+    limits: Sequence[tuple[s.DisparityKind, Fraction]],
     *,
     reference: tuple[s.Literal, ...] | None = None,
     control: s.Grouping = (),
     direction: s.Direction | None = None,
+    is_adjusted: bool = False,
 ) -> s.Formula:
     """Never `given`, which would hide a group that has no positives."""
     return all_of(
         s.Test(
-            s.Disparity(kind, statistic, by, reference, control, direction),
+            s.Disparity(kind, statistic, by, reference, control, direction, is_adjusted),
             s.Bound(">=" if kind == "ratio" else "<=", limit),
         )
         for statistic in statistics

@@ -112,7 +112,8 @@ def _term_text(node: Node) -> str | None:
         case syntax.Disparity(kind, term, by, against, control, direction):
             side = direction or "against"
             reference = "" if against is None else f" {side} {one_or_list(map(to_text, against))}"
-            strata = f" control {grouping_text(control)}" if control else ""
+            word = "adjust" if node.is_adjusted else "control"
+            strata = f" {word} {grouping_text(control)}" if control else ""
             return f"{kind}({to_text(term)} by {grouping_text(by)}{reference}{strata})"
         case syntax.Distance(distance, variable, left, right):
             of = grouping_text(variable) if isinstance(variable, tuple) else to_text(variable)

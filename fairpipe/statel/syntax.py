@@ -10,6 +10,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 Operator = typing.Literal["<", "<=", "==", "!=", ">=", ">"]
 OutcomeKind = typing.Literal["predicted", "actual", "correct", "tp", "tn", "fp", "fn"]
+DisparityKind = typing.Literal["ratio", "gap", "smd"]
 Direction = typing.Literal["below", "above"]
 Grouping: TypeAlias = tuple[str, ...]
 Part = TypeVar("Part", covariant=True)
@@ -130,7 +131,7 @@ class Statistic(Node):
 
 @dataclass(frozen=True)
 class Disparity(Node):
-    kind: typing.Literal["ratio", "gap"]
+    kind: DisparityKind
     term: Term
     by: Grouping
     against: tuple[Literal, ...] | None = None
@@ -138,6 +139,8 @@ class Disparity(Node):
     """Strata: each group's value is standardised to their common mix."""
     direction: Direction | None = None
     """Only a group on this side of `against` counts against the test."""
+    is_adjusted: bool = False
+    """A regression allows for the columns of `control`, in place of their strata."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
+from itertools import combinations
 
 from fairpipe.base.wording import did_you_mean, some
 from fairpipe.statel.evidence import Breakdown, Counts, Measure, Number
@@ -56,11 +57,9 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
         return undefined("fewer than two groups have a value")
 
     skipped = skipped if reference is None else [*skipped, reference]
-    extremes = [_extreme(breakdown, skipped, is_least=is_least) for is_least in (True, False)]
-    if reference is None:
-        pairs = [(extremes[0], extremes[1])]
-    else:
-        pairs = [in_order(term, other, breakdown.measure(reference)) for other in extremes]
+    pairs = _contenders(term, breakdown, skipped, reference)
+    if term.kind == "smd" and not all(_deviation(*pair) for pair in pairs):
+        return undefined("two groups have no spread to measure their gap by")
     if term.kind == "ratio" and any(_value(each) < 0 for pair in pairs for each in pair):
         return undefined("a ratio of negative values means nothing")
 
@@ -71,6 +70,29 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
     if result.reason:
         return replace(result, partial=compare(term, low, high), parts=(low, high))
     return replace(result, value=compare(term, low, high), parts=(low, high))
+
+
+def _contenders(
+    term: Disparity, breakdown: Breakdown, skipped: list[int], reference: int | None
+) -> list[tuple[Measure, Measure]]:
+    """The pairs that may be the worst. For `smd` any may, as each has a deviation of its own."""
+    if term.kind == "smd":
+        places = sorted({*range(len(breakdown.values))} - {*skipped})
+        groups = sorted(map(breakdown.measure, places), key=_value)
+    else:
+        groups = [_extreme(breakdown, skipped, is_least=is_least) for is_least in (True, False)]
+    if reference is None:
+        return [*combinations(groups, 2)]
+    return [in_order(term, other, breakdown.measure(reference)) for other in groups]
+
+
+def _deviation(one: Measure, other: Measure) -> float:
+    """Pooled over the two, with n − 2."""
+    assert one.spread is not None
+    assert other.spread is not None
+    a, b = one.spread, other.spread
+    size, variance = a.size + b.size, (a.weight * a.variance + b.weight * b.variance)
+    return math.sqrt(variance / (a.weight + b.weight) * size / (size - 2)) if size > 2 else 0.0
 
 
 def in_order(term: Disparity, group: Measure, reference: Measure) -> tuple[Measure, Measure]:
@@ -84,6 +106,9 @@ def in_order(term: Disparity, group: Measure, reference: Measure) -> tuple[Measu
 def compare(term: Disparity, low: Measure, high: Measure) -> Number:
     if term.kind == "gap":
         return _value(high) - _value(low)
+    if term.kind == "smd":
+        deviation = _deviation(low, high)
+        return float(_value(high) - _value(low)) / deviation if deviation else math.nan
     if _value(low) == _value(high):
         return Fraction(1)
     return _value(low) / _value(high) if _value(high) else math.inf

@@ -76,5 +76,4 @@ def _has_maximum(
     place = label.astype(np.intp) * groups + group
     np.minimum.at(low.ravel(), place, log_odds)
     np.maximum.at(high.ravel(), place, log_odds)
-    exists: NDArray[np.bool_] = (low < high[::-1] if has_slope else np.isfinite(low)).all(0)
-    return exists
+    return np.asarray((low < high[::-1] if has_slope else np.isfinite(low)).all(0))

@@ -120,7 +120,9 @@ def _disparities(config: Config) -> Iterator[tuple[Scope, s.Disparity]]:
     """Those of the parity checks that are about a rate or a mean."""
     for check in config.checks:
         for node in s.walk(check.outline(config)) if isinstance(check, ParityCheck) else ():
-            if isinstance(node, s.Disparity) and isinstance(metric_of(node.term), RatioMetric):
+            if not isinstance(node, s.Disparity) or config.is_fitted(node):
+                continue
+            if isinstance(metric_of(node.term), RatioMetric):
                 yield check.start(config), node
 
 

@@ -30,7 +30,7 @@ def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> 
     measure = decisive_path(verdict.finding)[-1].measure
     if measure is None or not isinstance(term := measure.term, s.Disparity) or not measure.parts:
         return verdict
-    if not isinstance(cubes.metric(term.term), RatioMetric):
+    if cubes.settings.is_fitted(term) or not isinstance(cubes.metric(term.term), RatioMetric):
         return verdict
     lower, higher = sorted(measure.parts, key=_value)
     scope, keys = measure.scope, (_key(lower), _key(higher))

@@ -31,6 +31,7 @@ def disparities(config: Config) -> list[tuple[Scope, s.Disparity]]:
         if check.keyword not in _WITHOUT_A_CURVE
         for term in _tested(check.outline(config), config)
         if isinstance(term, s.Disparity) and not term.control and _follows_threshold(term.term)
+        if not config.is_fitted(term)
     )
     groupings = [*dict.fromkeys(term.by for _, term in found)][:MOST_GROUPINGS]
     return [(scope, term) for scope, term in found if term.by in groupings]

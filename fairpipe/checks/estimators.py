@@ -1,0 +1,72 @@
+"""Tests on groups that are known only as probabilities, which both estimates must settle alike."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from fairpipe.base.wording import figure
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.checks.tables import LazyTables, Recipe
+from fairpipe.checks.verdict import Verdict
+from fairpipe.metrics.fits import Fitted
+from fairpipe.metrics.probabilities import ESTIMATORS
+from fairpipe.metrics.samples import shown_alpha
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Bounds, Finding, Number
+from fairpipe.statel.ranges import allows, edges
+from fairpipe.statel.structure import Structure
+
+
+def agreed(
+    structure: CubeStructure, test: s.Test, judge: Callable[[Structure], Finding]
+) -> Finding:
+    """It shows the less favourable estimate, and its bounds span both."""
+    disparities = (node for node in s.walk(test) if isinstance(node, s.Disparity))
+    if not any(structure.settings.is_guessed(each.by) for each in disparities):
+        return judge(structure)
+    both = {name: judge(replace(structure, estimator=name)) for name in ESTIMATORS}
+    known = {name: value for name, each in both.items() if (value := _known(each)) is not None}
+    if not known:
+        return both[ESTIMATORS[0]]
+
+    def slack(name: str) -> float:
+        distance = min(abs(float(known[name] - edge)) for edge in edges(test.allowed))
+        return distance if allows(test.allowed, known[name]) else -distance
+
+    spans = [
+        (each.bounds or Bounds(known[name], known[name])) if name in known else Bounds()
+        for name, each in both.items()
+    ]
+    shown = min(known, key=slack)
+    (other,) = set(ESTIMATORS) - {shown}
+    measure = both[other].measure
+    assert measure is not None
+    side = partial(allows, test.allowed)
+    said = (
+        f"gives {figure(known[other], side)}" if other in known else f"fails, as {measure.reason}"
+    )
+    note = f"that is the {shown} estimate from the probabilities, and the {other} one {said}"
+    bounds = Bounds(min(each.low for each in spans), max(each.high for each in spans), note)
+    is_agreed = len({each.status for each in both.values()}) == 1
+    return replace(
+        both[shown], status=both[shown].status if is_agreed else "inconclusive", bounds=bounds
+    )
+
+
+def with_fits(verdict: Verdict) -> Verdict:
+    """With the table of each fit that it rests on."""
+    assert verdict.finding is not None
+    recipes: dict[str, dict[s.Term, Recipe]] = defaultdict(dict)
+    for finding in verdict.finding.walk():
+        fit = finding.measure and finding.measure.breakdown
+        if isinstance(fit, Fitted) and fit.table is not None:
+            recipes[fit.table_name][fit.term] = partial(fit.table, shown_alpha(verdict.confidence))
+    tables = LazyTables({name: [*parts.values()] for name, parts in recipes.items()})
+    return replace(verdict, tables=tables)
+
+
+def _known(finding: Finding) -> Number | None:
+    measure = finding.measure
+    assert measure is not None
+    return measure.partial if measure.value is None else measure.value

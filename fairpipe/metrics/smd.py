@@ -1,0 +1,118 @@
+"""`smd`: the gap between two means, in their pooled standard deviations."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import torch
+
+from fairpipe.base.errors import InputError
+from fairpipe.cubes.fields import Quantity
+from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.specs import AggregateSpec, squared_measure
+from fairpipe.data.world import World
+from fairpipe.metrics.base import LimitsAt
+from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.influence import Sample
+from fairpipe.metrics.ratios import Ratio, RatioMetric
+from fairpipe.metrics.settings import MetricSettings
+from fairpipe.statel import syntax as s
+from fairpipe.statel.evidence import Breakdown, Spread
+from fairpipe.statel.printer import to_text
+from fairpipe.statel.scope import Member, Scope
+from fairpipe.statistics.contrasts import Ends, worst_limits
+from fairpipe.statistics.estimates import critical_z
+
+MOST_GROUPS = 300
+"""Without a reference, where every pair has a deviation of its own."""
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Power(Quantity):
+    inner: Quantity
+    power: int
+
+    @property
+    def name(self) -> str:
+        return f"power {self.power}:{self.inner.name}"
+
+    def of(self, world: World) -> pl.Expr:
+        return self.inner.of(world) ** self.power
+
+
+def smd_spec(disparity: s.Disparity, settings: MetricSettings, has_limits: bool) -> AggregateSpec:
+    """The error of a deviation depends on the fourth moment."""
+    term, metric = disparity.term, metric_of(disparity.term)
+    if not isinstance(metric, RatioMetric) or (x := metric.quantity(term)) is None:
+        raise InputError(
+            f"a standardised mean difference needs a mean, such as mean_score, and {to_text(term)} "
+            "is none; bound its gap or its ratio"
+        )
+    powers = [Power(x, 2), Power(x, 3)] if has_limits else []
+    return metric.spec(term, settings) | AggregateSpec.of(*powers) | AggregateSpec.by(disparity.by)
+
+
+def with_spreads(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Breakdown:
+    term, by = disparity.term, disparity.by
+    groups, places = cubes.compared(scope, by)
+    if disparity.against is None and len(places) > MOST_GROUPS:
+        raise InputError(f"`smd` pairs {MOST_GROUPS} groups at most; give it a reference")
+    ratio = cubes.ratio_in(cubes.estimate(scope, term, by).view, term)
+    weight, size, variance = (each[places].tolist() for each in _spreads(ratio))
+    measures = [
+        replace(ratio.measure(place, term, (*scope, Member(by, key))), spread=Spread(*spread))
+        for place, key, *spread in zip(places, groups.keys, weight, size, variance, strict=True)
+    ]
+    return Breakdown(term, scope, groups, ratio.values[places].tolist(), measures)
+
+
+def smd_limits(
+    cubes: Cubes,
+    scope: Scope,
+    disparity: s.Disparity,
+    sample: Sample,
+    defined: torch.Tensor,
+    reference: int | None,
+) -> LimitsAt:
+    """The margins of the gap and of the deviation add, since skewed values tie their errors."""
+    view = cubes.view(scope, smd_spec(disparity, cubes.settings, has_limits=True), disparity.by)
+    ratio = cubes.ratio_in(view, disparity.term)
+    places = cubes.compared(scope, disparity.by)[1][defined.numpy()]
+    weight, size, variance = (each[places] for each in _spreads(ratio))
+    mean, x = ratio.values[places], ratio.quantity
+    names = f"wx2:{x}", f"wx:power 3:{x}", f"wx2:power 2:{x}"
+    second, third, fourth = (ratio.kinds.sums(name).sum(0)[places] / weight for name in names)
+    central = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
+    # Few rows lack their extremes, so the tails count as no lighter than normal ones.
+    wobble = np.maximum(central - variance**2, 2 * variance**2) / size
+
+    def at(alpha: float, growth: float) -> tuple[float, float]:
+        def of_pairs(top: Indices, bottom: Indices, tail: float) -> Ends:
+            low, high = (end.numpy() for end in sample.grown(growth).limits(tail))
+            below, above = mean - low, high - mean
+            both, cases = weight[top] + weight[bottom], size[top] + size[bottom]
+            a, b = weight[top] / both, weight[bottom] / both
+            pooled = a * variance[top] + b * variance[bottom]
+            error = np.sqrt((a * a * wobble[top] + b * b * wobble[bottom]) / growth) / (2 * pooled)
+            gap, deviation = mean[top] - mean[bottom], np.sqrt(pooled * cases / (cases - 2))
+            slack = np.abs(gap) * critical_z(tail) * error
+            return (
+                (gap - np.hypot(below[top], above[bottom]) - slack) / deviation,
+                (gap + np.hypot(above[top], below[bottom]) + slack) / deviation,
+            )
+
+        low, high = worst_limits(of_pairs, len(places), alpha, reference, disparity.direction)
+        return (low if disparity.direction else max(low, 0)), high
+
+    return at
+
+
+def _spreads(ratio: Ratio) -> tuple[Floats, Floats, Floats]:
+    """Each group's `Spread`."""
+    names = "w", squared_measure(ratio.view.cube.roles), f"wx2:{ratio.quantity}"
+    weight, squares, second = (ratio.kinds.sums(name).sum(0) for name in names)
+    with np.errstate(all="ignore"):
+        variance = second / weight - ratio.values**2
+        return weight, weight**2 / squares, variance * (variance > _ROUNDING * second / weight)
