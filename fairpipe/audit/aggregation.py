@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairpipe.audit import inspection, misspellings
+from fairpipe.audit import clustering, inspection, misspellings
 from fairpipe.audit.causes.counting import FeatureCubes
 from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.refusals import refuse_idle_threshold
-from fairpipe.base.notices import Notice, Notices
+from fairpipe.base.notices import Notice, Notices, notice
+from fairpipe.base.wording import some
 from fairpipe.checks.guards import Arrivals
 from fairpipe.checks.planner import Planner
 from fairpipe.cubes.cube import WorldCubes
-from fairpipe.cubes.fields import PREDICTED, ClassOf, outputs
+from fairpipe.cubes.fields import PREDICTED, ClassOf, Cubed, outputs
 from fairpipe.cubes.specs import CLASSES, ROWS, AggregateSpec, ColumnsSpec, Spec
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.inputs import Inputs
@@ -53,6 +54,7 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
     notices: dict[Notice, str] = {}
     spelling, past = misspellings.StepNames(), Past(plan)
+    key = clustering.cluster_key(plan, inputs)
     features = FeatureCubes(config, source, past.pinned) if config.features else None
     while True:
         planner = planned(config, inputs.files, cubes)
@@ -61,7 +63,7 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
         requests = [
             request
             for scope in planner.specs
-            if (request := _request(datasets.at(scope, planner), planner, cubes)).specs
+            if (request := _request(datasets.at(scope, planner), planner, cubes, key)).specs
         ]
         searches = spelling.requests(datasets.transformed(planner))
         answers = engine.answer(inputs, [*requests, *searches], calendar)
@@ -71,8 +73,8 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
             world, found = _world(request, answer, cubes.worlds.get(name))
             cubes = cubes.with_worlds({name: world})
             # A transformation inherits its parent's rows, and so most of what is said of them.
-            for notice in found:
-                notices.setdefault(notice, scope_text(request.dataset.scope))
+            for each in found:
+                notices.setdefault(each, scope_text(request.dataset.scope))
         spelling.learn(answers[len(requests) :])
         if features is not None and (revised := features.revised(cubes)) is not None:
             cubes = revised
@@ -80,7 +82,10 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
             break
 
     refuse_idle_threshold(config, cubes.roles(()))
-    found_all = Notices()
+    found_all, is_default = Notices(), config.columns.cluster is None
+    if clustered := clustering.marked(cubes.worlds, is_default=is_default):
+        cubes = cubes.with_worlds(clustered)
+        found_all.add(*[notice("default_cluster", key=some(key))] * is_default)
     found_all.add(*(notice for each in inputs.sources for notice in each.notices))
     found_all.add(*(notice.at(world) for notice, world in notices.items()))
     found_all.add(*misspellings.in_formulas(cubes, planner, datasets), *spelling.notices())
@@ -91,22 +96,26 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     return Aggregates(plan, inputs, planner, cubes, [*found_all], past)
 
 
-def _request(dataset: Dataset, planner: Planner, cubes: Cubes) -> Request:
+def _request(dataset: Dataset, planner: Planner, cubes: Cubes, key: tuple[str, ...]) -> Request:
     """For the planned specs that earlier rounds have left."""
     known, roles = cubes.worlds.get(scope_id(dataset.scope)), dataset.outline.roles
     specs = [*planner.specs[dataset.scope]]
     if dataset.is_judged:
         specs.append(inspection.spec_for(roles))
     fresh: dict[str, Spec] = {}
+    has_tails = planner.needs_limits
     for spec in specs:
         if known is not None and (spec.id in known.cubes or spec.id in known.private):
             continue
         if isinstance(spec, ColumnsSpec):
-            fresh[spec.id] = spec
+            if (asked := clustering.for_the_read(spec, key, roles)) is not None:
+                fresh[spec.id] = asked
         elif not dataset.is_judged:
             fresh[spec.id] = replace(spec, dimensions=spec.dimensions - {*_unread(dataset)})
         else:
-            fresh[spec.id] = spec | AggregateSpec(quantities=outputs(roles))
+            whole = spec | AggregateSpec(quantities=outputs(roles))
+            tails = map(Cubed, whole.quantities) if has_tails and not spec.carried else ()
+            fresh[spec.id] = whole | AggregateSpec(quantities=frozenset(tails))
     return Request(dataset, tuple(fresh.values()))
 
 

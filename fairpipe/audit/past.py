@@ -17,7 +17,9 @@ from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.config.stored import concealed, stored_config
 from fairpipe.config.validation import validate
+from fairpipe.cubes.clusters import SPREADS
 from fairpipe.cubes.cube import WorldCubes, add_up
+from fairpipe.cubes.fields import CUBED
 from fairpipe.cubes.specs import ROWS, TOTALS, AggregateSpec
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel.scope import Member, Scope, at_present, is_pinned, scope_id, start_of
@@ -125,7 +127,7 @@ class Past(Memo):
         then, lost = _recalled(worlds, scope, specs, cubes), None
         if all(each.run_id != run for each in self._all):
             lost = f"is not among the runs of {name!r}; restore it, or pin another"
-        elif len(then.cubes) < len(specs):
+        elif any(spec.id not in then.cubes for spec in specs):
             lost = "lacks the counts that this needs; pin a run of today's checks and `groups`"
             lost = lost if _is_whole(worlds) else "is damaged; restore it, or pin another"
         return replace(then, run=run, lost=lost and f"the baseline run, {run}, {lost}")
@@ -135,7 +137,7 @@ class Past(Memo):
     ) -> WorldCubes:
         run, worlds = self._previous
         then, lost = _recalled(worlds, scope, specs, cubes), None
-        is_lacking = len(then.cubes) < len(specs)
+        is_lacking = any(spec.id not in then.cubes for spec in specs)
         if run is None and self._plan.is_candidate:
             lost = "no run has passed yet, so a candidate has nothing to be compared with"
         elif run is not None and is_lacking and not _is_whole(worlds):
@@ -224,6 +226,7 @@ def _recalled(
     if then is None or then.roles.task != now.roles.task:
         then = WorldCubes(now.roles, {})
     found = {spec.id: _like(now.cubes[spec.id], spec, then.cubes) for spec in specs}
+    found[SPREADS] = then.cubes.get(SPREADS)
     kept = {spec: cube for spec, cube in found.items() if cube is not None}
     return WorldCubes(then.roles, kept, then.attacked, window=then.window)
 
@@ -251,6 +254,8 @@ def _like(
     rows = kept[TOTALS.id][ROWS].sum() if TOTALS.id in kept else None
     complete = (each for each in kept.values() if each[ROWS].sum() == rows)
     for each in [kept[spec.id]] if spec.id in kept else complete:
-        if {*cube.columns} <= {*each.columns}:
-            return add_up(pl.DataFrame([each[name] for name in cube.columns]), spec.keys)
+        # Limits can do without the tails.
+        names = [name for name in cube.columns if name in each or f":{CUBED}" not in name]
+        if {*names} <= {*each.columns}:
+            return add_up(pl.DataFrame([each[name] for name in names]), spec.keys)
     return None

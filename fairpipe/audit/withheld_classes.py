@@ -28,7 +28,7 @@ def aliases(worlds: Mapping[str, WorldCubes], config: Config) -> dict[str, str]:
                 sizes = cube.group_by(side).agg(pl.sum(size_measure(world.roles))).drop_nulls()
                 for name, size in sizes.iter_rows():
                     most[name] = max(size, most.get(name, 0))
-    written = json.dumps(stored_config(config), ensure_ascii=False, default=str)
+    written = json.dumps(stored_config(config, {}), ensure_ascii=False, default=str)
     rare = sorted(
         name
         for name, size in most.items()

@@ -9,6 +9,7 @@ from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.config.usage import Usage
+from fairpipe.cubes.clusters import SPREADS, without_few
 from fairpipe.cubes.cube import WorldCubes
 from fairpipe.cubes.features import FEATURE
 from fairpipe.cubes.joint import BEFORE
@@ -71,6 +72,8 @@ def _cube(
     cube, least, is_stated = world.cubes[spec], config.least_published, bool(config.withhold_under)
     if least and columns(cube, FEATURE):
         return None
+    if spec == SPREADS:
+        return without_few(cube, least)
     keys = columns(cube, "key:")
     if keys and _has_small(world, cube, keys, least):
         names = {name.rpartition("key:")[2] for name in keys}

@@ -55,6 +55,8 @@ TEXTS = {
     "unknown_groups": "{rows} without a group could make the ratio {worst} at worst and {best} at "
     "best, so they could change the outcome",
     "withheld": "groups of fewer than {least} people are withheld (withhold_under)",
+    "default_cluster": "the groups come from a join on {key}, which repeats, so intervals take the "
+    "rows of each for one cluster; `columns.cluster` can name another column, or be false",
     # Strata.
     "unshared_strata": "by {by}, {term} leaves out {rows} that no other group shares {control} "
     "with: {strata}",

@@ -50,7 +50,7 @@ def judge_ledger(
         return replace(verdict, message=message)
 
     tests = [(term, *limit) for term in ledger.counts for limit in limits]
-    found, logs, evidence = _bets(ledger.counts, tests, pairs, bet_on)
+    found, logs, evidence = _bets(ledger, ledger.counts, tests, pairs, bet_on)
     alarm_at, rows = 1 / (1 - (verdict.confidence or 0)), ledger.sizes.sum(1)
     table = pl.DataFrame({"day": ledger.days, "rows": rows, "evidence": evidence.numpy()})
     table = table.with_columns(pl.col("rows").cast(pl.Int64), alarm_at=pl.lit(alarm_at))
@@ -79,7 +79,8 @@ def judge_ledger(
     blind = blind or [*_never_compared(ledger, pairs[bet_on].numpy())]
     if blind:
         return replace(verdict, message=f"no alarm, but {some(blind, most=5)}")
-    if _bets(_most_unfair(ledger, pairs[bet_on].numpy()), tests, pairs, bet_on)[2].max() < alarm_at:
+    most_unfair = _most_unfair(ledger, pairs[bet_on].numpy())
+    if _bets(ledger, most_unfair, tests, pairs, bet_on)[2].max() < alarm_at:
         message = (
             f"the {counted(rows.sum(), 'row')} of {counted(len(ledger.days), 'day')} have too "
             "few to compare for any outcome to raise an alarm, so the monitor could not have failed"
@@ -93,6 +94,7 @@ def judge_ledger(
 
 
 def _bets(
+    ledger: Ledger,
     counts: Counts,
     tests: Sequence[tuple[Statistic, str, Fraction]],
     pairs: torch.Tensor,
@@ -101,8 +103,8 @@ def _bets(
     """Each test's bets, the logarithm of their worth on each day, and the evidence of all."""
     found = [
         wealth(
-            torch.from_numpy(counts[term][0]),
-            torch.from_numpy(counts[term][1]),
+            torch.from_numpy(counts[term][0] / ledger.effects[term]),
+            torch.from_numpy(counts[term][1] / ledger.effects[term]),
             pairs,
             max_gap=float(limit) if kind == "gap" else 0.0,
             min_ratio=float(limit) if kind == "ratio" else 1.0,

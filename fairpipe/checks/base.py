@@ -28,6 +28,8 @@ from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope, scope_text
 
 ANY_CLASS = "…"
+DEFAULT_CONFIDENCE = 0.95
+"""Of the kinds of check that have no meaning without one."""
 
 
 class Check(Section):
@@ -38,8 +40,8 @@ class Check(Section):
     """Why the check is made, in your words, for the report."""
     severity: Literal["error", "warn"] = "error"
     """With `warn` the check is reported, but never changes the exit status."""
-    confidence: Confidence | None = None
-    """Judge the population at this confidence, in place of the audit's."""
+    confidence: Confidence | Literal[False] | None = None
+    """Judge the population at this confidence, in place of the audit's; with false, the rows."""
     window: Window | None = None
     """How far back its rows reach, in place of the audit's window; `all` has no limit."""
     min_coverage: float | None = Field(None, ge=0, le=1)
@@ -62,7 +64,7 @@ class Check(Section):
         return []
 
     def confidence_in(self, settings: CheckSettings) -> float | None:
-        return self.confidence or settings.confidence
+        return settings.confidence if self.confidence is None else self.confidence or None
 
     def waits(self, settings: CheckSettings) -> bool:
         """Whether it is judged on the rows that are mature."""

@@ -11,9 +11,9 @@ from fairpipe.base.notices import Notice, notice
 from fairpipe.base.wording import figure, p_text, some
 from fairpipe.checks.significance import Comparison
 from fairpipe.checks.tables import ABOUT, KEY, about
-from fairpipe.metrics.influence import Sample
 from fairpipe.metrics.strata import Strata
 from fairpipe.statel.scope import key_text
+from fairpipe.statistics.clustered import Sample
 from fairpipe.statistics.estimates import Rates
 from fairpipe.statistics.strata import CommonOdds, common_odds
 
@@ -37,11 +37,13 @@ def adjusted_rows(
 ) -> list[Row]:
     """Each group against the reference. `cells` has every compared group in every stratum."""
     reference, values = pooled.reference, pooled.sample.value
+    effective = pooled.clustered.at(pooled.alpha / 2) if pooled.clustered else pooled.sample
+    worth = (effective.size / pooled.rows.size).clamp(max=1)
 
     def counts(group: int) -> tuple[torch.Tensor, torch.Tensor]:
         assert isinstance(cells, Rates)
         own = cells.take(defined[group] * strata + torch.arange(strata))
-        scale = (own.cautious_size / own.total).nan_to_num(0)
+        scale = (own.cautious_size / own.total).nan_to_num(0) * worth[group]
         return own.hits * scale, own.misses * scale
 
     rows = []

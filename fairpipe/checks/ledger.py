@@ -17,12 +17,16 @@ from fairpipe.cubes.fields import ACTUAL, GroupKey
 from fairpipe.cubes.grid import Floats
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.clock import DAY
+from fairpipe.metrics.clusters import effects_in, has_clusters, spread_in
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, Scope, key_text
 
 _DAY = GroupKey(DAY).name
+# An alarm takes about as much evidence as a single test at this level.
+_TAIL = 0.002
+_UNKNOWN_EFFECT = 1e12
 
 
 def ledger_spec(by: s.Grouping) -> AggregateSpec:
@@ -72,6 +76,8 @@ class Ledger:
     sizes: Floats
     counts: dict[s.Statistic, tuple[Floats, Floats]]
     undefined: list[str]
+    effects: dict[s.Statistic, Floats]
+    """For each group, how many of its rows are worth one independent row."""
 
 
 def read_ledger(
@@ -105,4 +111,22 @@ def read_ledger(
                 each[:, group] = 0
             if sizes[:, group].sum() >= cubes.settings.min_group_size:
                 undefined.append(f"{to_text(term)} is undefined for {key_text([*groups][group])}")
-    return Ledger([*days], [*groups], sizes, counts, undefined)
+    effects = {term: _effects(cubes, start, by, term, [*groups], counts[term][1]) for term in terms}
+    return Ledger([*days], [*groups], sizes, counts, undefined, effects)
+
+
+def _effects(
+    cubes: Cubes, start: Scope, by: s.Grouping, term: s.Statistic, groups: list[Key], trials: Floats
+) -> Floats:
+    """Clusters are seen only in the source. Days that it has lost are taken to hold the same."""
+    if not has_clusters(cubes, start) or (spread := spread_in(cubes, start, term, by)) is None:
+        return np.ones(len(groups))
+    keys = cubes.estimate(start, term, by).view.grid.key_list
+    seen = dict(zip(keys, effects_in(cubes, start, term, _TAIL, by), strict=True))
+    cases = dict(zip(keys, np.nan_to_num(spread.cases, posinf=0), strict=True))
+    return np.array(
+        [
+            seen[key] * max(whole / cases[key], 1) if cases.get(key) else _UNKNOWN_EFFECT
+            for key, whole in zip(groups, trials.sum(0), strict=True)
+        ]
+    )

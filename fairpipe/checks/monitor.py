@@ -9,12 +9,14 @@ from pydantic import model_validator
 from fairpipe.base.errors import ConfigError, naming
 from fairpipe.base.wording import choices
 from fairpipe.checks.alarm import judge_ledger
+from fairpipe.checks.base import DEFAULT_CONFIDENCE
 from fairpipe.checks.disparity import DisparityCheck
 from fairpipe.checks.ledger import ledger_spec, read_ledger
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.verdict import Verdict
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.values import Name, Share
 from fairpipe.data.world import Roles
 from fairpipe.metrics.catalog import BUILT_IN, named
@@ -22,8 +24,6 @@ from fairpipe.statel import presets
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Period, Scope, Start
-
-DEFAULT_CONFIDENCE = 0.95
 
 
 class MonitorCheck(DisparityCheck):
@@ -75,6 +75,7 @@ class MonitorCheck(DisparityCheck):
 
     def plan(self, planner: Planner) -> None:
         planner.require(self.start(planner.settings), ledger_spec(self.by))
+        planner.cluster(self.start(planner.settings), AggregateSpec.by(self.by))
         planner.groups((), self.by)
 
     def without_rows(self, structure: CubeStructure) -> None:

@@ -18,9 +18,8 @@ from fairpipe.checks.significance import Comparison
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.tables import ABOUT, LazyTables, Recipe, about
 from fairpipe.checks.verdict import Verdict
-from fairpipe.metrics.limits import compared_sample
 from fairpipe.metrics.ratios import RatioMetric
-from fairpipe.metrics.samples import defined_groups, shown_alpha
+from fairpipe.metrics.samples import compared_sample, defined_groups, places_of, shown_alpha
 from fairpipe.metrics.strata import strata_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
@@ -28,6 +27,7 @@ from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import Member
 from fairpipe.statel.terms import measure_term
+from fairpipe.statistics.clustered import Clustered
 from fairpipe.statistics.estimates import Means, Rates
 from fairpipe.statistics.unknown import ratio_range
 
@@ -82,14 +82,18 @@ class _Notes:
         """Those for the message. It also fills in `recipes` and gives the warnings."""
         if not isinstance(self._cubes.metric(self._term.term), RatioMetric):
             return []
-        sample = compared_sample(self._cubes, self._measure)
-        if not isinstance(sample, Rates | Means):
+        cubes, measure, keys = self._cubes, self._measure, self._breakdown.groups.keys
+        rows = cubes.estimate(measure.scope, self._term.term, self._term.by).sample
+        sample = compared_sample(cubes, measure, is_pooled=True)
+        if sample is None or not isinstance(rows, Rates | Means):
             return []
-        keys = self._breakdown.groups.keys
+        places = torch.from_numpy(places_of(cubes, measure))[self._defined]
         if len(self._defined) < len(keys):
             keys, sample = [keys[i] for i in self._defined.tolist()], sample.take(self._defined)
+        clustered = sample if isinstance(sample, Clustered) else None
+        rows = sample if isinstance(sample, Rates | Means) else rows.take(places)
         alpha = shown_alpha(self._verdict.confidence)
-        pooled = Comparison(self._term.term, keys, sample, self._reference, alpha)
+        pooled = Comparison(self._term.term, keys, rows, self._reference, alpha, clustered)
         self.recipes["significance"] = pooled.table
         if self._term.control:
             alike = judged_sample(self._cubes, self._measure)
@@ -135,7 +139,7 @@ class _Notes:
         return ". ".join(filter(None, sentences))
 
     def _on_unknown_groups(self, pooled: Comparison) -> str:
-        cubes, scope, term, known = self._cubes, self._measure.scope, self._term, pooled.sample
+        cubes, scope, term, known = self._cubes, self._measure.scope, self._term, pooled.rows
         has_unknown = any(None in key for key in self._breakdown.groups.left_out)
         estimate = cubes.estimate(scope, term.term, term.by) if has_unknown else None
         if estimate is None or not isinstance(known, Rates) or not known.is_proportion:

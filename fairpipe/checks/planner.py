@@ -9,13 +9,14 @@ from fairpipe.checks.nearness import points_spec
 from fairpipe.checks.relations import candidates
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.cubes.joint import Carried
-from fairpipe.cubes.specs import TOTALS, AggregateSpec, Spec
+from fairpipe.cubes.specs import TOTALS, AggregateSpec, ClusterSpec, Spec
 from fairpipe.data.rows import comparisons
 from fairpipe.data.steps import can_change_decisions, can_pair_rows
 from fairpipe.metrics.adjustment import adjusted_spec
 from fairpipe.metrics.catalog import innermost, metric_of
+from fairpipe.metrics.cluster_pulls import cluster_spec, source_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.pairing import joint_spec
+from fairpipe.metrics.pairing import joint_specs
 from fairpipe.metrics.probabilities import guessed_spec, with_probabilities
 from fairpipe.metrics.routes import route
 from fairpipe.metrics.selection import AS_LOADED, as_loaded
@@ -61,6 +62,8 @@ class Planner:
         """For each check, each term that it asks of this run, with its world."""
         self.names: dict[tuple[Scope, str, str], None] = {}
         """Each world, column and name that a formula looks for in it."""
+        self.needs_limits = False
+        """Whether a verdict rests on the interval of a mean."""
         self.is_complete = True
         self._check, self._tests = "", 0
         self._files, self._cubes = files, cubes
@@ -100,6 +103,7 @@ class Planner:
     def enter(self, scope: Scope) -> Scope:
         """Plan for asking whether the world is empty, and for its statistics."""
         self.require(scope)
+        self.cluster(route(scope, self.settings).world)
         mature = self.settings.label_start
         for loaded in filter(None, (as_loaded(each, self.settings) for each in (scope, mature))):
             self.require(loaded, AS_LOADED)
@@ -109,7 +113,14 @@ class Planner:
             self.reported[moves] = None
             for where, grouping in product((moves, mature + moves), ((), *self.settings.groups)):
                 self.require(where, AggregateSpec.by(grouping))
+                self.cluster(where)
         return scope
+
+    def cluster(self, scope: Scope, cells: AggregateSpec = TOTALS) -> None:
+        """Plan for summing these cells by cluster, should the audit have any."""
+        columns = self.settings.columns
+        if columns.cluster or (columns.cluster is None and self.settings.join):
+            self.require(scope, cluster_spec(self.settings, cells))
 
     def groups(self, scope: Scope, grouping: s.Grouping) -> Scope:
         """Plan for listing the groups. The scope that comes back stands for each of them."""
@@ -158,19 +169,22 @@ class Planner:
             other = self.enter((*scope, Transform(term.world)))
             self.term(term.term, scope, paired=paired)
             self.term(term.term, other, paired=paired)
-            if paired and (joint := joint_spec(other, term.term, self.settings)):
-                self.require(other, joint)
+            for where, spec in joint_specs(other, term.term, self.settings) if paired else ():
+                self.require(where, spec)
             if may_skip_other_rows(term, self.settings) and not self._is_recalled(scope):
                 self.require(other, DECISIONS_BEFORE)
         else:
             metric = metric_of(term)
             assert metric is not None
             world = metric.world(term, scope)
+            self.needs_limits |= paired and metric.is_mean
             self._look_for_names(term, scope)
             self.require(
                 scope if world == scope else self.enter(world), metric.spec(term, self.settings)
             )
             self.require(scope)
+            if isinstance(source := source_of(metric, term, self.settings), ClusterSpec):
+                self.cluster(world, source.cells)
             if not self._is_recalled(scope):
                 self.estimated.setdefault(self._check, {})[scope, term] = None
 
@@ -186,8 +200,11 @@ class Planner:
             self.require(scope, smd_spec(term, settings, has_limits=paired))
         elif term.is_adjusted:
             self.require(scope, adjusted_spec(term, settings))
+        elif term.control:
+            self.require(scope, strata_spec(term, settings))
+            self.cluster(scope, strata_spec(term, settings))
         else:
-            self.require(scope, strata_spec(term, settings) if term.control else TOTALS)
+            self.require(scope)
 
     def _in_each_group(
         self, body: "s.Formula | s.Term", scope: Scope, grouping: s.Grouping, paired: bool

@@ -1,13 +1,12 @@
 """No subgroup is shown to differ from the other rows."""
 
-from dataclasses import replace
 from math import comb
 from typing import Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from fairpipe.base.errors import naming
-from fairpipe.checks.base import Check
+from fairpipe.checks.base import DEFAULT_CONFIDENCE, Check
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.scanning import Scan
 from fairpipe.checks.settings import CheckSettings
@@ -73,6 +72,9 @@ class ScanCheck(Check):
             return [f"a multiclass scan of {self.scan} needs `class`"]
         return []
 
+    def confidence_in(self, settings: CheckSettings) -> float:
+        return super().confidence_in(settings) or DEFAULT_CONFIDENCE
+
     def plan(self, planner: Planner) -> None:
         start = self.start(planner.settings)
         planner.term(self.term, start)
@@ -80,9 +82,7 @@ class ScanCheck(Check):
 
     def judge(self, structure: CubeStructure) -> Verdict:
         settings = structure.settings
-        blank = replace(
-            self.blank(settings, self.text), confidence=self.confidence_in(settings) or 0.95
-        )
+        blank = self.blank(settings, self.text)
         with naming(f"check {self.name!r}"):
             return self._scan.verdict(structure.cubes, self.start(settings), blank)
 

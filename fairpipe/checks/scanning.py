@@ -11,10 +11,12 @@ from fairpipe.base.errors import InputError
 from fairpipe.base.wording import counted, figure, some
 from fairpipe.checks.conditions import Conditions
 from fairpipe.checks.verdict import Verdict
+from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Field, Raw, Weight
 from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec
 from fairpipe.metrics.catalog import named
+from fairpipe.metrics.clusters import effects_in, has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import RatioMetric
 from fairpipe.metrics.settings import MetricSettings
@@ -29,6 +31,8 @@ from fairpipe.statistics.subgroups import Finding, Search, search_subgroups
 
 MOST_SUBGROUPS = 5_000_000
 _OUTCOME = "outcome"
+# For the search. Each finding is then held to the error rate that it really has.
+_TAIL = 0.001
 _FIGURES = ("rows", "value", "other_rows", "other_value", "gap", "gap_at_least")
 SUBGROUPS = pl.Schema({"formula": pl.String(), **dict.fromkeys(_FIGURES, pl.Float64())})
 
@@ -41,7 +45,7 @@ class Scan:
     max_gap: float
 
     def spec(self, settings: MetricSettings) -> ColumnsSpec:
-        fields: list[Field] = [*map(Raw, self.over), Weight()]
+        fields: list[Field] = [*map(Raw, self.over), Weight(), Cluster()]
         cells = self._metric.spec(self.term, settings)
         if (quantity := self._metric.quantity(self.term)) is not None:
             fields, cells = [*fields, quantity], AggregateSpec(cells.dimensions)
@@ -62,9 +66,11 @@ class Scan:
             return torch.from_numpy(rows[name].to_numpy(writable=True)).to(device)
 
         weights = tensor(Weight().name) if roles.weight else None
+        effect = float(effects_in(cubes, scope, self.term, _TAIL)[0])
+        clusters = rows[Cluster().name].to_numpy() if has_clusters(cubes, scope) else None
         search = search_subgroups(
             [column.feature.to(device) for column in columns],
-            Outcomes(tensor(_OUTCOME), weights, are_counts, curve),
+            Outcomes(tensor(_OUTCOME), weights, are_counts, curve, effect, clusters),
             depth=self.depth,
             max_gap=self.max_gap,
             alpha=1 - (blank.confidence or 0),
@@ -108,6 +114,9 @@ def _verdict(
     formulas = [_formula(finding.conjunction, columns) for finding in search.findings]
     table = [(text, *_figures(each)) for text, each in zip(formulas, search.findings, strict=True)]
     verdict = replace(verdict, tables={"subgroups": pl.DataFrame(table, SUBGROUPS, orient="row")})
+    if search.shown and not search.findings:
+        message = "some subgroups differ from the other rows, but in too few clusters to tell"
+        return replace(verdict, status="inconclusive", message=message)
     if not (search.findings or search.could_have_shown):
         message = (
             f"the {counted(search.count, 'row')} are too few or too alike for any of "

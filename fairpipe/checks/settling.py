@@ -7,6 +7,7 @@ from math import inf, sqrt
 from fairpipe.base.wording import figure
 from fairpipe.metrics.base import Span
 from fairpipe.metrics.catalog import innermost, metric_of
+from fairpipe.metrics.clusters import has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.limits import limits_of
 from fairpipe.statel import syntax as s
@@ -15,6 +16,7 @@ from fairpipe.statel.ranges import agreement, allows, edges
 
 _MOST_GROWTH = 2.0**16
 _MOST_SEARCHES = 100
+_FEW_CLUSTERS = "the rows lie in too few clusters to tell, or this term has no sound interval"
 
 
 def bounds(cubes: Cubes, test: s.Test, measure: Measure, alpha: float) -> Bounds:
@@ -24,7 +26,8 @@ def bounds(cubes: Cubes, test: s.Test, measure: Measure, alpha: float) -> Bounds
     if measure.value is None or agreement(test.allowed, *span) is not None:
         return Bounds(*span)
     if span[1] - span[0] == inf:
-        return Bounds(*span, innermost(test.term).without_interval)
+        reason = innermost(test.term).without_interval
+        return Bounds(*span, _FEW_CLUSTERS if has_clusters(cubes, measure.scope) else reason)
 
     if next(cubes.remember("searches for more rows", count)) < _MOST_SEARCHES:
         growth = _least_growth(lambda f: agreement(test.allowed, *span_at(alpha, f)) is not None)
@@ -34,7 +37,8 @@ def bounds(cubes: Cubes, test: s.Test, measure: Measure, alpha: float) -> Bounds
         return Bounds(*span, "at these values no likely number of rows would settle it")
     more = float(f"{max(round(cubes.size(measure.scope) * (growth - 1)), 1):.2g}")
     ending = "pass" if allows(test.allowed, measure.value) else "failure"
-    return Bounds(*span, f"about {figure(more)} more rows like these would settle it as a {ending}")
+    alike = "like these, in new clusters," if has_clusters(cubes, measure.scope) else "like these"
+    return Bounds(*span, f"about {figure(more)} more rows {alike} would settle it as a {ending}")
 
 
 def _within_reach(term: s.Term, span: Span) -> Span:

@@ -91,14 +91,14 @@ class Usage:
     def _grouped(self) -> list[str]:
         config = self._config
         names = [name for grouping in config.groups for name in grouping]
-        names += config.expect_groups
+        names += [*config.expect_groups, *filter(None, [config.columns.cluster])]
         names += config.hiring.columns if config.hiring else ()
         return names + [name for join in config.join for name in join.key]
 
     @cached_property
     def _named(self) -> list[str]:
         config = self._config
-        names = [name for name in dict(config.columns).values() if name is not None]
+        names = [name for name in dict(config.columns).values() if name]
         names += [*self._grouped, *self._distance_columns, *config.features]
         names += config.columns_behind(self._in_formulas)
         for steps in self.step_lists.values():

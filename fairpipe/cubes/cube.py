@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairpipe.base.memo import Memo
+from fairpipe.cubes.clusters import SPREADS
 from fairpipe.cubes.fields import ACTUAL, PREDICTED, Truth, is_about_columns
 from fairpipe.cubes.grid import Floats, Grid, Mask
 from fairpipe.cubes.joint import BEFORE
@@ -40,9 +41,14 @@ class WorldCubes:
     """What a `ColumnsSpec` asks for, and CELL, in batches."""
     lost: str | None = None
     """Why cubes that a stored run should have for it are not to be had."""
+    spreads: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """What its clusters have been reduced to so far, for each comparison."""
 
     def public(self) -> "WorldCubes":
-        return replace(self, private={}, rows={})
+        cubes = dict(self.cubes)
+        if self.spreads:
+            cubes[SPREADS] = pl.concat([cubes[SPREADS], *self.spreads.values()])
+        return replace(self, cubes=cubes, private={}, rows={}, spreads={})
 
 
 def add_up(cube: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

@@ -13,6 +13,8 @@ from fairpipe.data.world import Roles, World
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 
+CUBED = "cubed:"
+
 OutputKind = Literal["prediction", "error", "absolute_error", "squared_error"]
 
 
@@ -215,6 +217,20 @@ class Output(Quantity):
         return {"error": error, "absolute_error": error.abs(), "squared_error": error * error}[
             self.kind
         ]
+
+
+@dataclass(frozen=True)
+class Cubed(Quantity):
+    """A quantity's third power, which shows how heavy its tail is."""
+
+    inner: Quantity
+
+    @property
+    def name(self) -> str:
+        return CUBED + self.inner.name
+
+    def of(self, world: World) -> pl.Expr:
+        return self.inner.of(world).clip(-1e40, 1e40) ** 3
 
 
 def outputs(roles: Roles) -> frozenset[Quantity]:

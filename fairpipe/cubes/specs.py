@@ -9,9 +9,11 @@ from datetime import date
 from functools import cached_property
 from typing import TypeAlias
 
+from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.fields import (
     ACTUAL,
     PREDICTED,
+    Cubed,
     Dimension,
     Field,
     GroupKey,
@@ -100,8 +102,8 @@ class AggregateSpec:
 
     @cached_property
     def id(self) -> str:
-        """Its name in stored runs. The classes and the model's output go without saying."""
-        asked = (each.name for each in self.quantities if not isinstance(each, Output))
+        """Its name in stored runs. The classes, the model's output and tails go without saying."""
+        asked = (each.name for each in self.quantities if not isinstance(each, Output | Cubed))
         names = [*(each.id for each in self.crossed), *sorted(asked)]
         return "private " * self.is_private + repr(names)
 
@@ -127,7 +129,14 @@ class ColumnsSpec:
 
     @cached_property
     def id(self) -> str:
-        return f"columns {[each.name for each in self.columns]} of {self.cells.id}"
+        """The cluster goes without saying, and so do the columns of the cells' quantities."""
+        asked = (each for each in self.columns if each not in self.cells.quantities)
+        names = [each.name for each in asked if not isinstance(each, Cluster)]
+        return f"{type(self).__name__} {names} of {self.cells.id}"
+
+
+class ClusterSpec(ColumnsSpec):
+    """Each row's cluster, weight and quantities. It is not read where there are no clusters."""
 
 
 Spec: TypeAlias = AggregateSpec | ColumnsSpec

@@ -1,6 +1,6 @@
 """The small mappings inside a config."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -20,6 +20,9 @@ class Columns(Section):
     """The model's scores. With `threshold` they give the decisions."""
     weight: Name | None = None
     """Each row's weight."""
+    cluster: Name | Literal[False] | None = None
+    """Rows with one value, such as a customer's, may depend on each other. By default it is the
+    key of a join that brings the groups, if that repeats; false turns that off."""
 
 
 class Positive(Section):
@@ -72,6 +75,8 @@ class Limits(Section):
     """Classes in a multiclass audit."""
     max_cells: int = Field(5_000_000, ge=1)
     """Cells in one cube."""
+    max_clusters: int = Field(20_000_000, ge=1)
+    """Clusters in one world."""
     max_tests: int = Field(250_000, ge=1)
     """Parts of one check, counted once for each group and world that they are judged in."""
 

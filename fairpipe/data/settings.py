@@ -74,7 +74,7 @@ class DataSettings(TimeSettings):
             weights=self.weights,
             positive_label=positive.label,
             positive_prediction=positive.prediction,
-            **dict(self.columns),
+            **self.columns.model_dump(exclude={"cluster"}),
         )
 
     @cached_property

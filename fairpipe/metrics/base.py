@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, TypeAlias
 
-import torch
-
 from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.specs import AggregateSpec, Spec
 from fairpipe.cubes.view import View
 from fairpipe.data.steps.base import Device
 from fairpipe.data.world import Task
-from fairpipe.metrics.influence import Influence, Sample, pair
+from fairpipe.metrics.influence import Influence, RowPulls
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Measure, Number
 from fairpipe.statel.scope import Scope
+from fairpipe.statistics.clustered import Sample
 from fairpipe.statistics.estimates import Limits
 
 Span: TypeAlias = tuple[Number, Number]
@@ -55,25 +54,26 @@ class Estimate(ABC):
 
     @property
     def sample(self) -> Sample | None:
-        """What the intervals of all groups, and of their gaps and ratios, are worked out from."""
+        """What all groups' intervals are worked out from, were the rows independent."""
         return None
 
     def limits(self, group: int) -> LimitsAt:
-        if self.sample is None:
-            return lambda *_: (-inf, inf)
-        sample = self.sample.take(torch.tensor([group]))
-        return lambda alpha, growth: as_span(sample.grown(growth).limits(alpha / 2))
+        """For an estimate that has no `sample`, and likewise for independent rows."""
+        return lambda *_: (-inf, inf)
 
     @property
     def influence(self) -> Influence:
         """Only where its metric `has_influence`."""
         raise NotImplementedError
 
+    @property
+    def row_pulls(self) -> RowPulls:
+        """Only where its metric asks for columns, the `Cluster` among them."""
+        raise NotImplementedError
+
     def change_limits(self, other: "Estimate", groups: Sequence[int]) -> LimitsAt | None:
-        """For its value in one group less the other's, in the two worlds of a joint cube."""
-        paired = self.view.remember((self, other), lambda: pair(self.influence, other.influence))
-        alone = paired.take(torch.tensor(groups))
-        return lambda alpha, growth: as_span(alone.grown(growth).change_limits(alpha))
+        """Without `influence`: for its value in a group less the other's, from a joint cube."""
+        return None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

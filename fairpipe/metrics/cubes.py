@@ -65,6 +65,10 @@ class Cubes(Memo):
         world = self.route(scope).world
         return self.remember(("world", world), lambda: self.worlds[scope_id(world)])
 
+    def is_recalled(self, scope: Scope) -> bool:
+        """Whether an earlier run has counted it."""
+        return is_previous(self.route(scope).world)
+
     def roles(self, scope: Scope) -> Roles:
         return self.world(scope).roles
 
@@ -132,9 +136,12 @@ class Cubes(Memo):
 
     def estimate_in(self, view: View, term: s.Term) -> Estimate:
         metric = self.metric(term)
-        # Aliases share an estimate.
-        same = replace(term, name=metric.name) if isinstance(term, s.Statistic) else term
+        same = self.canonical(term)
         return view.remember(same, lambda: metric.estimate(term, view, self.context))
+
+    def canonical(self, term: s.Term) -> s.Term:
+        """The same for all aliases of a statistic."""
+        return replace(term, name=self.metric(term).name) if isinstance(term, s.Statistic) else term
 
     def ratio_in(self, view: View, term: s.Term) -> Ratio:
         """For the term of a `RatioMetric`."""

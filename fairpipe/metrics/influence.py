@@ -1,35 +1,64 @@
-"""How each row pulls its group's statistic, and so how two worlds' errors go together.
+"""How each row pulls its group's statistic, and so how errors vary and go together.
 
 To first order, a statistic's sampling error is the sum over its rows of weight times pull.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.joint import PRODUCT
 from fairpipe.cubes.specs import squared_measure
 from fairpipe.cubes.view import View
-from fairpipe.statistics.bootstrap import Resampled
-from fairpipe.statistics.estimates import Means, Rates
-from fairpipe.statistics.paired import Noise, Paired
+from fairpipe.statistics.paired import Noise
 
-Sample = Rates | Means | Resampled
 Pull = tuple[Floats, Floats]
 """For each cell, a and b: a row whose quantity is x pulls by a + b·x."""
 
 
+class RowPulls(NamedTuple):
+    """For a metric that needs the rows: of each, in their order, and 0 where it does not count."""
+
+    group: Indices
+    pull: Floats
+    share: Floats
+    """Like the pull, for a weight of 1: its part of all that its group's value rests on."""
+
+
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """A statistic in one world of a joint cube."""
+    """A statistic in the groups of a view."""
 
-    sample: Sample
     view: View
     pulls: list[Pull]
     """One for each source of error."""
+    share: Pull
+    """A row's part of its group's denominator."""
     quantity: str | None = None
+
+    @staticmethod
+    def of_cells(view: View, rows: RowPulls) -> "Influence":
+        """Where the rows of a cell are all alike, so that it stands for one."""
+        none = np.zeros_like(rows.pull)
+        return Influence(view, [(rows.pull, none)], (rows.share, none))
+
+    @property
+    def noise(self) -> torch.Tensor:
+        """Each group's sampling variance, for independent rows."""
+        return self.by_group(self.squares)
+
+    @property
+    def squares(self) -> Floats:
+        """Each cell's part of the noise."""
+        return _products(self, self, self.moment("x2"), len(self.view.kept))
+
+    def by_group(self, parts: Floats) -> torch.Tensor:
+        grid, kept = self.view.grid, self.view.kept
+        sums = np.bincount(grid.group, np.where(kept, parts, 0), grid.size)
+        return torch.from_numpy(sums.astype(np.float64))
 
     def moment(self, power: str) -> Floats:
         """Σw², Σw²·x or Σw²·x² in each cell, for the power "", "x" or "x2"."""
@@ -39,33 +68,31 @@ class Influence:
         return cube.measure(squared_measure(cube.roles) + (power and f"{power}:{self.quantity}"))
 
 
-def pair(now: Influence, before: Influence) -> Paired:
-    """Both must be over the same cells, and number their groups alike."""
-    cube, size = before.view.cube, before.view.grid.size
-    stays = now.view.kept & before.view.kept & (now.view.grid.group == before.view.grid.group)
-    products = np.zeros(len(stays))
+def paired_noise(now: Influence, before: Influence) -> Noise:
+    """Both number their groups alike. `before` has the cells of `now`, and then any dropped."""
+    cube, shared = now.view.cube, len(now.view.kept)
+    is_in_both: Mask = now.view.kept & before.view.kept[:shared]
+    moves = is_in_both & (now.view.grid.group != before.view.grid.group[:shared])
+    products = np.zeros(shared)
     if now.quantity is not None and before.quantity is not None:
         products = cube.measure(f"{squared_measure(cube.roles)}x:{PRODUCT}{now.quantity}")
 
-    def covariance(one: Influence, other: Influence, products: Floats) -> Floats:
-        plain, of_one, of_other = one.moment(""), one.moment("x"), other.moment("x")
-        with np.errstate(all="ignore"):
-            return sum(
-                (
-                    a * c * plain + b * c * of_one + a * d * of_other + b * d * products
-                    for (a, b), (c, d) in zip(one.pulls, other.pulls, strict=True)
-                ),
-                np.zeros(len(stays)),
-            )
-
-    def by_group(group: Indices, parts: Floats) -> torch.Tensor:
-        return torch.from_numpy(np.bincount(group, parts, size).astype(np.float64))
-
     def variance(world: Influence) -> torch.Tensor:
         # A row that changes its group pulls on two, and (p + q)² is at most 2p² + 2q².
-        own = covariance(world, world, world.moment("x2")) * np.where(stays, 1, 2)
-        return by_group(world.view.grid.group, np.where(world.view.kept, own, 0))
+        squares = world.squares
+        squares[:shared] *= 1 + moves
+        return world.by_group(squares)
 
-    together = np.where(stays, covariance(now, before, products), 0)
-    noise = Noise(variance(now), variance(before), by_group(now.view.grid.group, together))
-    return Paired(now.sample, before.sample, noise)
+    together = np.where(is_in_both & ~moves, _products(now, before, products, shared), 0)
+    return Noise(variance(now), variance(before), now.by_group(together))
+
+
+def _products(one: Influence, other: Influence, products: Floats, cells: int) -> Floats:
+    """Σw² times both pulls, in each of the first cells. `products` is of the two quantities."""
+    plain, of_one, of_other = one.moment(""), one.moment("x"), other.moment("x")[:cells]
+    total = np.zeros(cells)
+    with np.errstate(all="ignore"):
+        for (a, b), (c, d) in zip(one.pulls, other.pulls, strict=True):
+            total += c[:cells] * (a * plain + b * of_one)
+            total += d[:cells] * (a * of_other + b * products)
+    return total

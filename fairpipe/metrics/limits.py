@@ -3,17 +3,13 @@
 from fractions import Fraction
 from math import inf
 
-import torch
-
 from fairpipe.metrics.base import LimitsAt, Span, as_span
-from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.clusters import effects_in
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
-from fairpipe.metrics.influence import Sample
 from fairpipe.metrics.pairing import paired_limits
-from fairpipe.metrics.samples import defined_groups
+from fairpipe.metrics.samples import compared_sample, defined_groups
 from fairpipe.metrics.smd import smd_limits
-from fairpipe.metrics.strata import strata_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure, Number
 from fairpipe.statistics.pairwise import disparity_limits
@@ -27,18 +23,14 @@ def limits_of(cubes: Cubes, measure: Measure) -> LimitsAt:
     if isinstance(term, s.Change):
         return _of_change(cubes, measure)
     estimate, group = cubes.locate(measure.scope, term)
-    return (lambda *_: (0.0, 0.0)) if group is None else estimate.limits(group)
-
-
-def compared_sample(cubes: Cubes, disparity: Measure) -> Sample | None:
-    """The compared groups with all strata pooled, or None if each must be taken alone."""
-    term, scope = disparity.term, disparity.scope
-    assert isinstance(term, s.Disparity)
-    metric = metric_of(term.term)
-    if metric is None or metric.world(term.term, scope) != scope:
-        return None
-    sample = cubes.estimate(scope, term.term, term.by).sample
-    return sample and sample.take(torch.from_numpy(cubes.compared(scope, term.by)[1]))
+    if group is None:
+        return lambda *_: (0.0, 0.0)
+    if (sample := compared_sample(cubes, measure)) is not None:
+        return lambda alpha, growth: as_span(sample.grown(growth).limits(alpha / 2))
+    own = estimate.limits(group)
+    return lambda alpha, growth: own(
+        alpha, growth / effects_in(cubes, measure.scope, term, alpha / 2)[group]
+    )
 
 
 def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt:
@@ -46,11 +38,7 @@ def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt
     assert breakdown is not None
     if isinstance(breakdown, Fitted):
         return breakdown.limits(term, reference)
-    if term.control:
-        whole: Sample | None = strata_of(cubes, measure.scope, term).standardised_sample(cubes)
-    else:
-        whole = compared_sample(cubes, measure)
-    if whole is not None:
+    if (whole := compared_sample(cubes, measure)) is not None:
         sample, kind = whole.take(defined), term.kind
         if kind == "smd":
             return smd_limits(cubes, measure.scope, term, sample, defined, reference)

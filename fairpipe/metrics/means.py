@@ -14,6 +14,7 @@ from fairpipe.base.errors import InputError
 from fairpipe.cubes.cube import FALSE, Cube
 from fairpipe.cubes.fields import (
     ACTUAL,
+    CUBED,
     PREDICTED,
     ColumnValue,
     Known,
@@ -26,10 +27,11 @@ from fairpipe.cubes.specs import MOMENTS, TOTALS, AggregateSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.data.world import Task, World
 from fairpipe.metrics.base import Context
-from fairpipe.metrics.influence import Pull, Sample
+from fairpipe.metrics.influence import Pull
 from fairpipe.metrics.ratios import Kinds, Ratio, RatioMetric, unlabelled_groups
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
+from fairpipe.statistics.clustered import Sample
 from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Means, Rates
 
 
@@ -46,7 +48,10 @@ class _Mean(Ratio):
         if not is_output and wx.any() and torch.equal(wx, wxx):
             # A column of 0 and 1 is a rate, and may be too rare for the limits of a mean.
             return Rates(wx, (w - wx).clamp(min=0), wwx, (ww - wwx).clamp(min=0))
-        return Means.from_sums(w, wx, wxx, ww, wwx, wwxx)
+        third = f"{moments[2]}:{CUBED}{self.quantity}"
+        is_counted = third in self.view.cube.frame
+        wwxxx = torch.from_numpy(self.kinds.sums(third)[0]) if is_counted else None
+        return Means.from_sums(w, wx, wxx, ww, wwx, wwxx, wwxxx)
 
     def _pull(self, kind: Indices, on_numerator: Floats, on_denominator: Floats) -> Pull:
         return on_denominator, on_numerator

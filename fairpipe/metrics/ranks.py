@@ -7,17 +7,19 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Score, Weight
 from fairpipe.cubes.grid import Floats
 from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.metrics.base import Context, Metric
-from fairpipe.metrics.influence import Influence
+from fairpipe.metrics.influence import Influence, RowPulls
 from fairpipe.metrics.scores import HAS_SCORE, OfScores
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
-from fairpipe.statistics.estimates import Rates, auc_rates
+from fairpipe.statistics.clustered import Sample
+from fairpipe.statistics.estimates import auc_rates
 from fairpipe.statistics.ranking import Scored, auc_in_batches
 from fairpipe.statistics.scores import placements
 
@@ -29,24 +31,43 @@ class _Area(OfScores):
         return auc_in_batches(self._batches(), self.view.grid.size)
 
     @cached_property
-    def sample(self) -> Rates:
+    def sample(self) -> Sample:
+        """DeLong's variance, which is at most that of a rate in the smaller class."""
         names = "w", squared_measure(self.view.cube.roles)
         weights, squares = (torch.from_numpy(self.view.table(n, self.label, 2)) for n in names)
         negatives, positives = weights**2 / squares
-        return auc_rates(torch.from_numpy(self.values), positives, negatives)
+        group, pull, _ = self.row_pulls
+        weight = self._rows.weight
+        if weight is not None:
+            pull = pull * (weight if names[1] == "w2" else np.sqrt(weight))
+        noise = torch.from_numpy(np.bincount(group, pull**2, self.view.grid.size))
+        return auc_rates(torch.from_numpy(self.values), positives, negatives).narrowed(noise)
+
+    @property
+    def influence(self) -> Influence:
+        """Of a joint cube, whose cells stand for its rows, as it is keyed by the score."""
+        return Influence.of_cells(self.view, self.row_pulls)
 
     @cached_property
-    def influence(self) -> Influence:
-        """Of a joint cube, which is keyed by the score."""
-        view, counts = self.view, self.label >= 0
-        scores, weights = view.cube.measure(Score().name), view.cube.measure("w")
-        columns = scores, self.label.astype(np.float64), weights, view.grid.group
-        score, label, weight, group = (torch.from_numpy(each[counts]) for each in columns)
-        own_class = 2 * group + label.long()
-        apart = placements(score, label, weight, group, view.grid.size) - self.sample.value[group]
-        pull = np.zeros(len(counts))
-        pull[counts] = (apart / torch.bincount(own_class, weight)[own_class]).numpy()
-        return Influence(self.sample, view, [(pull, np.zeros_like(pull))])
+    def row_pulls(self) -> RowPulls:
+        (score, pile, weight), size = self._rows, self.view.grid.size
+        counts, pile = pile < 2 * size, pile.astype(np.intp)
+        group, label = np.divmod(pile[counts], 2)
+        weight = np.ones(len(group)) if weight is None else weight[counts]
+        classes = np.bincount(pile[counts], weight, 2 * size).reshape(size, 2)
+        columns = score[counts], label.astype(np.float64), weight, group
+        apart = placements(*map(torch.from_numpy, columns), size).numpy() - self.values[group]
+        pull, share, own = np.zeros(len(pile)), np.zeros(len(pile)), classes[group, label]
+        pull[counts] = apart / own
+        # The smaller class counts for more.
+        share[counts] = classes[group, 1 - label] / classes.sum(1)[group] / own
+        return RowPulls((pile // 2).clip(max=size - 1), pull, share)
+
+    @cached_property
+    def _rows(self) -> Scored:
+        scores, piles, weights = zip(*self._batches(), strict=True)
+        weight = None if weights[0] is None else np.concatenate(weights)
+        return Scored(np.concatenate(scores), np.concatenate(piles), weight)
 
     def _batches(self) -> Iterator[Scored]:
         cube, grid = self.view.cube, self.view.grid
@@ -63,7 +84,7 @@ class _Area(OfScores):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Auc(Metric):
     def spec(self, term: s.Statistic, settings: MetricSettings) -> ColumnsSpec:
-        return ColumnsSpec((Score(), Weight()), AggregateSpec.of(HAS_SCORE))
+        return ColumnsSpec((Score(), Weight(), Cluster()), AggregateSpec.of(HAS_SCORE))
 
     def paired_spec(self, term: s.Statistic, settings: MetricSettings) -> AggregateSpec:
         return AggregateSpec.of(Score(), HAS_SCORE, is_private=True)

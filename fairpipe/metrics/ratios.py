@@ -15,12 +15,13 @@ from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.specs import AggregateSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.metrics.base import Context, Estimate, Metric
-from fairpipe.metrics.influence import Influence, Pull, Sample
+from fairpipe.metrics.influence import Influence, Pull
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Measure
 from fairpipe.statel.scope import Scope
 from fairpipe.statistics.bootstrap import ratio_of_sums
+from fairpipe.statistics.clustered import Sample
 
 
 @dataclass(eq=False)
@@ -96,15 +97,17 @@ class Ratio(Estimate):
 
         weights, context = by_kind("w"), self.context
         squares = weights if squared_measure(self.view.cube.roles) == "w" else by_kind("w2")
-        return ratio_of_sums(
+        coins = ratio_of_sums(
             weights, squares, *self.units, seed=context.seed, device=context.device
         )
+        return coins if self.quantity is None else coins.narrowed(self.influence.noise)
 
     @cached_property
     def influence(self) -> Influence:
         with np.errstate(all="ignore"):
-            pull = self.pull(1 / self.denominator, -self.values / self.denominator)
-        return Influence(self.sample, self.view, [pull], self.quantity)
+            each = 1 / self.denominator
+            pull, share = self.pull(each, -self.values * each), self.pull(np.zeros_like(each), each)
+        return Influence(self.view, [pull], share, self.quantity)
 
     def pull(self, on_numerator: Floats, on_denominator: Floats) -> Pull:
         """Given how far the statistic moves with each group's two sums."""

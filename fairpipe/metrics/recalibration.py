@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Score, Weight
 from fairpipe.cubes.grid import Floats, Indices, Mask
@@ -15,7 +16,7 @@ from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.data.world import Task
 from fairpipe.metrics.base import Context, Metric
-from fairpipe.metrics.influence import Influence
+from fairpipe.metrics.influence import Influence, RowPulls
 from fairpipe.metrics.risks import NOT_RISKS, Outside
 from fairpipe.metrics.scores import HAS_SCORE, OfScores
 from fairpipe.metrics.settings import MetricSettings
@@ -38,13 +39,10 @@ class _Rows(NamedTuple):
     score: Floats
     weight: Floats
     squared_weight: Floats
+    place: Indices
 
     def where(self, kept: Mask) -> "_Rows":
-        if kept.all():
-            return self
-        return _Rows(
-            self.cell[kept], self.score[kept], self.weight[kept], self.squared_weight[kept]
-        )
+        return self if kept.all() else self._make(each[kept] for each in self)
 
 
 @dataclass(eq=False)
@@ -80,9 +78,16 @@ class _Recalibration(OfScores):
     @cached_property
     def influence(self) -> Influence:
         """Of a joint cube, which is keyed by the score."""
-        pull = np.zeros(len(self.label))
-        pull[self._inner.cell] = self._fit.pulls
-        return Influence(self.sample, self.view, [(pull, np.zeros_like(pull))])
+        return Influence.of_cells(self.view, self.row_pulls)
+
+    @cached_property
+    def row_pulls(self) -> RowPulls:
+        every, rows, grid = self._every, self._inner, self.view.grid
+        pull, share = np.zeros((2, len(every.cell)))
+        information = rows.score * (1 - rows.score)
+        whole = self._total(rows.cell, rows.weight * information)[grid.group[rows.cell]]
+        pull[rows.place], share[rows.place] = self._fit.pulls, information / whole
+        return RowPulls(grid.group[every.cell], pull, share)
 
     @cached_property
     def _fit(self) -> Fit:
@@ -108,15 +113,20 @@ class _Recalibration(OfScores):
 
     @cached_property
     def _rows(self) -> _Rows:
+        rows = self._every
+        return rows.where((self.label[rows.cell] >= 0) & (rows.weight > 0))
+
+    @cached_property
+    def _every(self) -> _Rows:
         cube = self.view.cube
         if cube.rows:
             table = pl.concat(cube.rows).collect()
             cell, score, weight = (table[n].to_numpy() for n in (CELL, Score().name, Weight().name))
-            rows = _Rows(cell, score, weight, weight**2 if self._squared == "w2" else weight)
+            squares = weight**2 if self._squared == "w2" else weight
         else:
-            measures = map(cube.measure, (Score().name, "w", self._squared))
-            rows = _Rows(np.arange(len(self.label)), *measures)
-        return rows.where((self.label[rows.cell] >= 0) & (rows.weight > 0))
+            score, weight, squares = map(cube.measure, (Score().name, "w", self._squared))
+            cell = np.arange(len(score))
+        return _Rows(cell, score, weight, squares, np.arange(len(cell)))
 
     @property
     def _squared(self) -> str:
@@ -138,7 +148,7 @@ class _Coefficient(Metric):
     )
 
     def spec(self, term: s.Statistic, settings: MetricSettings) -> ColumnsSpec:
-        return ColumnsSpec((Score(), Weight()), AggregateSpec.of(HAS_SCORE, Outside()))
+        return ColumnsSpec((Score(), Weight(), Cluster()), AggregateSpec.of(HAS_SCORE, Outside()))
 
     def paired_spec(self, term: s.Statistic, settings: MetricSettings) -> AggregateSpec:
         return AggregateSpec.of(Score(), HAS_SCORE, Outside(), is_private=True)

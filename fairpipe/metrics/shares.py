@@ -71,6 +71,7 @@ class Count(Metric):
 class FlipRate(Metric):
     range: tuple[float, float] = (0, 1)
     is_proportion: bool = True
+    has_influence: bool = True
 
     def world(self, term: s.FlipRate, scope: Scope) -> Scope:
         return (*scope, Transform(term.world))

@@ -14,7 +14,7 @@ from fairpipe.data.world import World
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.influence import Sample
+from fairpipe.statistics.clustered import Clustered, Sample
 from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s

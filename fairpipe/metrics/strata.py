@@ -1,6 +1,7 @@
 """`control`: each group's value as it would be if all groups had the same mix of strata."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import nan
 
 import numpy as np
@@ -16,14 +17,15 @@ from fairpipe.cubes.specs import AggregateSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.influence import Influence, Sample
+from fairpipe.metrics.influence import Influence
 from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Measure, Number, quotient
 from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.scope import Key, Member, Scope, key_text
-from fairpipe.statistics.strata import common_mix, standardising_factors
+from fairpipe.statistics.clustered import Sample
+from fairpipe.statistics.strata import common_mix, further_noise, standardising_factors
 
 # Beyond this many strata the common denominator of exact fractions grows slow.
 _MOST_EXACT_STRATA = 200
@@ -48,7 +50,7 @@ class Strata:
         denominators = np.where(np.isnan(self.ratio.values), 0, self.ratio.denominator)
         return torch.from_numpy(self.table(denominators))
 
-    def standardised_sample(self, cubes: Cubes) -> Sample:
+    def weighted_sample(self, cubes: Cubes) -> Sample:
         """Standardising is weighting, so the intervals for sampling weights apply."""
         view = self.ratio.view
         frame, roles = view.cube.frame, view.cube.roles
@@ -62,18 +64,28 @@ class Strata:
             ),
         )
         cube = Cube(frame, replace(roles, weight="w", weights="sampling"))
-        ratio = cubes.ratio_in(View(cube, self.groups, view.kept), self.term)
-        return ratio.sample
+        return cubes.ratio_in(View(cube, self.groups, view.kept), self.term).sample
 
-    def influence(self, cubes: Cubes) -> Influence:
+    def sample(self, cubes: Cubes, kind: str) -> Sample:
+        """For comparing the groups, where what the strata do to all of them alike cancels."""
+        weighted, influence = self.weighted_sample(cubes), self.influence
+        within = replace(influence, pulls=influence.pulls[:1]).noise
+        sizes = self.ratio.sample.size.reshape(self.totals.shape)
+        values = torch.from_numpy(self.table(self.ratio.values))
+        more = further_noise(values, sizes, common_mix(self.totals), weighted.noise, kind)
+        return weighted.narrowed(within + more)
+
+    @cached_property
+    def influence(self) -> Influence:
         """Rows vary within their stratum, and the mix of strata varies from sample to sample."""
         ratio, totals = self.ratio, self.totals
-        scale = (standardising_factors(totals) / common_mix(totals).sum()).numpy().ravel()
-        sample, values = self.standardised_sample(cubes), np.nan_to_num(ratio.values)
-        apart = values - np.repeat(sample.value.numpy(), len(self.keys))
+        mix = common_mix(totals) / common_mix(totals).sum()
+        scale = torch.where(totals > 0, mix / totals, 0).numpy().ravel()
+        values = np.nan_to_num(ratio.values)
+        apart = values - np.repeat(self.table(values) @ mix.numpy(), len(self.keys))
         pulls = [ratio.pull(scale, -values * scale), ratio.pull(0 * scale, apart * scale)]
         view = View(ratio.view.cube, self.groups, ratio.view.kept)
-        return Influence(sample, view, pulls, ratio.quantity)
+        return Influence(view, pulls, ratio.pull(0 * scale, scale), ratio.quantity)
 
 
 def strata_spec(disparity: s.Disparity, settings: MetricSettings) -> AggregateSpec:

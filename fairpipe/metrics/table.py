@@ -60,8 +60,7 @@ def _of_world(cubes: Cubes, scope: Scope) -> pl.DataFrame:
     }
     groupings = pl.Series([list(block.by) for block in blocks], dtype=SCHEMA["by"])
     block_of_run = np.repeat(np.arange(len(blocks)), [len(block.terms) for block in blocks])
-    metrics = [cubes.metric(term) for _, term in runs]
-    low, high = shown_intervals(ratios, metrics, cubes.settings.confidence)
+    low, high = shown_intervals(cubes, [(block.scope, term, block.by) for block, term in runs])
     is_skewed = np.array([bool(skew(cubes, b.scope, term, b.by)) for b, term in runs])[run_of_row]
     is_void = is_skewed & (cubes.settings.selective_labels != "accept")
     columns = {

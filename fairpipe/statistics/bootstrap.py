@@ -52,6 +52,19 @@ class Resampled:
         return torch.full_like(step, inf) if self._changes_sign else step
 
     @property
+    def noise(self) -> Tensor:
+        pulls = self.numerators - self.value[..., None] * self.denominators
+        return (self.squares * pulls**2).sum(-1) / (self.weights @ self.denominators) ** 2
+
+    @property
+    def size(self) -> Tensor:
+        return self.weights.sum(-1) ** 2 / self.squares.sum(-1)
+
+    def narrowed(self, noise: Tensor) -> Self:
+        """Its resamples draw whole cells, which know nothing of a smaller variance."""
+        return self
+
+    @property
     def _changes_sign(self) -> bool:
         return bool((self.denominators < 0).any())
 
@@ -68,8 +81,9 @@ class Resampled:
             self, weights=self.weights[..., groups, :], squares=self.squares[..., groups, :]
         )
 
-    def grown(self, factor: float) -> Self:
-        return replace(self, weights=self.weights * factor, squares=self.squares * factor)
+    def grown(self, factor: float | Tensor) -> Self:
+        times = torch.as_tensor(factor, dtype=torch.float64)[..., None]
+        return replace(self, weights=self.weights * times, squares=self.squares * times)
 
     def _affordable(self, resamples: float) -> int:
         most = min(_MOST_RESAMPLES, _MOST_DRAWS // max(self.weights.numel(), 1))

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from math import prod
 from typing import TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from fairpipe.statistics.cluster_sums import of_rows
+from fairpipe.statistics.clustered import Clustered
 from fairpipe.statistics.estimates import Curve, Means, Rates
 
 Conjunction: TypeAlias = tuple[tuple[int, int], ...]
@@ -139,6 +144,15 @@ class Outcomes:
     weights: Tensor | None = None
     weights_are_counts: bool = False
     curve: Curve = field(default_factory=Curve)
+    effect: float = 1.0
+    """How many of all rows are worth one independent row."""
+    clusters: NDArray[np.int64] | None = None
+
+    @cached_property
+    def skewness(self) -> Tensor:
+        """Of a number."""
+        apart = self.values.double() - self.values.double().mean()
+        return (apart.pow(3).mean() / apart.square().mean() ** 1.5).nan_to_num(0).cpu()
 
     def sums(self, conjunctions: Conjunctions, rows: Tensor | None) -> Tensor:
         """(sums, kinds, conjunctions + 1). The first sum is the count; the last place, all rows."""
@@ -163,6 +177,27 @@ class Outcomes:
         return torch.cat([conjunctions.sums(kinds, kind_count, parts, rows), total], -1).cpu()
 
     def estimates(self, sums: Tensor) -> Rates | Means:
+        found = self._of_independent_rows(sums)
+        return found if self.effect == 1 else found.grown(1 / self.effect)
+
+    def apart(self, is_inside: Tensor) -> Clustered:
+        """Some rows, and all others, each with the design effect that is its own."""
+        assert self.clusters is not None
+        side, x = (~is_inside).long().cpu(), self.values.double().cpu()
+        w = torch.ones_like(x) if self.weights is None else self.weights.cpu()
+        squares = w**2 if self._is_sampled else w
+        sums = [torch.bincount(side, a * x**p, 2) for a in (w, squares) for p in range(4)]
+        sample: Rates | Means = Means.from_sums(*sums[:3], *sums[4:])
+        share = 1 / sums[0][side]
+        pull = (x - sample.value[side]) * share
+        if self.values.dtype == torch.bool:
+            sample = Rates(sums[1], sums[0] - sums[1], sums[5], sums[4] - sums[5], self.curve)
+            pull = pull * self.curve.slope(sample.share)[side]
+        rows = (each.numpy() for each in (side, pull, share, w, squares))
+        found, loadings = of_rows(self.clusters, 2, *rows)
+        return Clustered.of(sample, found.spread(loadings))
+
+    def _of_independent_rows(self, sums: Tensor) -> Rates | Means:
         first, second = sums[1:].chunk(2) if self._is_sampled else (sums, sums)
         if self.values.dtype != torch.bool:
             return Means.from_sums(*first[:, 0], *second[:, 0])

@@ -5,7 +5,7 @@ wider, and each of its ends is wrong with probability at most `tail`, in small s
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import inf, nan
 from statistics import NormalDist
@@ -17,6 +17,11 @@ from torch import Tensor
 FEWEST_ROWS_FOR_A_MEAN = 30
 # The square of a normal error has skewness 2.83.
 _SKEWNESS_ALLOWED = 3.0
+# The samples that mislead are those that lack their largest values, and so understate the skewness.
+# These two make up for it; benchmarks/calibration.py shows for which tails.
+_SKEWNESS_UNDERSTATED, _ROWS_TO_DOUBLE_IT = 26.0, 15
+# A variance that the rows show is raised by this many rows that pull as far as any can.
+_UNSEEN_ROWS = 6.0
 # A variance this small beside the mean square is what rounding leaves of zero.
 _ROUNDING = 1e-13
 
@@ -36,6 +41,10 @@ class Estimates(Protocol):
     def step(self) -> Tensor:
         """How far one more row may move the value."""
 
+    @property
+    def noise(self) -> Tensor:
+        """The value's sampling variance."""
+
     def shown(self, alpha: float) -> Limits:
         """NaN where there is no interval."""
 
@@ -44,12 +53,18 @@ class Estimates(Protocol):
 
     def take(self, groups: Tensor) -> Self: ...
 
-    def grown(self, factor: float) -> Self:
+    def grown(self, factor: float | Tensor) -> Self:
         """The same values, had they come from `factor` times the rows."""
 
 
 def critical_z(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
+
+
+def critical_t(tail: float, freedom: Tensor) -> Tensor:
+    from scipy.special import stdtrit
+
+    return -_once_each(lambda each: stdtrit(each, tail), freedom)
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,8 @@ class Rates:
     hit_squares: Tensor
     miss_squares: Tensor
     curve: Curve = _IDENTITY
+    gain: Tensor | None = None
+    """How far `narrowed` has shrunk the squares."""
 
     @classmethod
     def counted(cls, hits: Tensor, misses: Tensor) -> "Rates":
@@ -142,7 +159,21 @@ class Rates:
 
     @property
     def step(self) -> Tensor:
-        return self.curve.slope(self.share) / self.cautious_size
+        step = self.curve.slope(self.share) / self.cautious_size
+        return step if self.gain is None else step * self.gain
+
+    @property
+    def noise(self) -> Tensor:
+        return self.curve.slope(self.share) ** 2 * self.variance
+
+    def narrowed(self, noise: Tensor) -> Self:
+        """With as many coins as would give this variance, where that is more than it has rows."""
+        share, step = self.share, self.step
+        of_coins = share * (1 - share) * self.cautious_size * step**2
+        unseen = _UNSEEN_ROWS * (torch.maximum(share, 1 - share) * step) ** 2
+        gain = (of_coins / (noise + unseen)).nan_to_num(1, 1).clamp(min=1)
+        squares = self.hit_squares / gain, self.miss_squares / gain
+        return type(self)(self.hits, self.misses, *squares, self.curve, gain)
 
     @property
     def _is_unweighted(self) -> bool:
@@ -176,17 +207,18 @@ class Rates:
         )
 
     def take(self, groups: Tensor) -> Self:
-        return self._each(lambda sums: sums[..., groups])
+        gain = None if self.gain is None else self.gain[..., groups]
+        return self._each(lambda sums: sums[..., groups], gain)
 
-    def grown(self, factor: float) -> Self:
-        return self._each(lambda sums: sums * factor)
+    def grown(self, factor: float | Tensor) -> Self:
+        return self._each(lambda sums: sums * factor, self.gain)
 
-    def _each(self, change: Callable[[Tensor], Tensor]) -> Self:
+    def _each(self, change: Callable[[Tensor], Tensor], gain: Tensor | None) -> Self:
         hits, misses = change(self.hits), change(self.misses)
         if self._is_unweighted:
             return type(self)(hits, misses, hits, misses, self.curve)
         squares = change(self.hit_squares), change(self.miss_squares)
-        return type(self)(hits, misses, *squares, self.curve)
+        return type(self)(hits, misses, *squares, self.curve, gain)
 
 
 def all_shown(samples: Sequence[Estimates], alpha: float) -> Iterator[Limits]:
@@ -219,48 +251,89 @@ class Means:
     variance: Tensor
     """Of the mean; NaN where the rows show no spread to estimate it from."""
     size: Tensor
+    skewness: Tensor | None = None
+    """Of the mean, and not of a row: it is 1 where a single large value makes all the variance."""
 
     @classmethod
     def from_sums(
-        cls, w: Tensor, wx: Tensor, wxx: Tensor, ww: Tensor, wwx: Tensor, wwxx: Tensor
+        cls,
+        w: Tensor,
+        wx: Tensor,
+        wxx: Tensor,
+        ww: Tensor,
+        wwx: Tensor,
+        wwxx: Tensor,
+        wwxxx: Tensor | None = None,
     ) -> "Means":
-        """From Σw, Σw·x, Σw·x², Σw², Σw²·x and Σw²·x²."""
+        """From Σw, Σw·x, Σw·x², Σw², Σw²·x, Σw²·x² and Σw²·x³."""
         mean, size = wx / w, w * (w / ww)
         spread = wxx / w - mean**2
-        by_weights = (wwxx - 2 * mean * wwx + mean**2 * ww) / w**2
-        variance = torch.maximum(spread / size, by_weights) * size / (size - 1)
+        second = wwxx - 2 * mean * wwx + mean**2 * ww
+        variance = torch.maximum(spread / size, second / w**2) * size / (size - 1)
         is_known = (size > 1) & (spread > _ROUNDING * wxx / w)
-        return cls(mean, variance.masked_fill(~is_known, nan), size)
+        skewness = None
+        if wwxxx is not None:
+            third = wwxxx - 3 * mean * wwxx + 3 * mean**2 * wwx - mean**3 * ww
+            is_clear = third.abs() > _ROUNDING * wwxxx.abs()
+            skewness = (third * is_clear * (ww / w) / second**1.5).nan_to_num(0)
+        return cls(mean, variance.masked_fill(~is_known, nan), size, skewness)
+
+    @property
+    def noise(self) -> Tensor:
+        return self.variance
 
     @property
     def step(self) -> Tensor:
         """Values have no bound, so a row is taken to move as far as the allowed skewness has it."""
-        return self._if_sound(_SKEWNESS_ALLOWED * (self.variance / self.size).sqrt())
+        return self._if_sound(torch.maximum(self._allowed(-1), self._allowed(1)) * self._error)
+
+    def narrowed(self, noise: Tensor) -> Self:
+        variance = torch.minimum(self.variance, noise.nan_to_num(inf))
+        # The largest values stay as they are, beside a smaller error.
+        rise = (self.variance / variance).sqrt()
+        return replace(self, variance=variance, skewness=self._skewness * rise)
 
     def shown(self, alpha: float) -> Limits:
         """Student's interval."""
-        margin = self._student(alpha / 2) * self.variance.sqrt()
+        margin = self._student(alpha / 2) * self._error
         return Limits(self.value - margin, self.value + margin)
 
     def limits(self, tail: float) -> Limits:
-        """Student's interval, widened by the Edgeworth term for skewness of either sign."""
-        skew = _SKEWNESS_ALLOWED * (2 * critical_z(tail) ** 2 + 1) / (6 * self.size.sqrt())
-        margin = self._if_sound((self._student(tail) + skew) * self.variance.sqrt())
-        return Limits(self.value - margin, self.value + margin)
+        """Student's interval, widened by the Edgeworth term for the skewness that is allowed."""
+        student, edgeworth = self._student(tail), (2 * critical_z(tail) ** 2 + 1) / 6
+        below, above = (
+            self._if_sound((student + edgeworth * self._allowed(side)) * self._error)
+            for side in (-1, 1)
+        )
+        return Limits(self.value - below, self.value + above)
 
     def take(self, groups: Tensor) -> Self:
-        return type(self)(*(part[..., groups] for part in (self.value, self.variance, self.size)))
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(self, **{k: v[..., groups] for k, v in parts.items() if v is not None})
 
-    def grown(self, factor: float) -> Self:
-        return replace(self, variance=self.variance / factor, size=self.size * factor)
+    def grown(self, factor: float | Tensor) -> Self:
+        variance, skewness = self.variance / factor, self._skewness / factor**0.5
+        return replace(self, variance=variance, size=self.size * factor, skewness=skewness)
+
+    @property
+    def _error(self) -> Tensor:
+        return self.variance.sqrt()
+
+    @property
+    def _skewness(self) -> Tensor:
+        return torch.zeros_like(self.value) if self.skewness is None else self.skewness
+
+    def _allowed(self, side: int) -> Tensor:
+        """The skewness of the mean towards one side that the limits allow for."""
+        seen = (side * self._skewness).clamp(0, 1)
+        feared = _SKEWNESS_UNDERSTATED * seen**2 * (1 + _ROWS_TO_DOUBLE_IT / self.size)
+        return torch.maximum(_SKEWNESS_ALLOWED / self.size.sqrt(), feared)
 
     def _if_sound(self, length: Tensor) -> Tensor:
         return length.masked_fill(length.isnan() | (self.size < FEWEST_ROWS_FOR_A_MEAN), inf)
 
     def _student(self, tail: float) -> Tensor:
-        from scipy.special import stdtrit
-
-        return -_once_each(lambda freedom: stdtrit(freedom, tail), self.size - 1)
+        return critical_t(tail, self.size - 1)
 
 
 def _once_each(

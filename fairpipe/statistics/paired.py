@@ -1,5 +1,6 @@
 """Limits for the change in a statistic, or in its gap or ratio, between two worlds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fairpipe.statistics.cluster_sums import Spread
+from fairpipe.statistics.clustered import FEWEST_DEGREES, Clustered, inflation
 from fairpipe.statistics.estimates import Estimates, Limits, critical_z
 from fairpipe.statistics.pairwise import Direction, Kind, disparity_limits
 
@@ -15,6 +18,10 @@ ON_PAIRING, ON_EACH_WORLD_ALONE, ON_RANKING = 0.7, 0.2, 0.1
 _MOST_PAIRS = 10**6
 # A quotient is linear enough once its denominator is this many standard errors from zero.
 _STEADY = 5.0
+_FEW_CARRIERS = 3.0
+
+Part = tuple[Tensor, Tensor, Tensor]
+"""Some groups, a and b: it stands for a·now − b·before in each."""
 
 
 class Noise(NamedTuple):
@@ -27,7 +34,7 @@ class Noise(NamedTuple):
 
 @dataclass(frozen=True)
 class Paired:
-    """One statistic in the same groups of two worlds over the same rows."""
+    """One statistic in the same groups of two worlds."""
 
     now: Estimates
     before: Estimates
@@ -44,7 +51,7 @@ class Paired:
     def change_limits(self, alpha: float) -> Limits:
         """For each group's own change."""
         one = torch.ones_like(self.now.value)
-        margin = score_margin(*self._spread(one, one), alpha / 2)
+        margin = self._margin([(torch.arange(one.shape[-1]), one, one)], alpha / 2)
         change = self.now.value - self.before.value
         return Limits(change - margin, change + margin)
 
@@ -121,17 +128,69 @@ class Paired:
                 values.append((smaller / larger).masked_fill(~is_steady, torch.nan))
                 top_slopes.append(smaller / larger**2)
                 bottom_slopes.append(1 / larger)
-        top_variance, top_step = self.take(top)._spread(*top_slopes)
-        bottom_variance, bottom_step = self.take(bottom)._spread(*bottom_slopes)
-        step = torch.maximum(top_step, bottom_step)
-        return values[0] - values[1], score_margin(top_variance + bottom_variance, step, tail)
+        parts = [
+            (top, top_slopes[0], top_slopes[1]),
+            (bottom, -bottom_slopes[0], -bottom_slopes[1]),
+        ]
+        return values[0] - values[1], self._margin(parts, tail)
 
-    def _spread(self, now_by: Tensor, before_by: Tensor) -> tuple[Tensor, Tensor]:
-        """The variance of now_by·now − before_by·before, and the most that one row moves it."""
-        now, before, together = self.noise
-        variance = now_by**2 * now + before_by**2 * before - 2 * now_by * before_by * together
-        step = torch.maximum(now_by * self.now.step, before_by * self.before.step)
-        return variance.clamp(min=0), step
+    def _margin(self, parts: Sequence[Part], tail: float) -> Tensor:
+        """Of the sum of the parts."""
+        variances = []
+        for groups, now_by, before_by in parts:
+            now, before, together = (each[..., groups] for each in self.noise)
+            own = now_by**2 * now + before_by**2 * before - 2 * now_by * before_by * together
+            variances.append(own.clamp(min=0))
+        steps = _steps(parts, self.now.step, self.before.step)
+        return score_margin(torch.stack(variances).sum(0), steps, tail)
+
+
+@dataclass(frozen=True)
+class PairedClusters(Paired):
+    """The same over the same clusters, which may lie in several groups."""
+
+    covariance: Tensor
+    """Of all groups' values now, and then of those before."""
+    least_step: Tensor
+    freedom: Tensor
+
+    @staticmethod
+    def of(now: Clustered, before: Clustered, joint: Spread) -> "PairedClusters":
+        count = len(now.value)
+        covariance = torch.from_numpy(joint.covariance[: 2 * count, : 2 * count])
+        noise = Noise(*covariance.diagonal().chunk(2), covariance.diagonal(count))
+        # Where the worlds differ in a few clusters only, a whole further one may have been missed.
+        carriers = torch.from_numpy(joint.carriers[2 * count :])
+        rows_each = now.effective.size / torch.from_numpy(joint.clusters[:count])
+        whole = now.grown(1 / rows_each.clamp(min=1)).step.nan_to_num(inf, inf)
+        step = whole.where(whole < inf, now.step) * (_FEW_CARRIERS / carriers).clamp(max=1) ** 2
+        freedom = torch.minimum(now.freedom, before.freedom)
+        return PairedClusters(now, before, noise, covariance, step, freedom)
+
+    def grown(self, factor: float) -> "PairedClusters":
+        rows, freedom = super().grown(factor), (self.freedom + 1) * factor - 1
+        own = self.covariance / factor, self.least_step / factor, freedom
+        return PairedClusters(rows.now, rows.before, rows.noise, *own)
+
+    def _margin(self, parts: Sequence[Part], tail: float) -> Tensor:
+        count = len(self.freedom)
+        terms = [term for g, now, before in parts for term in ((g, now), (g + count, -before))]
+        variance = torch.stack([a * b * self.covariance[i, j] for i, a in terms for j, b in terms])
+        freedom = torch.stack([self.freedom[groups] for groups, _, _ in parts]).amin(0)
+        steps = (torch.maximum(world.step, self.least_step) for world in (self.now, self.before))
+        inflated = variance.sum(0).clamp(min=0) * inflation(freedom, tail)
+        margin = score_margin(inflated, _steps(parts, *steps), tail)
+        return margin.masked_fill(freedom < FEWEST_DEGREES, inf)
+
+
+def _steps(parts: Sequence[Part], now: Tensor, before: Tensor) -> Tensor:
+    """The most that one row moves the sum of the parts."""
+    moves = (
+        by.abs() * step[..., groups]
+        for groups, *slopes in parts
+        for by, step in zip(slopes, (now, before), strict=True)
+    )
+    return torch.stack([*moves]).amax(0)
 
 
 def unpaired_change(now: Limits, before: Limits) -> Limits:

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from fairpipe.statistics.cluster_sums import MOST_CORRELATED
+from fairpipe.statistics.clustered import Clustered
 from fairpipe.statistics.estimates import Estimates, Limits
 
 Kind = Literal["gap", "ratio"]
@@ -27,9 +29,19 @@ class End(NamedTuple):
 
     value: Tensor
     margin: Tensor
+    clustered: Clustered | None = None
+    places: Tensor | None = None
+    """Among the groups of `clustered`."""
 
     def take(self, groups: Tensor) -> "End":
-        return End(self.value[..., groups], self.margin[..., groups])
+        return End(self.value[..., groups], self.margin[..., groups], self.clustered, groups)
+
+    def shared_with(self, other: "End") -> Tensor | float:
+        """The product of both margins and the correlation that shared clusters bring."""
+        if self.clustered is None or self.places is None or other.places is None:
+            return 0.0
+        correlation = self.clustered.correlation(self.places, other.places)
+        return (correlation * self.margin * other.margin).nan_to_num(0, 0, 0)
 
 
 def disparity_limits(
@@ -48,8 +60,9 @@ def disparity_limits(
     sharing = 1 if count == 2 else ordered_pairs
     single = groups.limits(alpha / 2)
     joint = single if sharing == 1 else groups.limits(alpha / 2 / sharing)
-    below, above = End(value, value - single.low), End(value, single.high - value)
-    far_below, far_above = End(value, value - joint.low), End(value, joint.high - value)
+    clustered = groups if isinstance(groups, Clustered) else None
+    margins = value - single.low, single.high - value, value - joint.low, joint.high - value
+    below, above, far_below, far_above = (End(value, margin, clustered) for margin in margins)
     least = least_difference if kind == "gap" else _least_quotient
     shown = _largest(least, far_below, far_above, reference, direction, -1)
     possible = _largest(lambda a, b: -least(b, a), above, below, reference, direction, 1)
@@ -62,14 +75,15 @@ def disparity_limits(
 
 def least_difference(first: End, second: End) -> Tensor:
     """The lower limit of first − second, from the first's lower and the second's upper margin."""
-    return first.value - second.value - torch.hypot(first.margin, second.margin)
+    square = first.margin**2 + second.margin**2 - 2 * first.shared_with(second)
+    return first.value - second.value - square.clamp(min=0).sqrt()
 
 
 def _least_quotient(first: End, second: End) -> Tensor:
     """The largest r for which first − r·second is shown not to be negative."""
     top = (first.value**2 - first.margin**2).clamp(min=0)
     bottom = second.value**2 - second.margin**2
-    product = first.value * second.value
+    product = first.value * second.value - first.shared_with(second)
     return (top / (product + (product**2 - top * bottom).clamp(min=0).sqrt())).nan_to_num(0, inf)
 
 
@@ -92,7 +106,8 @@ def _largest(
         ways = compare(high.take(others), low.take(own)), compare(high.take(own), low.take(others))
         return (ways[direction == "below"] if direction else torch.maximum(*ways)).amax(-1)
     firsts = seconds = everyone
-    if len(everyone) > _FEW_GROUPS and high.value.dim() == 1:
+    most = _FEW_GROUPS if high.clustered is None else MOST_CORRELATED
+    if len(everyone) > most and high.value.dim() == 1:
         firsts = _contenders(high.value, sign * high.margin)
         seconds = _contenders(-low.value, sign * low.margin)
     best = []

@@ -1,7 +1,6 @@
 """Means that hang on a few rare rows, as a clinical model's do on its events."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -32,7 +31,3 @@ class RareMeans(Means):
             score_margin(variance, by / self.size, tail) for by in (self.fall, self.rise)
         )
         return Limits(self.value - below, self.value + above)
-
-    def take(self, groups: Tensor) -> Self:
-        parts = {each.name: getattr(self, each.name) for each in fields(self)}
-        return replace(self, **{k: v[..., groups] for k, v in parts.items() if torch.is_tensor(v)})

@@ -20,6 +20,12 @@ def normal_p(z: float) -> float:
     return erfc(abs(z) / sqrt(2))
 
 
+def student_p(t: float, freedom: float) -> float:
+    from scipy.special import stdtr
+
+    return 2 * float(stdtr(freedom, -abs(t)))
+
+
 @lru_cache(maxsize=4096)
 def fisher_p(hits: int, misses: int, other_hits: int, other_misses: int) -> float | None:
     """Fisher's two-sided exact test; None for counts so large that the normal one is as good."""

@@ -86,5 +86,22 @@ def standardising_factors(totals: Tensor) -> Tensor:
     return torch.where(totals > 0, common_mix(totals) / totals, 0)
 
 
+def further_noise(values: Tensor, sizes: Tensor, mix: Tensor, pooled: Tensor, kind: str) -> Tensor:
+    """What each standardised value's variance has besides that seen within the strata.
+
+    `values` and `sizes` are (groups, strata), and `pooled` is the variance without strata.
+    """
+    values, sizes, mix = values[:, mix > 0], sizes[:, mix > 0], mix[mix > 0] / mix.sum()
+    # A cell's own mean hides one row's worth of its variance, and so all of a single row's.
+    parts = mix**2 / sizes
+    hidden = pooled * (parts / sizes).sum(-1) / parts.sum(-1)
+    # The mix is drawn too, which matters as far as the disparity differs between the strata.
+    whole = (values @ mix)[:, None]
+    scale = whole if kind == "ratio" else torch.ones_like(whole)
+    apart = (values - whole) / scale
+    apart = (apart - apart.nanmean(0)) * scale
+    return hidden + 2 * (apart**2 @ mix) / sizes.nansum()
+
+
 def _finite(value: float) -> float | None:
     return value if isfinite(value) else None

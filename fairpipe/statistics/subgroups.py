@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairpipe.statistics.conjunctions import Conjunction, Conjunctions, Feature, Outcomes
 from fairpipe.statistics.estimates import Means, Rates, critical_z
-from fairpipe.statistics.pairwise import End, least_difference
+from fairpipe.statistics.pairwise import End, disparity_limits, least_difference
 
 POWER = 0.8
 _MOST_FINDINGS = 10
@@ -20,7 +20,6 @@ _MOST_CANDIDATES = 50_000
 _AT_ONCE = 500_000
 # Not 1, at which a ratio of hits to misses is undefined.
 _NEARLY_ALL = 1 - 1e-6
-_NO_SPREAD = 1e-9
 # A finding is no near copy if half its rows are new, and the new ones differ at this level.
 _NEW_SHARE, _NEW_TAIL = 0.5, 0.001
 
@@ -124,8 +123,14 @@ def search_subgroups(
         index = int(shown[place])
         inside, outside = _sides(outcomes, sums, shown[[place]])
         count = float(counts[index])
-        sides = count, float(inside.value), total - count, float(outside.value)
-        findings.append(Finding(conjunctions[index], *sides, float(gaps[place])))
+        sides, gap = (count, float(inside.value), total - count, float(outside.value)), gaps[place]
+        if outcomes.clusters is not None:
+            # A subgroup may lie in far fewer clusters than its share of the rows suggests.
+            own = disparity_limits("gap", outcomes.apart(conjunctions.members(index)), 2 * tail)
+            gap = torch.minimum(gap, own.low)
+        if gap > max_gap:
+            findings.append(Finding(conjunctions[index], *sides, float(gap)))
+    findings.sort(key=lambda each: -round(each.shown_gap, 10))
     sizes = counts[tried]
     best = float(sizes[(sizes - total / 2).abs().argmin()]) if len(tried) else 0.0
     overall = outcomes.estimates(sums[..., -1:])
@@ -165,10 +170,10 @@ def _sides(
         found = outcomes.estimates(own)
         if not (isinstance(found, Means) and isinstance(overall, Means)):
             return found
-        # Rows that are all alike would have no limits, and so could never be shown to differ.
+        # A side that happens to lack the largest values shows neither their spread nor their skew.
         usual = overall.variance * overall.size / found.size
-        has_spread = found.variance > _NO_SPREAD * usual
-        return replace(found, variance=torch.where(has_spread, found.variance, usual))
+        skewness = outcomes.skewness / found.size.sqrt()
+        return replace(found, variance=torch.fmax(found.variance, usual), skewness=skewness)
 
     return side(inside), side(sums[..., -1:] - inside)
 

@@ -1,11 +1,11 @@
-"""Limits for the total variation between two distributions over categories."""
+"""Limits for sums of absolute differences, such as the total variation."""
 
-from math import inf, log
+from math import inf, log, pi, sqrt
 
 import torch
 from torch import Tensor
 
-from fairpipe.statistics.estimates import Limits, Rates
+from fairpipe.statistics.estimates import Limits, Rates, critical_z
 from fairpipe.statistics.paired import (
     ON_EACH_WORLD_ALONE,
     ON_PAIRING,
@@ -25,6 +25,19 @@ def variation_limits(weights: Tensor, squares: Tensor, alpha: float) -> Limits:
     else:
         low, high = _by_concentration(weights, squares, alpha)
     return Limits(low.clamp(0, 1), high.clamp(0, 1))
+
+
+def absolute_sum_limits(value: Tensor, noise: Tensor, step: Tensor, alpha: float) -> Limits:
+    """For Σ|d| of at most 1, from the variance of each d and the most that one row moves it.
+
+    Chance inflates the sum, most of all where every d is truly 0, and the lower limit allows for
+    that. The truth is the sum under the true signs, which no others exceed, so the upper need not.
+    """
+    variance = noise.sum(-1)
+    margin = score_margin(variance, step, alpha / 2)
+    inflation = (noise.sqrt().sum(-1) + critical_z(alpha / 2) * variance.sqrt()) * sqrt(2 / pi)
+    below = torch.maximum(margin, inflation + step)
+    return Limits((value - below).clamp(min=0), (value + margin).clamp(max=1))
 
 
 def variation_change_limits(

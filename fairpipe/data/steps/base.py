@@ -55,6 +55,11 @@ class Step(Section):
         return True
 
     @property
+    def only_filters(self) -> bool:
+        """It keeps or drops each row for what the row holds, and changes none."""
+        return False
+
+    @property
     def repeats_rows(self) -> bool:
         """It may give one case several times, which adds no evidence."""
         return False

@@ -95,9 +95,16 @@ def can_change_decisions(steps: Sequence[Step], roles: Roles) -> bool:
     return any(step.decides or source in step.writes for step in steps)
 
 
-def can_pair_rows(name: str, step_lists: Mapping[str, Sequence[Step]], roles: Roles) -> bool:
-    """Whether this transformation keeps each row and its weight, whichever world it starts from."""
-    if name not in step_lists or not all(step.keeps_rows for step in step_lists[name]):
+def can_pair_rows(
+    name: str, step_lists: Mapping[str, Sequence[Step]], roles: Roles, *, or_fewer: bool = False
+) -> bool:
+    """Whether this transformation keeps each row and its weight, whichever world it starts from.
+
+    With `or_fewer` it may filter them too.
+    """
+    if name not in step_lists:
+        return False
+    if not all(step.keeps_rows or (or_fewer and step.only_filters) for step in step_lists[name]):
         return False
     weights = {roles.weight, *(step.weighs_by for steps in step_lists.values() for step in steps)}
     return weights == {None} or columns_changed(name, step_lists).isdisjoint(weights)

@@ -34,6 +34,10 @@ class DropMissing(Step):
         return False
 
     @property
+    def only_filters(self) -> bool:
+        return True
+
+    @property
     def reads(self) -> frozenset[str]:
         return frozenset(self.columns)
 

@@ -50,6 +50,10 @@ class Filter(Step):
         return False
 
     @property
+    def only_filters(self) -> bool:
+        return True
+
+    @property
     def reads(self) -> frozenset[str]:
         return frozenset(columns_in(self.row))
 
