@@ -13,6 +13,7 @@ TOPICS = (
     "csv_files",
     "incremental",
     "inference",
+    "widths",
     "attack",
     "reports",
     "check_start",

@@ -2,23 +2,26 @@
 
 There `t <= b` is true and `t < b` is false, so a verdict is wrong exactly when the interval
 misses b: a wrong fail on one side, a wrong pass on the other. Both are counted together.
-The intervals come from the functions that verdicts use.
+The intervals come from the functions that verdicts use. Words on the command line choose the rows
+of the table.
 """
 
+import sys
 from collections.abc import Callable
 from itertools import product
+from statistics import NormalDist
 
 import numpy as np
+import polars as pl
 import torch
 
-from benchmarks import paired_audits
+from benchmarks import clustered_audits, sampled_audits
 from benchmarks.study import ALPHA, Results, Study
 from fairpipe.statistics.bootstrap import ratio_of_sums
 from fairpipe.statistics.conjunctions import Feature, Outcomes
-from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Limits, Means, Rates, auc_rates
+from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Limits, Means, Rates
 from fairpipe.statistics.paired import Noise, Paired
 from fairpipe.statistics.pairwise import disparity_limits
-from fairpipe.statistics.strata import standardising_factors
 from fairpipe.statistics.subgroups import search_subgroups
 from fairpipe.statistics.variation import variation_limits
 
@@ -116,19 +119,6 @@ def changes(kind: str) -> Callable[[Study, object], Results]:
     return settings
 
 
-def standardised_gaps(study: Study, rng) -> Results:
-    for strata, rows, rate in product((2, 10), study.rows, study.rates):
-        by_stratum = rate * np.linspace(0.5, 1.5, strata)
-        sizes = np.maximum(rows * np.linspace(0.2, 1.8, strata) / strata, 1).astype(int)
-        sizes = np.concatenate([sizes, sizes[::-1]])
-        cells = draw_rates(rng, study.populations, sizes, np.r_[by_stratum, by_stratum + 0.1])
-        factors = standardising_factors(cells.total[0].reshape(2, strata)).flatten()
-        sums = [part * factors**power for power in (1, 2) for part in (cells.hits, cells.misses)]
-        groups = Rates(*(part.unflatten(-1, (2, strata)).sum(-1) for part in sums))
-        limits = disparity_limits("gap", groups, ALPHA)
-        yield f"{strata} strata, groups of {rows}, rate {rate}", missed(limits, 0.1)
-
-
 def variations(study: Study, rng) -> Results:
     for categories, rows, moved in product((2, 4, 30), study.rows, (0, 0.1)):
         chances = np.full((2, categories), 1 / categories)
@@ -143,24 +133,56 @@ def means(study: Study, rng) -> Results:
         "exponential": (rng.standard_exponential, 1.0),
         "squared normal": (lambda shape: rng.standard_normal(shape) ** 2, 1.0),
     }
+    return _means(laws, study)
+
+
+def heavy_tails(study: Study, rng) -> Results:
+    laws = {
+        "lognormal": (lambda shape: rng.lognormal(0, 1, shape), np.exp(0.5)),
+        "squared lognormal": (lambda shape: rng.lognormal(0, 2, shape), np.exp(2)),
+        "Pareto, index 1.5": (lambda shape: rng.pareto(1.5, shape), 2.0),
+        "Student, 3 degrees": (lambda shape: rng.standard_t(3, shape), 0.0),
+        "squared Student, 3 degrees": (lambda shape: rng.standard_t(3, shape) ** 2, 3.0),
+    }
+    return _means(laws, study)
+
+
+def _means(laws: dict, study: Study) -> Results:
     for (name, (draw, truth)), rows in product(laws.items(), (FEWEST_ROWS_FOR_A_MEAN, *study.rows)):
         x = torch.from_numpy(draw((study.populations, rows)))
-        sums = [(x**power).sum(-1) for power in range(3)]
-        limits = Means.from_sums(*sums, *sums).limits(ALPHA / 2)
+        sums = [(x**power).sum(-1) for power in range(4)]
+        limits = Means.from_sums(*sums[:3], *sums).limits(ALPHA / 2)
         yield f"{rows} rows, {name}", missed(limits, truth)
 
 
 def areas(study: Study, rng) -> Results:
-    for rows, shift in product([rows for rows in study.rows if rows <= 1000], (0.0, 1.0, 3.0)):
-        shifts = torch.tensor([shift, shift + 0.5], dtype=torch.float64)
-        scores = torch.from_numpy(rng.standard_normal((2, study.populations, 2, rows)))
-        beaten = torch.searchsorted(scores[0].sort().values, scores[1] + shifts[:, None])
-        size = torch.tensor(float(rows), dtype=torch.float64)
-        groups = auc_rates(beaten.double().mean(-1) / rows, size, size)
-        truth, higher = torch.special.ndtr(shifts / 2**0.5).tolist()
-        setting = f"{rows} of each class, AUC {truth:.2f}"
-        yield setting, missed(groups.take(torch.tensor([0])).limits(ALPHA / 2), truth)
-        yield f"{setting}, gap", missed(disparity_limits("gap", groups, ALPHA), higher - truth)
+    """Up to a model that is nearly perfect, where DeLong's variance is often seen as 0."""
+    settings = sampled_audits.DECISIONS
+    for rows, shift, rate in product(study.rows[1:3], (0.0, 1.5, 3.5), (0.1, 0.5)):
+
+        def draw(count: int, rows=rows, shift=shift, rate=rate) -> pl.DataFrame:
+            outcome, sample = rng.random(count * rows) < rate, np.repeat(np.arange(count), rows)
+            score = rng.normal(shift * outcome)
+            return pl.DataFrame({"sample": sample, "outcome": outcome, "score": score})
+
+        found = sampled_audits.bounds(draw, study.populations, ["auc"], settings)
+        truth = NormalDist().cdf(shift / 2**0.5)
+        yield (
+            f"{rows} rows, {rate} positive, AUC {truth:.3f}",
+            sampled_audits.missed(found, truth)[0],
+        )
+
+
+def periods(study: Study, rng) -> Results:
+    """The change in a gap between two windows, which share some of their rows."""
+    for groups, rows, rate, shared in product(study.groups[:2], study.rows, study.rates, (0, 0.5)):
+        rates, common = rate * np.linspace(1, 1.5, groups), round(rows * shared)
+        both = draw_rates(rng, study.populations, common, rates)
+        own = (draw_rates(rng, study.populations, rows - common, rates) for _ in range(2))
+        now, before = (Rates.counted(x.hits + both.hits, x.misses + both.misses) for x in own)
+        paired = Paired(now, before, Noise(now.noise, before.noise, 0 * now.noise))
+        setting = f"{groups} groups of {rows}, rate {rate}, {shared:.0%} shared"
+        yield setting, missed(paired.disparity_change_limits("gap", ALPHA), 0)
 
 
 def resampled(study: Study, rng) -> Results:
@@ -196,16 +218,18 @@ FAMILIES = {
     "`ratio`": disparities("ratio"),
     "`gap` against a reference": disparities("gap", 0),
     "`ratio` against a reference": disparities("ratio", 0),
-    "`gap` with `control`": standardised_gaps,
     "paired `change` of a rate": changes("rate"),
     "paired `change` of a `gap`": changes("gap"),
     "paired `change` of a `ratio`": changes("ratio"),
-    **paired_audits.FAMILIES,
+    **sampled_audits.FAMILIES,
     "`tv`": variations,
     "a mean": means,
-    "`auc`, or its `gap`": areas,
+    "a mean, with heavy tails": heavy_tails,
+    "`auc` of small or nearly perfect samples": areas,
+    "`change` from `previous`": periods,
     "a custom statistic": resampled,
     "`scan`": scans,
+    **clustered_audits.FAMILIES,
 }
 
 
@@ -232,6 +256,8 @@ def main() -> None:
     print("| Term | Settings | Wrong, on average | Wrong, at worst | | The worst setting |")
     print("|---|---|---|---|---|---|")
     for name, family in FAMILIES.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         wrong = dict(family(study, np.random.default_rng(study.seed)))
         worst = max(wrong, key=wrong.__getitem__)
         met = "met" if wrong[worst] <= study.allowed else "MISSED"
@@ -240,6 +266,8 @@ def main() -> None:
             f"| {name} | {len(wrong)} | {mean:.1%} | {wrong[worst]:.1%} | {met} | {worst} |",
             flush=True,
         )
+    if sys.argv[1:]:
+        return
     print("\n| True rates | Rows a group | `gap <= 0.1` passes | fails |\n|---|---|---|---|")
     for rates, rows in product(([0.3, 0.5, 0.55], [0.3, 0.45], [0.3, 0.3, 0.3]), (100, 400, 2000)):
         passes, fails = gap_power(study, rates, rows, 0.1)

@@ -129,6 +129,17 @@ def compare(case: Case, rounds: int) -> None:
         report(f"{case.name}, peak memory", memory, at_most=1, unit=" GB")
 
 
+def with_clusters(folder: Path, rounds: int) -> None:
+    """Two people make a household, which gives a million of them in the full workload."""
+    plain = cases(folder)[1].config | {"confidence": 0.95}
+    households = [{"derive": {"household": "person - person % 2"}}]
+    clustered = plain | {"columns": plain["columns"] | {"cluster": "household"}}
+    both = (partial(audit, each) for each in (clustered | {"prepare": households}, plain))
+    ours, theirs = race(*both, rounds=rounds)
+    detail = f"{ours:.2f} s against {theirs:.2f} s"
+    report("With a window and clusters, against none", ours / theirs, at_most=2, detail=detail)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help="default: among the benchmarks' data")
@@ -140,6 +151,7 @@ def main() -> None:
         write_rows(folder, options.rows_a_day)
     for case in cases(folder):
         compare(case, options.rounds)
+    with_clusters(folder, options.rounds)
 
 
 if __name__ == "__main__":

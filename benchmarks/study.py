@@ -19,6 +19,13 @@ class Study:
         (600, True, "far on 2% of rows"),
     )
     """For whole audits: a sample's rows, if they have weights, and how the champion differs."""
+    clustered_samples: tuple[tuple[int, bool, bool], ...] = (
+        (12, False, False),
+        (60, False, True),
+        (60, True, False),
+        (200, True, True),
+    )
+    """A sample's clusters, if their sizes differ, and if each lies in one group."""
     seed: int = 0
 
     @property

@@ -74,8 +74,11 @@ class MonitorCheck(DisparityCheck):
         return (Start(period=Period(None, lag, self.since)),)
 
     def plan(self, planner: Planner) -> None:
-        planner.require(self.start(planner.settings), ledger_spec(self.by))
-        planner.cluster(self.start(planner.settings), AggregateSpec.by(self.by))
+        start, groups = self.start(planner.settings), AggregateSpec.by(self.by)
+        planner.require(start, ledger_spec(self.by))
+        if planner.may_have_clusters:
+            planner.require(start, groups)
+            planner.cluster(start, groups)
         planner.groups((), self.by)
 
     def without_rows(self, structure: CubeStructure) -> None:

@@ -64,6 +64,8 @@ class Planner:
         """Each world, column and name that a formula looks for in it."""
         self.needs_limits = False
         """Whether a verdict rests on the interval of a mean."""
+        cluster = settings.columns.cluster
+        self.may_have_clusters = bool(settings.join if cluster is None else cluster)
         self.is_complete = True
         self._check, self._tests = "", 0
         self._files, self._cubes = files, cubes
@@ -118,8 +120,7 @@ class Planner:
 
     def cluster(self, scope: Scope, cells: AggregateSpec = TOTALS) -> None:
         """Plan for summing these cells by cluster, should the audit have any."""
-        columns = self.settings.columns
-        if columns.cluster or (columns.cluster is None and self.settings.join):
+        if self.may_have_clusters:
             self.require(scope, cluster_spec(self.settings, cells))
 
     def groups(self, scope: Scope, grouping: s.Grouping) -> Scope:

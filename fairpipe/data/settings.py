@@ -72,6 +72,7 @@ class DataSettings(TimeSettings):
             task=self.task,
             threshold=self.threshold,
             weights=self.weights,
+            accepts_selection=self.selective_labels == "accept",
             positive_label=positive.label,
             positive_prediction=positive.prediction,
             **self.columns.model_dump(exclude={"cluster"}),

@@ -34,6 +34,8 @@ class Roles:
     positive_prediction: str | None = None
     negatives: tuple[str, ...] | None = None
     """The names of a binary audit's other class, once the rows have shown them."""
+    accepts_selection: bool = False
+    """The labelled rows speak for all, even for a decision that none of them has."""
 
     @property
     def is_soft(self) -> bool:

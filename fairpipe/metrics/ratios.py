@@ -163,7 +163,7 @@ def without_labels(view: View) -> Mask:
 
     def work_out() -> Mask:
         cube = view.cube
-        if not cube.roles.has_decisions or cube.roles.label is None:
+        if not cube.roles.has_decisions or cube.roles.label is None or cube.roles.accepts_selection:
             return np.zeros_like(view.kept)
         if cube.roles.task == "binary":
             decision = cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)

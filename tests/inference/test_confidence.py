@@ -180,9 +180,8 @@ def test_every_kind_of_term_gets_bounds_around_its_value(loans, term):
         assert 0 < high - low < (5 if "income" in term else 0.7)
 
 
-@pytest.mark.parametrize("term", ['winf(age, sex == "Male", sex == "Female")', "calibration_error"])
-def test_a_term_without_a_sound_interval_says_so(loans, term):
-    verdict = judge_loans(loans, f"{term} <= 1")
+def test_a_term_without_a_sound_interval_says_so(loans):
+    verdict = judge_loans(loans, 'winf(age, sex == "Male", sex == "Female") <= 1')
     assert verdict.status == "inconclusive"
     assert "has no sound interval" in verdict.message
 

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import fairpipe
-from benchmarks.paired_audits import CHAMPION, DECISIONS, REGRESSION, population
+from benchmarks.sampled_audits import CHAMPION, DECISIONS, REGRESSION, population
 from tests.support import audits
 from tests.support.publishing import verified
 
@@ -92,7 +92,7 @@ CASES = [
     ("gap(auc by group)", DECISIONS, gap(area)),
     ("gap(positive_rate by group control stratum)", DECISIONS, like_with_like),
     ("tv(predicted, group == 0, group == 2)", DECISIONS, gap(selected)),
-    ("f2", {**DECISIONS, "statistics": {"f2": "benchmarks.paired_audits:f2"}}, f2),
+    ("f2", {**DECISIONS, "statistics": {"f2": "benchmarks.sampled_audits:f2"}}, f2),
 ]
 
 
@@ -175,7 +175,7 @@ def test_rows_that_change_group_are_paired_more_cautiously(people):
         moved=pl.when(pl.int_range(pl.len()) % 4 == 0).then("moved").otherwise("group")
     )
     term, steps = "gap(positive_rate by group)", [*CHAMPION, {"derive": {"group": "moved"}}]
-    unpaired = [*steps, {"filter": "true"}]
+    unpaired = [*steps, {"sample": 1.0}]
     widths = [np.ptp(span(few_move, term, DECISIONS, each)) for each in (CHAMPION, steps, unpaired)]
     assert widths[0] < widths[1] < widths[2]
 

@@ -240,7 +240,7 @@ def _statistic(name, of_class, world):
     if name in ("auc", "calibration_error"):
         return _of_scores(name, world)
     if task == "multiclass" and of_class is None:
-        return None if _unseen(world) else value(s.Probability(s.Outcome("correct")), world)
+        return value(s.Probability(s.Outcome("correct")), world)
     rate = _rate(name, of_class, world)
     return _as_float(rate) if world.threshold == "soft" else rate
 
@@ -250,8 +250,6 @@ def _of_scores(name, world):
     for row in world.rows:
         if None not in (row[world.score], world.label(row)):
             weights[row[world.score], world.label(row)] += world.weight(row)
-    if _unseen(world):
-        return None
     if name == "auc":
         pairs = [
             (w * v, 1 if high > low else Fraction(high == low, 2))
@@ -264,13 +262,6 @@ def _of_scores(name, world):
     for (score, y), w in weights.items():
         errors[max(math.ceil(10 * score), 1)] += w * (score - y)
     return _as_float(_quotient(world, sum(map(abs, errors.values())), weights.total()))
-
-
-def _unseen(world):
-    """The decisions that occur, but never with a label."""
-    rows = [] if world.threshold == "soft" else [row for row in world.rows if world.weight(row)]
-    seen = {row["predicted"] for row in rows if world.label(row) is not None}
-    return {row["predicted"] for row in rows} - seen - {None}
 
 
 def _rate(name, of_class, world):
@@ -292,10 +283,6 @@ def _rate(name, of_class, world):
             cells["fn" if y else "tn"] += w * (1 - p)
 
     # A decision whose outcomes are never seen leaves only the rates within the other one.
-    within = {"tp fp": {True}, "tn fn": {False}}.get(RATES.get(name, "  ")[1], {True, False})
-    positive = 1 if of_class is None else of_class.value
-    if {decision == positive for decision in _unseen(world)} & within:
-        return None
     if name == "base_rate":
         return _mean(world, actual)
     return _quotient(world, *(sum(cells[cell] for cell in part.split()) for part in RATES[name]))

@@ -456,6 +456,18 @@ def confidence(audit):
     """The audit's, or one check's."""
     where = audit.rng.choice([audit.config, audit.config, audit.config["checks"][-1]])
     where["confidence"] = audit.rng.choice([0.8, 0.95])
+    if where is audit.config and audit.rng.random() < 0.3:
+        audit.config["checks"][0]["confidence"] = False
+
+
+@feature(0.3)
+def clusters(audit):
+    """They leave every value as it is."""
+    households = audit.rng.choice([3, 40, 150])
+    for row in audit.rows:
+        row["household"] = audit.rng.choice([*range(households), None])
+    audit.types["household"] = pl.Int64
+    audit.config["columns"]["cluster"] = "household"
 
 
 @feature(0.3, needs=["decisions"], unless=["joined_labels"])
