@@ -13,13 +13,12 @@ from fairpipe.base.notices import Notice, People, notice
 from fairpipe.base.wording import counted, figure
 from fairpipe.checks import confounding
 from fairpipe.checks.messages import leading_pair, leading_path
-from fairpipe.checks.shown import judged_sample
 from fairpipe.checks.significance import Comparison
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.tables import ABOUT, LazyTables, Recipe, about
 from fairpipe.checks.verdict import Verdict
 from fairpipe.metrics.ratios import RatioMetric
-from fairpipe.metrics.samples import compared_sample, defined_groups, places_of, shown_alpha
+from fairpipe.metrics.samples import compared_sample, defined_groups, shown_alpha
 from fairpipe.metrics.strata import strata_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
@@ -82,30 +81,28 @@ class _Notes:
         """Those for the message. It also fills in `recipes` and gives the warnings."""
         if not isinstance(self._cubes.metric(self._term.term), RatioMetric):
             return []
-        cubes, measure, keys = self._cubes, self._measure, self._breakdown.groups.keys
-        rows = cubes.estimate(measure.scope, self._term.term, self._term.by).sample
-        sample = compared_sample(cubes, measure, is_pooled=True)
-        if sample is None or not isinstance(rows, Rates | Means):
+        if (pooled := self._comparison(is_pooled=True)) is None:
             return []
-        places = torch.from_numpy(places_of(cubes, measure))[self._defined]
-        if len(self._defined) < len(keys):
-            keys, sample = [keys[i] for i in self._defined.tolist()], sample.take(self._defined)
-        clustered = sample if isinstance(sample, Clustered) else None
-        rows = sample if isinstance(sample, Rates | Means) else rows.take(places)
-        alpha = shown_alpha(self._verdict.confidence)
-        pooled = Comparison(self._term.term, keys, rows, self._reference, alpha, clustered)
-        self.recipes["significance"] = pooled.table
+        self.recipes["significance"] = (self._comparison() or pooled).table
         if self._term.control:
-            alike = judged_sample(self._cubes, self._measure)
-            assert isinstance(alike, Rates | Means)
-            self.recipes["significance"] = replace(pooled, sample=alike.take(self._defined)).table
             found = [self._on_strata(pooled)]
         else:
             found = [self._on_unknown_groups(pooled)]
             if is_decisive:
-                lower, higher = (keys.index(key) for key in self._witnesses())
+                lower, higher = (pooled.keys.index(key) for key in self._witnesses())
                 found.insert(0, pooled.sentence(higher, lower))
         return found if is_decisive else []
+
+    def _comparison(self, *, is_pooled: bool = False) -> Comparison | None:
+        sample = compared_sample(self._cubes, self._measure, is_pooled=is_pooled)
+        keys = self._breakdown.groups.keys
+        if sample is not None and len(self._defined) < len(keys):
+            keys, sample = [keys[i] for i in self._defined.tolist()], sample.take(self._defined)
+        clustered = sample if isinstance(sample, Clustered) else None
+        if not isinstance(rows := clustered.rows if clustered else sample, Rates | Means):
+            return None
+        alpha = shown_alpha(self._verdict.confidence)
+        return Comparison(self._term.term, keys, rows, self._reference, alpha, clustered)
 
     def _witnesses(self) -> Iterator[object]:
         for part in leading_pair(self._finding):

@@ -20,15 +20,16 @@ from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statistics.clustered import Sample
 from fairpipe.statistics.estimates import auc_rates
-from fairpipe.statistics.ranking import Scored, auc_in_batches
-from fairpipe.statistics.scores import placements
+from fairpipe.statistics.ranking import Scored, auc_in_batches, joined, pulls_of
 
 
 class _Area(OfScores):
     needs = "both classes"
 
     def _values(self) -> Floats:
-        return auc_in_batches(self._batches(), self.view.grid.size)
+        power = 2 if squared_measure(self.view.cube.roles) == "w2" else 1
+        areas, self._noise = auc_in_batches(self._batches(), self.view.grid.size, power)
+        return np.asarray(areas)
 
     @cached_property
     def sample(self) -> Sample:
@@ -36,12 +37,8 @@ class _Area(OfScores):
         names = "w", squared_measure(self.view.cube.roles)
         weights, squares = (torch.from_numpy(self.view.table(n, self.label, 2)) for n in names)
         negatives, positives = weights**2 / squares
-        group, pull, _ = self.row_pulls
-        weight = self._rows.weight
-        if weight is not None:
-            pull = pull * (weight if names[1] == "w2" else np.sqrt(weight))
-        noise = torch.from_numpy(np.bincount(group, pull**2, self.view.grid.size))
-        return auc_rates(torch.from_numpy(self.values), positives, negatives).narrowed(noise)
+        rates = auc_rates(torch.from_numpy(self.values), positives, negatives)
+        return rates.narrowed(torch.tensor(self._noise))
 
     @property
     def influence(self) -> Influence:
@@ -50,24 +47,9 @@ class _Area(OfScores):
 
     @cached_property
     def row_pulls(self) -> RowPulls:
-        (score, pile, weight), size = self._rows, self.view.grid.size
-        counts, pile = pile < 2 * size, pile.astype(np.intp)
-        group, label = np.divmod(pile[counts], 2)
-        weight = np.ones(len(group)) if weight is None else weight[counts]
-        classes = np.bincount(pile[counts], weight, 2 * size).reshape(size, 2)
-        columns = score[counts], label.astype(np.float64), weight, group
-        apart = placements(*map(torch.from_numpy, columns), size).numpy() - self.values[group]
-        pull, share, own = np.zeros(len(pile)), np.zeros(len(pile)), classes[group, label]
-        pull[counts] = apart / own
-        # The smaller class counts for more.
-        share[counts] = classes[group, 1 - label] / classes.sum(1)[group] / own
-        return RowPulls((pile // 2).clip(max=size - 1), pull, share)
-
-    @cached_property
-    def _rows(self) -> Scored:
-        scores, piles, weights = zip(*self._batches(), strict=True)
-        weight = None if weights[0] is None else np.concatenate(weights)
-        return Scored(np.concatenate(scores), np.concatenate(piles), weight)
+        rows, last = joined(self._batches()), self.view.grid.size - 1
+        group = (rows.pile // 2).clip(max=last).astype(np.intp)
+        return RowPulls(group, *pulls_of(rows, self.values))
 
     def _batches(self) -> Iterator[Scored]:
         cube, grid = self.view.cube, self.view.grid

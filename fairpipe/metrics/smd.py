@@ -14,13 +14,13 @@ from fairpipe.data.world import World
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.statistics.clustered import Clustered, Sample
 from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Spread
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Member, Scope
+from fairpipe.statistics.clustered import Clustered, Sample
 from fairpipe.statistics.contrasts import Ends, worst_limits
 from fairpipe.statistics.estimates import critical_z
 
@@ -72,7 +72,7 @@ def smd_limits(
     cubes: Cubes,
     scope: Scope,
     disparity: s.Disparity,
-    sample: Sample,
+    sample: Sample | Clustered,
     defined: torch.Tensor,
     reference: int | None,
 ) -> LimitsAt:

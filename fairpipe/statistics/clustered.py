@@ -23,6 +23,7 @@ _NOTHING = 1e-12
 
 @dataclass(frozen=True)
 class Clustered:
+    rows: Sample
     effective: Sample
     """As many independent rows as the clusters are worth."""
     freedom: Tensor
@@ -47,7 +48,7 @@ class Clustered:
             covariance = covariance - torch.minimum(covariance.clamp(min=0), doubt)
             correlations = (covariance / (error[:, None] * error)).nan_to_num(0).clamp(-1, 1)
         freedom = torch.from_numpy(spread.freedom).nan_to_num(0, 0)
-        return Clustered(effective, freedom, correlations, torch.arange(count), spread)
+        return Clustered(sample, effective, freedom, correlations, torch.arange(count), spread)
 
     @property
     def value(self) -> Tensor:
@@ -86,8 +87,9 @@ class Clustered:
         return means.grown(1 / factor)
 
     def take(self, groups: Tensor) -> "Clustered":
-        effective, freedom = self.effective.take(groups), self.freedom[groups]
-        return replace(self, effective=effective, freedom=freedom, places=self.places[groups])
+        rows, effective = self.rows.take(groups), self.effective.take(groups)
+        freedom, places = self.freedom[groups], self.places[groups]
+        return replace(self, rows=rows, effective=effective, freedom=freedom, places=places)
 
     def grown(self, factor: float | Tensor) -> "Clustered":
         freedom = (self.freedom + 1) * factor - 1

@@ -20,10 +20,13 @@ class Scored(NamedTuple):
     weight: NDArray[np.float64] | None
 
 
-def auc_in_batches(batches: Iterable[Scored], groups: int) -> NDArray[np.float64]:
-    """As `scores.auc`, in the memory of one more copy of the scores."""
+def auc_in_batches(batches: Iterable[Scored], groups: int, power: int) -> NDArray[np.float64]:
+    """(2, groups): `scores.auc` and DeLong's variance, with one more copy of the scores.
+
+    A weight counts in the variance with this power: 1 for counts, and 2 for sampling weights.
+    """
     if groups > _MOST_GROUPS_ONE_BY_ONE:
-        return _all_at_once(batches, groups)
+        return _all_at_once(batches, groups, power)
     piles: list[list[NDArray[np.float64]]] = [[] for _ in range(2 * groups)]
     for batch in batches:
         order = np.argsort(batch.pile, kind="stable")
@@ -32,35 +35,79 @@ def auc_in_batches(batches: Iterable[Scored], groups: int) -> NDArray[np.float64
         for pile, piece in zip(piles, np.split(np.stack(columns), ends, axis=1), strict=False):
             pile.append(piece)
     both = (np.concatenate(pile, axis=1) for pile in piles)
-    return np.array([_area(next(both), next(both)) for _ in range(groups)], np.float64)
+    return np.array([_area(next(both), next(both), power) for _ in range(groups)]).reshape(-1, 2).T
 
 
-def _area(negatives: NDArray[np.float64], positives: NDArray[np.float64]) -> float:
+def _area(
+    negatives: NDArray[np.float64], positives: NDArray[np.float64], power: int
+) -> tuple[float, float]:
     """Each has a row of scores, and perhaps one of weights."""
-    if len(negatives) == 1:
-        negatives.sort()
-        positives.sort()
-        # A tie counts half: it is below in one search and not in the other.
-        below = sum(int(negatives[0].searchsorted(positives[0], s).sum()) for s in _SIDES)
-        pairs = negatives.size * positives.size
-        return below / (2 * pairs) if pairs else np.nan
-    (low, low_weights), (high, high_weights) = (
-        x[:, x[0].argsort()] for x in (negatives, positives)
-    )
-    running = np.concatenate([[0.0], low_weights.cumsum()])
-    if not (running[-1] and high_weights.any()):
-        return np.nan
-    outscored = sum(running[low.searchsorted(high, side)] for side in _SIDES) / (2 * running[-1])
-    return min(float(np.average(outscored, weights=high_weights)), 1.0)
+    (low, low_weights), (high, high_weights) = _in_order(negatives), _in_order(positives)
+    if not (len(low) and len(high)):
+        return np.nan, np.nan
+    # A tie counts half: it is below in one search and not in the other.
+    places = [low.searchsorted(high, side) for side in _SIDES]
+    if low_weights is None:
+        outscored, whole = np.add(*places), 2.0 * len(low)
+    else:
+        running = np.concatenate([[0.0], low_weights.cumsum()])
+        outscored, whole = running[places[0]] + running[places[1]], 2 * running[-1]
+    total = len(high) if high_weights is None else high_weights.sum()
+    if not (whole and total):
+        return np.nan, np.nan
+    summed = outscored.sum() if high_weights is None else outscored @ high_weights
+    area = min(float(summed / (whole * total)), 1.0)
+    beaten = np.bincount(places[0], high_weights, len(low) + 1).astype(np.float64)
+    beaten += np.bincount(places[1], high_weights, len(low) + 1)
+    beaten = beaten.cumsum(out=beaten)[:-1]
+    beaten /= 2 * total
+    of_positives = _spread(outscored / whole, area, high_weights, power) / total**2
+    return area, of_positives + _spread(beaten, 1 - area, low_weights, power) / (whole / 2) ** 2
 
 
-def _all_at_once(batches: Iterable[Scored], groups: int) -> NDArray[np.float64]:
-    filled = (
-        b if b.weight is not None else b._replace(weight=np.ones(len(b.score))) for b in batches
-    )
-    score, pile, weight = (np.concatenate(column) for column in zip(*filled, strict=True))
-    group, label = map(torch.from_numpy, np.divmod(pile.astype(np.int64), 2))
-    group[group == groups] = -1
-    return scores.auc(
-        torch.from_numpy(score), label.double(), torch.from_numpy(weight), group, groups
-    ).numpy()
+def _in_order(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+    if len(rows) == 1:
+        rows.sort()
+        return rows[0], None
+    scores, weights = rows[:, rows[0].argsort()]
+    return scores, weights
+
+
+def _spread(
+    placements: NDArray[np.float64], mean: float, weights: NDArray[np.float64] | None, power: int
+) -> float:
+    placements -= mean
+    placements *= placements
+    return float(placements.sum() if weights is None else placements @ weights**power)
+
+
+def pulls_of(rows: Scored, areas: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(2, rows): how far each pulls its group's AUC, and its share of what that rests on."""
+    (score, pile, weight), groups = rows, len(areas)
+    counts, pile = pile < 2 * groups, pile.astype(np.intp)
+    group, label = np.divmod(pile[counts], 2)
+    weight = np.ones(len(group)) if weight is None else weight[counts]
+    classes = np.bincount(pile[counts], weight, 2 * groups).reshape(groups, 2)
+    columns = score[counts], label.astype(np.float64), weight, group
+    apart = scores.placements(*map(torch.from_numpy, columns), groups).numpy() - areas[group]
+    found = np.zeros((2, len(pile)))
+    # The smaller class counts for more.
+    found[:, counts] = [apart, classes[group, 1 - label] / classes.sum(1)[group]]
+    found[:, counts] /= classes[group, label]
+    return found
+
+
+def joined(batches: Iterable[Scored]) -> Scored:
+    score, pile, weight = zip(*batches, strict=True)
+    weights = None if weight[0] is None else np.concatenate(weight)
+    return Scored(np.concatenate(score), np.concatenate(pile), weights)
+
+
+def _all_at_once(batches: Iterable[Scored], groups: int, power: int) -> NDArray[np.float64]:
+    rows = joined(batches)
+    weight = np.ones(len(rows.score)) if rows.weight is None else rows.weight
+    group, label = map(torch.from_numpy, np.divmod(rows.pile.astype(np.int64), 2))
+    score, known = torch.from_numpy(rows.score), group.masked_fill(group == groups, -1)
+    areas = scores.auc(score, label.double(), torch.from_numpy(weight), known, groups).numpy()
+    squares = weight**power * pulls_of(rows, areas)[0] ** 2
+    return np.stack([areas, np.bincount(group, squares, groups + 1)[:groups]])

@@ -80,8 +80,8 @@ def test_many_small_clusters_give_the_standard_error_of_statsmodels(is_weighted)
 
 @pytest.mark.parametrize("term", TERMS)
 def test_copies_of_a_row_add_no_confidence(people, term):
-    once = audit(people, f"{term} <= 9", **PLAIN)
-    copied = audit(pl.concat([people] * 12), f"{term} <= 9", **CLUSTERED)
+    once = audit(people, f"{term} <= 1", **PLAIN)
+    copied = audit(pl.concat([people] * 12), f"{term} <= 1", **CLUSTERED)
     assert copied.verdicts[0].value == pytest.approx(once.verdicts[0].value)
     assert np.ptp(span(copied)) == pytest.approx(np.ptp(span(once)), rel=0.2)
 
@@ -156,7 +156,7 @@ def test_a_run_verifies_and_holds_no_cluster(branches, tmp_path, withhold):
     rows = branches.with_columns(
         cluster=pl.format("secret {}", "cluster"), group=pl.when(is_rare).then(7).otherwise("group")
     )
-    formulas = [f"{term} <= 9" for term in TERMS if "auc" not in term and "calib" not in term]
+    formulas = [f"{term} <= 1" for term in TERMS if "auc" not in term and "calib" not in term]
     keys = CLUSTERED | {"groups": ["group"], "output": str(tmp_path), "min_group_size": 5}
     run = fairpipe.publish(audit(rows, *formulas, **keys | withhold))
     found = publishing.verified(run)

@@ -75,7 +75,7 @@ def test_two_windows_are_compared_as_two_samples(tmp_path):
     )
     nights.run(config, nights.night(9))
     found = np.ptp(span(nights.run(config, nights.night(19))))
-    assert 1 < found / (3.92 * np.sqrt(2 * 0.25 / 4750)) < 1.1
+    assert 1 < found / (3.92 * np.sqrt(2 * 0.25 / 5000)) < 1.1
 
 
 def test_chance_does_not_fail_the_calibration_of_a_small_group(people):
@@ -98,7 +98,7 @@ def test_a_heavy_tail_widens_its_own_side_alone():
 
 
 def test_a_check_may_opt_out_of_the_audits_confidence(people):
-    check = {"formula": "recall >= 0.6"}
+    check = {"formula": "recall >= 0.8"}
     checks = [check | {"name": "sure"}, check | {"name": "exact", "confidence": False}]
     result = fairpipe.check(settings(**DECISIONS, confidence=0.95, checks=checks), people[:30])
     assert [(each.status == "inconclusive", each.confidence) for each in result.verdicts] == [
