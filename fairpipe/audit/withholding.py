@@ -12,7 +12,7 @@ from itertools import permutations
 
 import polars as pl
 
-from fairpipe.audit.profiles import calibration, thresholds
+from fairpipe.audit.profiles import calibration, net_benefit, thresholds
 from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.audit.withheld_cubes import columns, has_small_groups, small_worlds
 from fairpipe.base.notices import Notice, notice
@@ -128,7 +128,12 @@ class Screen:
         if not (self._is_default and self._least):
             return self._tables(tables)
         again = dict(tables)
-        for name, module in {"thresholds": thresholds, "calibration": calibration}.items():
+        binned = {
+            "thresholds": thresholds,
+            "calibration": calibration,
+            "decision_curve": net_benefit,
+        }
+        for name, module in binned.items():
             if name in tables:
                 pieces = module.tables(as_if_stated(self._config), self._large)
                 again[name] = pl.concat([tables[name].clear(), *pieces])

@@ -50,6 +50,7 @@ TEXTS = {
     "marker_group": "column {column!r} has {names} as a group; if that means missing, list it "
     "under `missing` in `source`",
     "small_groups": "by {by}, not compared, being smaller than min_group_size {least}: {groups}",
+    "groups_set_aside": "by {by}, not compared, being unknown or under 2% in `hiring`: {groups}",
     "removed_groups": "by {by}, not compared, having no rows left: {groups}",
     "lacking_group": "by {by}, {group} is expected but {reason}",
     "unknown_groups": "{rows} without a group could make the ratio {worst} at worst and {best} at "

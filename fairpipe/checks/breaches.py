@@ -14,7 +14,7 @@ from fairpipe.data.keys import key_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Finding, Measure, Number
 from fairpipe.statel.ranges import agreement, allows, edges
-from fairpipe.statel.terms import compare
+from fairpipe.statel.terms import compare, pooled_deviation
 from fairpipe.statistics.estimates import critical_z
 
 _ROUNDING = 1e-9
@@ -22,6 +22,7 @@ _USUAL_TAIL = 0.025
 _CAUTIONS = (3, 10, 1, 0)
 """Without a reference, groups meet the best off less so many margins of error, for each number."""
 _NO_MARGIN = 1e300
+_MOST_PAIRED = 30
 
 
 class Weight(NamedTuple):
@@ -99,6 +100,9 @@ class Standing:
             ahead, margin = (-values, self._above) if names_higher else (values, self._below)
             margin = np.minimum(margin, _NO_MARGIN)
             anchors = [int(np.nanargmax(ahead - times * margin)) for times in _CAUTIONS]
+            if test.term.kind == "smd" and count <= _MOST_PAIRED:
+                # Each pair has a deviation of its own, so any group may show another up.
+                anchors += np.flatnonzero(~np.isnan(values)).tolist()
         else:
             key = tuple(key_of(each.value) for each in test.term.against)
             anchors, pairs = [breakdown.groups.keys.index(key)], count - 1
@@ -118,8 +122,9 @@ class Standing:
         order = np.lexsort((-excess, -self._margins, ~self._differs))
         self.outside: Indices = order[is_outside[order]]
         """The surest first."""
-        # A failure at some confidence has shown more than a difference.
-        self._differs[self.outside[:1]] |= finding.bounds is not None and finding.status == "fail"
+        if finding.status == "fail" and finding.bounds and not finding.bounds.note:
+            # Its limits have shown more than a difference.
+            self._differs[self.outside[:1]] = True
         may_be_outside = -excess < np.hypot(self._below[low], self._scale * self._above[high])
         is_open = may_be_outside & ~is_outside & ~self._differs & (self._others != everyone)
         self.unsure_inside: Indices = np.flatnonzero(is_open)
@@ -151,7 +156,13 @@ class Standing:
         return np.where(self._is_low, own, others), np.where(self._is_low, others, own)
 
     def _excess(self, low: Indices, high: Indices) -> Floats:
-        allowance = float(self._bound.number) if self._term.kind == "gap" else 0.0
+        allowance = np.full(
+            len(low), 0 if self._term.kind == "ratio" else float(self._bound.number)
+        )
+        if self._term.kind == "smd":
+            measure = self._breakdown.measure
+            for place in np.flatnonzero(~np.isnan(self._values)).tolist():
+                allowance[place] *= pooled_deviation(measure(low[place]), measure(high[place]))
         return self._scale * self._values[high] - self._values[low] - allowance
 
     def _against(self, anchor: int) -> Floats:

@@ -29,7 +29,8 @@ class Config(OperationSettings, ReportSettings, CheckSettings):
     """Names the audit, and its folder of published runs."""
     extends: str | tuple[str, ...] | None = None
     """Configs that this one adds to and overrides. Mappings merge, and checks merge by name."""
-    checks: tuple[AnyCheck, ...]
+    checks: tuple[AnyCheck, ...] = Field((), validate_default=True)
+    """At least one, unless there is `hiring`."""
     fail_on: Annotated[tuple[Failure, ...], written_as(Failure | list[Failure], listed)] = (
         "fail",
         "no_data",
@@ -53,6 +54,12 @@ class Config(OperationSettings, ReportSettings, CheckSettings):
             else check
             for check in checks
         )
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _has_hiring_check(cls, checks: Any, info: ValidationInfo) -> Any:
+        hiring = info.data.get("hiring")
+        return [hiring.default_check] if hiring is not None and checks in ((), []) else checks
 
     @field_validator("name")
     @classmethod

@@ -1,5 +1,7 @@
 """What the reports say and share."""
 
+from collections import Counter
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,8 +9,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fairpipe.base.schema import Section, written_as
+from fairpipe.base.wording import figure
+from fairpipe.cubes.grid import Floats
 from fairpipe.data.sources.files import scheme_in
-from fairpipe.data.values import Keys, Name
+from fairpipe.data.values import Grouping, Keys, Name
+from fairpipe.metrics.groups import SET_ASIDE
+from fairpipe.statel.printer import column_text
+from fairpipe.statel.scope import Key
 
 
 def _as_text(value: Any) -> Any:
@@ -19,6 +26,20 @@ def _as_text(value: Any) -> Any:
 
 
 Words = Annotated[str, written_as(str | float | bool, _as_text)]
+
+
+class HiringSummary(Section):
+    """Your words for the summary of results that an employer posts."""
+
+    tool: Words | None = None
+    """The tool's name."""
+    auditor: Words | None = None
+    distribution_date: Words | None = None
+    """When the employer began to use the tool."""
+    data: Words | None = None
+    """The source of the data, and an explanation of it."""
+    exclusions: Words | None = None
+    """Why the categories under 2% are left out."""
 
 
 class Hiring(Section):
@@ -32,11 +53,18 @@ class Hiring(Section):
     """Values that stand for an unknown category, as a missing value does."""
     exclude_under_2_percent: bool = False
     """List categories under 2% of all people, but leave them out of the impact ratios."""
+    applies_to_checks: bool = True
+    """Checks by these columns leave out the unknown and the excluded, as the tables do."""
+    by: Grouping | None = None
+    """The column of jobs, or several: each job gets tables of its own."""
+    summary: HiringSummary = Field(default_factory=HiringSummary)
 
     @model_validator(mode="after")
     def _names_columns(self) -> Self:
         if self.sex == self.race:
             raise ValueError("name a column for `sex`, another for `race`, or both")
+        if set(self.by or ()) & set(self.columns):
+            raise ValueError("`by` names the column of jobs, which is not that of sex or race")
         return self
 
     @property
@@ -46,6 +74,34 @@ class Hiring(Section):
     @property
     def groupings(self) -> list[tuple[str, ...]]:
         return list(dict.fromkeys([*((name,) for name in self.columns), self.columns]))
+
+    @property
+    def default_check(self) -> dict[str, str]:
+        """The law sets no pass mark, but tables that compare nobody must not pass for an audit."""
+        ratios = (f"ratio(positive_rate by {column_text(name)}) >= 0" for name in self.columns)
+        return {
+            "name": "impact ratios exist",
+            "description": "There is no pass mark, but someone must be selected, and compared.",
+            "formula": " and ".join([*ratios, "positive_rate > 0"]),
+        }
+
+    def set_aside(
+        self, grouping: Sequence[str], keys: Sequence[Key], sizes: Floats
+    ) -> dict[int, str]:
+        categories = [place for place, name in enumerate(grouping) if name in self.columns]
+        jobs = [place for place, name in enumerate(grouping) if name in (self.by or ())]
+        if not (self.applies_to_checks and categories and len(categories + jobs) == len(grouping)):
+            return {}
+        own_jobs, totals = [tuple(key[at] for at in jobs) for key in keys], Counter[Key]()
+        for job, size in zip(own_jobs, sizes.tolist(), strict=True):
+            totals[job] += size
+        found = {}
+        for place, (key, job, size) in enumerate(zip(keys, own_jobs, sizes, strict=True)):
+            if any(key[at] in (self.unknown or ()) for at in categories):
+                found[place] = f"{SET_ASIDE}: its category is unknown ({figure(size)})"
+            elif self.exclude_under_2_percent and size * 50 < totals[job]:
+                found[place] = f"{SET_ASIDE}: under 2% ({figure(size)} of {figure(totals[job])})"
+        return found
 
 
 class ReportSettings(Section):
@@ -60,6 +116,11 @@ class ReportSettings(Section):
     profiles: bool = True
     """Count scores in bins, for the report's threshold curves and calibration."""
     hiring: Hiring | None = None
+
+    def set_aside(
+        self, grouping: Sequence[str], keys: Sequence[Key], sizes: Floats
+    ) -> dict[int, str]:
+        return {} if self.hiring is None else self.hiring.set_aside(grouping, keys, sizes)
 
     @field_validator("great_expectations")
     @classmethod

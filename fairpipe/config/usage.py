@@ -92,7 +92,7 @@ class Usage:
         config = self._config
         names = [name for grouping in config.groups for name in grouping]
         names += [*config.expect_groups, *filter(None, [config.columns.cluster])]
-        names += config.hiring.columns if config.hiring else ()
+        names += (*config.hiring.columns, *(config.hiring.by or ())) if config.hiring else ()
         return names + [name for join in config.join for name in join.key]
 
     @cached_property

@@ -17,6 +17,7 @@ from fairpipe.statel.syntax import Grouping
 ANY = "*"
 MISSING = "its value is missing"
 REMOVED = "none of its rows is left"
+SET_ASIDE = "set aside, as in the hiring tables"
 MOST_NAMED = 100
 
 
@@ -43,11 +44,16 @@ def choose(
     """
     keys, least = found.keys, settings.min_group_size
     is_present = found.rows > 0
-    places = np.flatnonzero(is_present & ~found.has_missing & (found.sizes >= least))
+    is_named, aside = (
+        is_present & ~found.has_missing,
+        settings.set_aside(grouping, keys, found.sizes),
+    )
+    left_out = {keys[place]: reason for place, reason in aside.items() if is_named[place]}
+    is_named[[*aside]] = False
+    places = np.flatnonzero(is_named & (found.sizes >= least))
     compared = keys if len(places) == len(keys) else [keys[place] for place in places.tolist()]
 
-    left_out: dict[Key, str] = {}
-    for place in np.flatnonzero(is_present & ~found.has_missing & (found.sizes < least)).tolist():
+    for place in np.flatnonzero(is_named & (found.sizes < least)).tolist():
         left_out[keys[place]] = f"too small ({figure(found.sizes[place])} of the {least:,} needed)"
     for place in np.flatnonzero(is_present & found.has_missing).tolist():
         noun = "row" if found.sizes[place] == found.rows[place] else "case"
@@ -99,6 +105,8 @@ def notices(groups: Groups, least: int) -> Iterator[Notice]:
     removed = tuple(key_text(key) for key, reason in reasons if reason == REMOVED)
     if small:
         yield notice("small_groups", by=by, least=least, groups=Values(small, most=MOST_NAMED))
+    if aside := tuple(key_text(key) for key, reason in reasons if reason.startswith(SET_ASIDE)):
+        yield notice("groups_set_aside", by=by, groups=Values(aside, most=MOST_NAMED))
     if removed:
         yield notice("removed_groups", by=by, groups=Values(removed, most=MOST_NAMED))
     for key, reason in groups.lacking.items():

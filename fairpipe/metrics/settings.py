@@ -1,15 +1,17 @@
 """The keys of a config that say what is measured, and in which groups."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from pydantic import Field, StrictInt
 
 from fairpipe.base.schema import written_as
+from fairpipe.cubes.grid import Floats
 from fairpipe.data.imports import Reference
 from fairpipe.data.settings import DataSettings
 from fairpipe.data.spelling import listed
 from fairpipe.data.values import Confidence, Grouping, Key, Keys, Name
+from fairpipe.statel import scope
 from fairpipe.statel import syntax as s
 
 
@@ -36,6 +38,12 @@ class MetricSettings(DataSettings):
     def is_fitted(self, term: s.Disparity) -> bool:
         """Whether its groups' values come from a fit to the rows, and not from their own sums."""
         return term.is_adjusted or self.is_guessed(term.by)
+
+    def set_aside(
+        self, grouping: Sequence[str], keys: Sequence[scope.Key], sizes: Floats
+    ) -> dict[int, str]:
+        """The places of the groups that some rule keeps from being compared, with the reason."""
+        return {}
 
     def columns_behind(self, names: Iterable[str]) -> list[str]:
         """With the columns of its probabilities in the place of each such grouping."""

@@ -20,6 +20,7 @@ from fairpipe.publishing.gx.validation import Validation, validate
 from fairpipe.publishing.index import write_index
 from fairpipe.publishing.provenance import describe, run_id_of
 from fairpipe.publishing.report import render_report
+from fairpipe.publishing.report.hiring import summary_files
 from fairpipe.publishing.tables import table_files
 from fairpipe.store import Manifest, RunSummary, Store
 from fairpipe.store.cubes import Coefficients, StoredCubes, cube_files, split_files
@@ -94,6 +95,7 @@ def _files(result: Result, others: dict[str, bytes], store: Store, run_id: str) 
     files |= others
     files[SUMMARY] = manifest.summary.to_bytes()
     files[REPORT] = _report(result, manifest, earlier).encode()
+    files |= summary_files(result, manifest)
     hashes = {name: digest(content) for name, content in sorted(files.items())}
     return files | {MANIFEST: manifest.model_copy(update={"files": hashes}).to_bytes()}
 

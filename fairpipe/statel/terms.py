@@ -58,7 +58,7 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
 
     skipped = skipped if reference is None else [*skipped, reference]
     pairs = _contenders(term, breakdown, skipped, reference)
-    if term.kind == "smd" and not all(_deviation(*pair) for pair in pairs):
+    if term.kind == "smd" and not all(pooled_deviation(*pair) for pair in pairs):
         return undefined("two groups have no spread to measure their gap by")
     if term.kind == "ratio" and any(_value(each) < 0 for pair in pairs for each in pair):
         return undefined("a ratio of negative values means nothing")
@@ -86,7 +86,7 @@ def _contenders(
     return [in_order(term, other, breakdown.measure(reference)) for other in groups]
 
 
-def _deviation(one: Measure, other: Measure) -> float:
+def pooled_deviation(one: Measure, other: Measure) -> float:
     """Pooled over the two, with n − 2."""
     assert one.spread is not None
     assert other.spread is not None
@@ -107,7 +107,7 @@ def compare(term: Disparity, low: Measure, high: Measure) -> Number:
     if term.kind == "gap":
         return _value(high) - _value(low)
     if term.kind == "smd":
-        deviation = _deviation(low, high)
+        deviation = pooled_deviation(low, high)
         return float(_value(high) - _value(low)) / deviation if deviation else math.nan
     if _value(low) == _value(high):
         return Fraction(1)

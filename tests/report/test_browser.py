@@ -66,7 +66,9 @@ def assert_reads_well(page, least_charts):
         assert all(across > 300 and marks > 0 for across, marks in charts)
 
 
-@pytest.mark.parametrize(("name", "charts"), [("demo", 11), ("hiring", 2)])
+@pytest.mark.parametrize(
+    ("name", "charts"), [("demo", 11), ("hiring", 2), ("lending", 5), ("health", 14)]
+)
 def test_examples_draw_their_charts_offline_and_fit_a_phone(visit, tmp_path, name, charts):
     html = report_of(fairpipe.check(CONFIGS / f"{name}.yaml"))
     assert_reads_well(visit(tmp_path / "report.html", html), charts)
@@ -87,13 +89,46 @@ def test_hostile_names_stay_text_in_the_page_and_its_charts(visit, tmp_path, hos
     assert all(any(label.startswith(name[:10]) for label in labels) for name in HOSTILE)
 
 
-def test_print_shows_what_is_folded_on_screen(visit, tmp_path):
+def test_print_has_every_group_and_what_the_reader_unfolds(visit, tmp_path):
     result = fairpipe.check(audit({"formula": "accuracy >= 0.9"}), scored(["a", "b"], 100))
     page = visit(tmp_path / "report.html", report_of(result))
-    is_shown = "document.querySelector('.tree code').checkVisibility()"
-    assert not page.evaluate(is_shown)
+    shown = (
+        "['#groups td', '.tree code'].map(each => document.querySelector(each).checkVisibility())"
+    )
+    assert page.evaluate(shown) == [False, False]
     page.emulate_media(media="print")
-    assert page.evaluate(is_shown)
+    assert page.evaluate(shown) == [True, False]
+    page.evaluate(UNFOLD)
+    assert page.evaluate(shown) == [True, True]
+
+
+def seven_failures():
+    by = {"by": "g", "reference": "group 3", "description": "Why this is checked, in a sentence."}
+    names = "positive_rate", "equalized_odds", "sufficiency", "false_positive_rate", "accuracy"
+    config = audit(
+        *({"parity": name, "max_gap": 0.02, **by} for name in names),
+        {"parity": "positive_rate", "control": "sex", "min_ratio": 0.9, "confidence": 0.95, **by},
+        {"performance": "auc", "by": "g", "at_least": 0.9},
+        groups=["g", "sex", ["g", "sex"]],
+        positive_is="favourable",
+        about=dict.fromkeys(["purpose", "owner", "data"], "A line of the author's own. " * 3),
+    )
+    return fairpipe.check(config, scored([f"group {n}" for n in range(6)], 6000))
+
+
+@pytest.mark.parametrize("make", [seven_failures, lambda: fairpipe.check(CONFIGS / "health.yaml")])
+def test_seven_checks_print_on_eight_pages_and_their_summary_on_one(visit, tmp_path, make):
+    result = make()
+    page = visit(tmp_path / "report.html", report_of(result))
+
+    def most_pages():
+        printed = (page.pdf(format=paper) for paper in ("A4", "Letter"))
+        return max(len(re.findall(rb"/Type\s*/Page\b", each)) for each in printed)
+
+    assert len(result.verdicts) == 7
+    assert 2 < most_pages() <= 8
+    page.evaluate("document.querySelectorAll('#checks, #checks ~ *').forEach(e => e.remove())")
+    assert most_pages() == 1
 
 
 def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path, hostile):

@@ -1,5 +1,7 @@
 import json
+import re
 import statistics
+from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
 import polars as pl
@@ -7,6 +9,7 @@ import pytest
 
 import fairpipe
 from fairpipe.base.errors import ConfigError, InputError
+from tests.support.commands import command
 from tests.support.pages import Page, report_of
 
 SCORING = (
@@ -140,3 +143,74 @@ def test_a_misspelt_unknown_gets_a_warning():
 def test_tables_are_refused_where_positive_is_not_selected():
     with pytest.raises(ConfigError, match="must mean selected"):
         fairpipe.check(hiring_audit(positive_is="adverse"), counts(("a", 9, 4)))
+
+
+SMALL_AND_UNKNOWN = counts(("a", 900, 450), ("b", 900, 400), ("c", 30, 3), ("Declined", 170, 17))
+EXCLUDING = {"race": "race", "unknown": "Declined", "exclude_under_2_percent": True}
+
+
+def test_checks_leave_out_whom_the_tables_do_and_say_so():
+    result = fairpipe.check(hiring_audit(hiring=EXCLUDING), SMALL_AND_UNKNOWN)
+    (verdict,) = result.verdicts
+    assert (verdict.status, verdict.coverage) == ("pass", 0.9)
+    assert verdict.value == result.tables["hiring"]["impact_ratio"].min()
+    assert "unknown or under 2% in `hiring`: Declined, c" in " ".join(result.warnings)
+    assert "Not compared: Declined, c." in Page(report_of(result)).text
+    whole = hiring_audit(hiring=EXCLUDING | {"applies_to_checks": False})
+    assert fairpipe.check(whole, SMALL_AND_UNKNOWN).status == "fail"
+
+
+def without_checks(**hiring):
+    return {"name": "hiring", "prepare": ["count_table"], "hiring": {"race": "race", **hiring}}
+
+
+def test_without_a_check_there_is_no_pass_mark_and_no_claim_to_have_passed():
+    result = fairpipe.check(without_checks(), counts(("a", 100, 90), ("b", 100, 10)))
+    text = Page(report_of(result)).text
+    assert result.passed
+    assert "hiring: impact ratios No pass mark is set" in text.replace("ratiosNo", "ratios No")
+    assert "passed" not in text
+
+
+@pytest.mark.parametrize("rows", [[("a", 9, 0), ("b", 9, 0)], [("a", 9, 4), (None, 9, 4)]])
+def test_tables_that_compare_nobody_do_not_pass(rows):
+    assert not fairpipe.check(without_checks(), counts(*rows)).passed
+
+
+def jobs():
+    clerks = counts(("a", 900, 450), ("b", 900, 400), ("c", 30, 3), (None, 7, 1))
+    cooks = counts(("a", 40, 10), ("b", 30, 15), ("c", 30, 6))
+    return {"clerk": clerks, "cook": cooks}
+
+
+def test_each_job_s_table_is_that_of_its_rows_alone():
+    rows = pl.concat(part.with_columns(role=pl.lit(job)) for job, part in jobs().items())
+    formula = "for each role: ratio(positive_rate by race) >= 0.8"
+    config = without_checks(by="role", exclude_under_2_percent=True)
+    result = fairpipe.check(config | {"checks": [{"name": "c", "formula": formula}]}, rows)
+    found = result.tables["hiring"].partition_by("job", include_key=False)
+    for table, part in zip(found, [rows, *jobs().values()], strict=True):
+        alone = fairpipe.check(without_checks(exclude_under_2_percent=True), part)
+        assert table.equals(alone.tables["hiring"])
+    assert result.verdicts[0].witness == "role = cook: c against b"
+    assert "fails in 1 of 2 groups" in result.verdicts[0].message
+
+
+def test_the_summary_for_posting_has_the_tables_and_nothing_internal(tmp_path):
+    rows = pl.concat(part.with_columns(role=pl.lit(job)) for job, part in jobs().items())
+
+    def posted(**summary):
+        config = without_checks(by="role", exclude_under_2_percent=True, summary=summary)
+        result = fairpipe.check(config | {"about": {"limitations": "Internal"}}, rows)
+        run = fairpipe.publish(result, tmp_path)
+        assert command("verify", str(run)).status == 0
+        return Page((run / "hiring-summary.html").read_text(encoding="utf-8"))
+
+    draft = posted(data="Our <b>own").text
+    assert "yet to state: hiring.summary.distribution_date, hiring.summary.exclusions." in draft
+    page = posted(data="Our <b>own", distribution_date=date(2025, 1, 6), exclusions="Too few")
+    for words in ("Our <b>own", "2025-01-06", "c 30 3 10.0% left out", "c 30 6 20.0% 0.400"):
+        assert words in page.text
+    assert "unknown: 7 applicants" in page.text
+    assert not re.search("draft|Internal|passed", page.text)
+    assert page.links() == []

@@ -1,6 +1,7 @@
 """What the report says first."""
 
 import re
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -71,7 +72,7 @@ def test_a_group_on_the_other_side_of_a_direction_is_not_named():
     check = RATIO | {"reference": "w", "direction": "below"}
     text = said(rows(w=(500, 1000), high=(900, 1000), low=(300, 1000), few=(5, 10)), check)
     assert "high" not in text
-    assert "In bounds, but too few cases to be sure: few (5 of 10)." in text
+    assert "In bounds, but too few cases to rule out a breach: few (5 of 10)." in text
 
 
 def test_of_several_failing_tests_the_surest_leads():
@@ -126,3 +127,29 @@ def test_the_author_s_words_stay_text():
     top = page.text[: page.text.index("Beside this page")]
     assert all(text in top for text in ("<b>renewals</b> and {{ 7*7 }}", "Policy <u>7</u>", "<i>"))
     assert not {tag for tag, _ in page.tags} & {"i", "u"}
+
+
+def test_the_standardised_mean_difference_names_each_group_by_its_own_spread():
+    """All three lie 1 below the reference, which is much only for those that vary little."""
+    spreads = {"w": (1, 1), "tight": (0, 1), "narrow": (0, 2), "wide": (0, 9)}
+    scores = [(g, mean + side * sd) for g, (mean, sd) in spreads.items() for side in (-1, 1) * 500]
+    check = {"parity": "mean_score", "by": "g", "reference": "w", "max_smd": 0.5}
+    config = audit(check, columns={"score": "score"})
+    text = summary(fairpipe.check(config, pl.DataFrame(scores, ["g", "score"], orient="row")))
+    assert "0 for tight against 1 for w. The standardised mean difference (the gap in" in text
+    assert "Also out of bounds: narrow (0)." in text
+    assert "wide" not in text
+
+
+def test_a_regression_and_estimated_groups_are_explained():
+    result = fairpipe.check(Path(__file__).resolve().parents[2] / "configs" / "lending.yaml")
+    text, tables = Page(report_of(result)).text, {v.check: v.tables for v in result.verdicts}
+    (fit,) = tables["like-for-like"]["regression"].to_dicts()
+    assert f"{fit['odds_ratio']:.3f} ({fit['low']:.3f} to {fit['high']:.3f})" in text
+    assert "adjusted for income and debt_ratio" in text
+    for row in tables["approvals-by-race"]["proxy_estimates"].to_dicts():
+        assert all(
+            f"{row[name]:.1%} ({row[name + '_low']:.1%}" in text for name in ("weighted", "linear")
+        )
+    assert "As the two disagree, the check is left open." in text
+    assert "At 0% confidence" not in text

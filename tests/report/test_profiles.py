@@ -1,10 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 import fairpipe
-from tests.support.pages import audit, scored
+from tests.support.pages import Page, audit, report_of, scored
 from tests.support.prefect_server import prefect_server  # noqa: F401
 from tests.support.publishing import cubes_of
 
@@ -18,7 +19,11 @@ def bins_of(run):
 
 
 def bins_by_g(run):
-    [cube] = [cube for axes, cube in bins_of(run) if "key:g" in axes]
+    [cube] = [
+        cube
+        for axes, cube in bins_of(run)
+        if "key:g" in axes and "wx:binned score" not in cube.columns
+    ]
     return cube.sort(pl.all())
 
 
@@ -77,7 +82,53 @@ def test_calibration_agrees_with_scikit_learn():
         observed, mean = calibration_curve(part["y"], part["score"], n_bins=10)
         own = table.filter(pl.col("key").list.first() == name)
         np.testing.assert_allclose(own["base_rate"], observed)
-        np.testing.assert_allclose(own["score"], mean, atol=0.01)
+        np.testing.assert_allclose(own["score"], mean)
+
+
+def rare_outcome(rows=20_000):
+    random = np.random.default_rng(0)
+    risk = 1 / (1 + np.exp(-random.normal(-4.5, 1.2, rows)))
+    columns = {"g": random.choice(["a", "b"], rows), "score": risk, "y": random.random(rows) < risk}
+    return pl.DataFrame(columns)
+
+
+def test_a_rare_outcome_has_several_bands_each_at_its_mean_score_with_wilson_s_interval():
+    rows = rare_outcome()
+    table = fairpipe.check(audit(CHECK, threshold=0.05), rows).tables["calibration"]
+    assert table.height >= 6
+    for band, end in zip(table.to_dicts(), [*table["score_from"][1:], 2], strict=True):
+        own = rows.filter(pl.col("score").is_between(band["score_from"], end, "left"))
+        ends = binomtest(own["y"].sum(), own.height).proportion_ci(method="wilson")
+        found = [band[name] for name in ("score", "rows", "low", "high")]
+        assert found == pytest.approx([own["score"].mean(), own.height, *ends])
+
+
+@pytest.mark.parametrize("weight", [{}, {"weight": "w"}])
+def test_the_decision_curve_is_net_benefit_recounted_at_each_threshold(weight):
+    rows = rare_outcome().with_columns(w=1.0 + pl.int_range(pl.len()) % 3 * len(weight))
+    check = {"performance": "net_benefit", "by": "g", "at_least": 0}
+    columns = {"label": "y", "score": "score", **weight}
+    result = fairpipe.check(audit(check, threshold=0.06, groups=["g"], columns=columns), rows)
+    curve = result.tables["decision_curve"].with_columns(pl.col("key").list.first())
+    for group, at, value, of_all in curve["key", "threshold", "net_benefit", "treat_all"].rows():
+        own = rows.filter(g=group)
+        gain = np.where(own["y"], 1, -at / (1 - at))
+        expected = np.average([gain * (own["score"] >= at).to_numpy(), gain], 1, own["w"])
+        assert [value, of_all] == pytest.approx(expected)
+    text = Page(report_of(result)).text
+    assert all(words in text for words in ("Net benefit, where g is b", "Treat all", "Treat none"))
+    for _, _, low, high in curve.filter(threshold=0.06)["key", "threshold", "low", "high"].rows():
+        # Once in the check's own chart, and once in the curve's figures.
+        assert text.count(f"{low:.3f} to {high:.3f}") >= 2
+
+
+def test_a_published_decision_curve_parts_no_few_people_from_the_rest():
+    rows = rare_outcome()
+    config = audit({"performance": "net_benefit", "at_least": 0}, threshold=0.06)
+    edges = fairpipe.check(config, rows).shared().tables["decision_curve"]["threshold"]
+    between = np.histogram(rows["score"], [0, *edges, 1])[0]
+    assert len(edges) > 8
+    assert all(count == 0 or count >= 5 for count in between)
 
 
 def test_files_with_different_ranges_of_scores_add_up(tmp_path):

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from fairpipe.audit.causes import drift, proxies
-from fairpipe.audit.profiles import bins, calibration, hiring, labels, thresholds
+from fairpipe.audit.profiles import bins, calibration, hiring, labels, net_benefit, thresholds
 from fairpipe.checks import trends
 from fairpipe.checks.decision_changes import Comparison, changes_spec, comparisons, decision_changes
 from fairpipe.checks.planner import Planner
@@ -26,7 +26,7 @@ def plan_profiles(planner: Planner, config: Config) -> None:
         for scope, term in thresholds.disparities(config):
             planner.require(scope, bins.spec(term.by))
         for by in calibration.groupings(config):
-            planner.require(config.label_start, bins.spec(by))
+            planner.require(config.label_start, bins.spec(by, sums_scores=True))
     for start, name, by in compared_worlds(config):
         planner.require((*start, Transform(name)), changes_spec(name, by, config))
 
@@ -39,6 +39,7 @@ def profile_tables(config: Config, cubes: Cubes, as_of: datetime) -> dict[str, p
         "labelled": labels.tables(cubes),
         "thresholds": thresholds.tables(config, cubes) if has_bins else (),
         "calibration": calibration.tables(config, cubes) if has_bins else (),
+        "decision_curve": net_benefit.tables(config, cubes) if has_bins else (),
         "decision_changes": decision_changes(cubes, compared_worlds(config)),
         "drift": drift.tables(config, cubes, as_of),
         "proxies": proxies.tables(config, cubes),

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from fairpipe.config.model import Config
-from fairpipe.cubes.fields import Dimension, GroupKey
-from fairpipe.cubes.grid import Floats
-from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.cubes.fields import Dimension, GroupKey, Quantity
+from fairpipe.cubes.grid import Floats, Mask
+from fairpipe.cubes.specs import AggregateSpec, squared_measure
 from fairpipe.data.world import Roles, World, named
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
@@ -68,6 +68,15 @@ class ScoreBin(Dimension):
         return place.clip(0, SLOTS - 1).cast(pl.UInt8, strict=False)
 
 
+@dataclass(frozen=True)
+class _ScoreSum(Quantity):
+    name = "binned score"
+
+    def of(self, world: World) -> pl.Expr:
+        score = world.roles.score
+        return pl.lit(None, pl.Float64) if score is None else world.number(score)
+
+
 def are_wanted(config: Config) -> bool:
     is_scored = config.columns.score is not None or any(step.scores_with for step in config.prepare)
     # Cells as fine as these would often be about one person.
@@ -75,8 +84,8 @@ def are_wanted(config: Config) -> bool:
     return may_be_shared and config.task == "binary" and is_scored
 
 
-def spec(by: s.Grouping) -> AggregateSpec:
-    return AggregateSpec.of(ScoreBin(), *map(GroupKey, by))
+def spec(by: s.Grouping, *, sums_scores: bool = False) -> AggregateSpec:
+    return AggregateSpec.of(ScoreBin(), *map(GroupKey, by), *[_ScoreSum()] * sums_scores)
 
 
 @dataclass(frozen=True)
@@ -85,16 +94,44 @@ class Histograms:
 
     keys: list[Key]
     weights: Floats
+    squares: Floats
     rows: Floats
+    scores: Floats
+    """Σw·score, if it was asked for."""
 
 
-def histograms(cubes: Cubes, scope: Scope, by: s.Grouping) -> Histograms | None:
+def histograms(
+    cubes: Cubes, scope: Scope, by: s.Grouping, *, sums_scores: bool = False
+) -> Histograms | None:
     """None where there are too many groups to have been counted."""
-    return cubes.remember(("histograms", scope, by), lambda: _histograms(cubes, scope, by))
+    wanted = spec(by, sums_scores=sums_scores)
+    if not cubes.has(scope, wanted):
+        return None
+    return cubes.remember(
+        ("histograms", scope, by, wanted), lambda: _histograms(cubes, scope, by, wanted)
+    )
 
 
-def _histograms(cubes: Cubes, scope: Scope, by: s.Grouping) -> Histograms | None:
-    view = cubes.view(scope, spec(by), by)
+def from_each_edge(weights: Floats) -> Floats:
+    """The weight at or above each edge."""
+    return weights[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+
+def apart(is_shown: Mask, rows: Floats, config: Config) -> Mask:
+    """Without the edges that leave a few people of a group between them, or beyond them."""
+    below, kept, least = rows.cumsum(axis=1), is_shown.copy(), config.withhold_under or 0
+    last = np.zeros(len(rows))
+    for edge in np.flatnonzero(is_shown) if least else ():
+        sides = np.array([below[:, edge] - last, below[:, -1] - below[:, edge]])
+        kept[edge] = not ((sides > 0) & (sides < least)).any()
+        last = below[:, edge] if kept[edge] else last
+    return kept
+
+
+def _histograms(
+    cubes: Cubes, scope: Scope, by: s.Grouping, spec: AggregateSpec
+) -> Histograms | None:
+    view = cubes.view(scope, spec, by)
     cells, grid = view.cube, view.grid
     # The cube is empty, or in an earlier release's run short of rows, where it was given up.
     if grid.size > MOST_GROUPS or not 0 < view.total("n").sum() == cubes.view(scope).total("n")[0]:
@@ -114,4 +151,6 @@ def _histograms(cubes: Cubes, scope: Scope, by: s.Grouping) -> Histograms | None
         np.add.at(sums, places, cells.measure(measure)[is_scored])
         return sums[:, chosen]
 
-    return Histograms([grid.key_list[i] for i in chosen], table("w"), table("size"))
+    weights, squares, rows = map(table, ("w", squared_measure(cells.roles), "size"))
+    scores = table(f"wx:{_ScoreSum.name}") if spec.quantities else weights * np.nan
+    return Histograms([grid.key_list[i] for i in chosen], weights, squares, rows, scores)

@@ -4,25 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+import torch
 
 from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
+from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.samples import shown_alpha
 from fairpipe.statel.syntax import Grouping
+from fairpipe.statistics.estimates import Limits, Rates
 
 BANDS = 10
 MOST_GROUPINGS = 2
-SCHEMA = pl.Schema(
-    {
-        "by": pl.List(pl.String),
-        "key": pl.List(pl.String),
-        "is_probability": pl.Boolean(),
-        "score_from": pl.Float64(),
-        "score": pl.Float64(),
-        "base_rate": pl.Float64(),
-        "rows": pl.Int64(),
-    }
-)
+NAMES = pl.List(pl.String)
 
 
 def groupings(config: Config) -> list[Grouping]:
@@ -32,41 +26,58 @@ def groupings(config: Config) -> list[Grouping]:
     return singles[:MOST_GROUPINGS] or [()]
 
 
-def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
-    scope = config.label_start
+def counted(config: Config, cubes: Cubes) -> Iterator[tuple[Grouping, bins.Histograms]]:
     for by in groupings(config):
-        ruler, found = bins.Ruler.of(cubes.roles(scope)), bins.histograms(cubes, scope, by)
-        # A score beyond the ruler has no known place.
-        if found is None or found.rows[..., [0, -1]].any() or not found.rows[:2].any():
-            continue
-        weights, rows = found.weights[:2, :, 1:-1], found.rows[:2, :, 1:-1].sum(axis=0)
-        starts, scores, band = _bands(ruler, rows.any(axis=0))
+        found = bins.histograms(cubes, config.label_start, by, sums_scores=True)
+        # A score beyond the ruler is on some other scale.
+        if found is not None and found.rows[:2].any() and not found.rows[..., [0, -1]].any():
+            yield by, found
+
+
+def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
+    for by, found in counted(config, cubes):
+        ruler = bins.Ruler.of(cubes.roles(config.label_start))
+        band = _bands(ruler, found)
         pool = np.eye(band.max() + 1)[band]
-        total, positive = weights.sum(axis=0) @ pool, weights[bins.POSITIVE] @ pool
-        mean, sizes = (weights.sum(axis=0) * scores) @ pool, rows @ pool
-        records = [
-            (
-                by,
-                found.keys[cell[0]],
-                ruler == bins.PROBABILITIES,
-                starts[band == cell[1]][0],
-                mean[cell] / total[cell],
-                positive[cell] / total[cell],
-                round(sizes[cell]),
-            )
-            for cell in zip(*np.nonzero(total), strict=True)
-        ]
-        yield pl.DataFrame(records, SCHEMA, orient="row")
+        weights, squares, scores, rows = (
+            each[:2, :, 1:-1] @ pool
+            for each in (found.weights, found.squares, found.scores, found.rows)
+        )
+        total = weights.sum(axis=0)
+        cells = groups, bands = np.nonzero(total)
+        sums = (each[label][cells] for each in (weights, squares) for label in (1, 0))
+        rates = Rates(*map(torch.from_numpy, sums))
+        columns = {
+            "by": pl.Series([by] * len(groups), dtype=NAMES),
+            "key": pl.Series(found.keys, dtype=NAMES).gather(groups),
+            "is_probability": ruler == bins.PROBABILITIES,
+            "score_from": ruler.edges[pool.argmax(axis=0)][bands],
+            "score": scores.sum(axis=0)[cells] / total[cells],
+            "base_rate": rates.value.numpy(),
+            "rows": rows.sum(axis=0)[cells].round().astype(np.int64),
+            **interval(rates.shown(shown_alpha(config.confidence)), config),
+        }
+        yield pl.DataFrame(columns).fill_nan(None)
 
 
-def _bands(ruler: bins.Ruler, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each bin: where it starts, the score that stands for it, and the band it is pooled in."""
-    starts, places = ruler.edges[:-1], np.arange(bins.BINS)
-    middles = starts + float(ruler.step) / 2
+def interval(ends: Limits, config: Config) -> dict[str, Floats]:
+    return {"low": ends.low.numpy(), "high": ends.high.numpy()}
+
+
+def _bands(ruler: bins.Ruler, found: bins.Histograms) -> Indices:
+    """The band that each bin is pooled in."""
+    places, rows = np.arange(bins.BINS), found.rows[:2, :, 1:-1].sum(axis=(0, 1))
     if ruler == bins.PROBABILITIES:
-        return starts, middles.clip(max=1), (places // (bins.BINS // BANDS)).clip(max=BANDS - 1)
-    if is_used.sum() <= BANDS + 2:
-        # Deciles and grades lie on the edges.
-        return starts, starts, places
-    first, *_, last = np.flatnonzero(is_used)
-    return starts, middles, (places - first).clip(0) // -((first - last - 1) // BANDS)
+        tenths = (places // (bins.BINS // BANDS)).clip(max=BANDS - 1)
+        expected = found.scores[:2, :, 1:-1].sum(axis=(0, 1))
+        if 2 * rows[tenths == 0].sum() <= rows.sum() or not expected.any():
+            return tenths
+        # Tenths would put a rare outcome in one band. These expect equally many events.
+        before = (expected.cumsum() - expected) / expected.sum()
+        return (before * BANDS).astype(np.intp).clip(max=BANDS - 1)
+    if np.count_nonzero(rows) <= BANDS + 2:
+        # Deciles and grades.
+        return places
+    first, *_, last = np.flatnonzero(rows)
+    bands: Indices = (places - first).clip(0) // -((first - last - 1) // BANDS)
+    return bands

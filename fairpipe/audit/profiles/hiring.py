@@ -29,48 +29,64 @@ def plan(planner: Planner, config: Config) -> None:
         raise ConfigError("hiring: a positive decision must mean selected, yet it is `adverse`")
     for by in config.hiring.groupings:
         planner.require((), AggregateSpec.by(by))
+        planner.require((), AggregateSpec.by((*(config.hiring.by or ()), *by)))
 
 
 def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
     """A row a category, and for each grouping one more, with null keys, for the unknown."""
     if (hiring := config.hiring) is not None:
         _look_for_unknowns(cubes, hiring)
-        yield from (_table(cubes, hiring, by) for by in hiring.groupings)
+        for jobs in dict.fromkeys([(), hiring.by or ()]):
+            found = pl.concat(_table(cubes, hiring, jobs, by) for by in hiring.groupings)
+            found = pl.concat(found.partition_by("job"))
+            yield found if hiring.by else found.drop("job")
 
 
-def _table(cubes: Cubes, hiring: Hiring, by: s.Grouping) -> pl.DataFrame:
-    view = cubes.view((), by=by)
+def _table(cubes: Cubes, hiring: Hiring, jobs: s.Grouping, by: s.Grouping) -> pl.DataFrame:
+    """Shares and ratios are taken within each job."""
+    view = cubes.view((), by=jobs + by)
     said = view.cube.truth(s.Outcome("predicted"))
-    is_unknown = pl.any_horizontal(pl.all().is_in(hiring.unknown or []).fill_null(True))
-    counts = view.grid.keys.select(view.grid.key_column, is_unknown=is_unknown)
+    category, whole = pl.nth(range(len(jobs), len(jobs + by))), pl.lit(view.grid.key_column)
+    counts = view.grid.keys.select(
+        job=whole.list.head(len(jobs)),
+        key=whole.list.tail(len(by)),
+        is_unknown=pl.any_horizontal(category.is_in(hiring.unknown or []).fill_null(True)),
+    )
     # The law counts people, so sampling weights play no part.
     counts = counts.with_columns(
         rows=view.total("size", said >= 0), selected=view.total("size", said == 1)
     )
     rows, selected = pl.col("rows"), pl.col("selected")
-    unknown = counts.filter("is_unknown").select(
-        key=pl.lit([None] * len(by), NAMES), rows=rows.sum(), selected=selected.sum()
-    )
+    sums = pl.col("rows", "selected").filter("is_unknown").sum()
+    unknown = counts.group_by("job", maintain_order=True).agg(sums)
+    unknown = unknown.select("job", pl.lit([None] * len(by), NAMES).alias("key"), rows, selected)
     known = counts.filter(~pl.col("is_unknown"), rows > 0).drop("is_unknown")
 
     is_known = pl.col("key").list.first().is_not_null()
-    is_small = is_known & (rows * 50 < rows.sum())
+    is_small = is_known & (rows * 50 < rows.sum().over("job"))
     is_compared = is_known & ~(is_small & hiring.exclude_under_2_percent)
     rate = pl.when(is_known).then(selected / rows)
-    highest = rate.filter(is_compared).arg_max()
-    best_selected, best_rows = (each.filter(is_compared).get(highest) for each in (selected, rows))
+    best_selected, best_rows = (
+        each.sort_by(pl.when("is_compared").then("rate")).last().over("job")
+        for each in (selected, rows)
+    )
     # One division of whole numbers, so that a ratio of exactly 4/5 is 0.8.
     ratio = (selected * best_rows) / (rows * best_selected)
-    return pl.concat([known, unknown]).select(
-        pl.lit(list(by), NAMES).alias("by"),
-        "key",
-        pl.lit(_kind(cubes.settings)).alias("kind"),
-        rows.round().cast(pl.Int64),
-        selected.round().cast(pl.Int64),
-        rate=rate,
-        impact_ratio=pl.when(is_compared).then(ratio).fill_nan(None),
-        under_2_percent=is_small,
-        excluded=is_known & ~is_compared,
+    return (
+        pl.concat([known, unknown])
+        .with_columns(rate=rate, is_compared=is_compared)
+        .select(
+            pl.lit(list(by), NAMES).alias("by"),
+            "key",
+            pl.lit(_kind(cubes.settings)).alias("kind"),
+            rows.round().cast(pl.Int64),
+            selected.round().cast(pl.Int64),
+            "rate",
+            impact_ratio=pl.when(is_compared).then(ratio).fill_nan(None),
+            under_2_percent=is_small,
+            excluded=is_known & ~is_compared,
+            job="job",
+        )
     )
 
 

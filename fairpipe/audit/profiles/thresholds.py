@@ -7,7 +7,7 @@ import polars as pl
 
 from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
-from fairpipe.cubes.grid import Floats, Mask
+from fairpipe.cubes.grid import Floats
 from fairpipe.data.keys import key_of
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
@@ -44,27 +44,16 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             continue
         everyone = found.weights.sum(axis=(0, 1))
         # Where scores are few, as deciles are, only an edge with scores at it is a new threshold.
-        is_shown = _apart(everyone[1:] > 0, found.rows.sum(axis=0), config.withhold_under or 0)
+        is_shown = bins.apart(everyone[1:] > 0, found.rows.sum(axis=0), config)
         if is_shown.sum() > 1 and (values := _curve(cubes, scope, term, found)) is not None:
             columns = {
                 "world": scope_text(scope),
                 "term": to_text(term),
                 "threshold": bins.Ruler.of(roles).edges,
                 "value": values,
-                "positive_rate": _from_each_edge(everyone) / everyone.sum(),
+                "positive_rate": bins.from_each_edge(everyone) / everyone.sum(),
             }
             yield pl.DataFrame(columns).filter(is_shown).fill_nan(None)
-
-
-def _apart(is_shown: Mask, rows: Floats, least: int) -> Mask:
-    """Without the edges that leave a few people of a group between them, or beyond them."""
-    below, kept = rows.cumsum(axis=1), is_shown.copy()
-    last = np.zeros(len(rows))
-    for edge in np.flatnonzero(is_shown):
-        sides = np.array([below[:, edge] - last, below[:, -1] - below[:, edge]])
-        kept[edge] = not ((sides > 0) & (sides < least)).any()
-        last = below[:, edge] if kept[edge] else last
-    return kept
 
 
 def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms) -> Floats | None:
@@ -78,7 +67,9 @@ def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms
     reference = None if term.against is None else tuple(key_of(k.value) for k in term.against)
     if len(found.keys) < 2 or reference not in (None, *found.keys):
         return None
-    kinds = np.concatenate([weights[:2].cumsum(axis=-1)[..., :-1], _from_each_edge(weights[:2])])
+    kinds = np.concatenate(
+        [weights[:2].cumsum(axis=-1)[..., :-1], bins.from_each_edge(weights[:2])]
+    )
     with np.errstate(all="ignore"):
         rates = np.tensordot(rate.sums.numerator, kinds, 1)
         rates /= np.tensordot(rate.sums.denominator, kinds, 1)
@@ -91,11 +82,6 @@ def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms
         gaps: Floats = (high - low).max(axis=0)
         ratios: Floats = np.where(low == high, 1.0, low / high).min(axis=0)
     return gaps if term.kind == "gap" else np.where(np.isinf(ratios), np.nan, ratios)
-
-
-def _from_each_edge(weights: Floats) -> Floats:
-    """The weight at or above each edge."""
-    return weights[..., :0:-1].cumsum(axis=-1)[..., ::-1]
 
 
 def _tested(formula: s.Node, config: Config) -> Iterator[s.Term]:

@@ -10,7 +10,7 @@ from fairpipe.publishing.report import (
     groups,
     hiring,
     provenance,
-    scores,
+    risks,
     words,
 )
 from fairpipe.publishing.report.cards import cards
@@ -30,7 +30,7 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         *comparison.changes(result),
         *causes.sections(result),
         *groups.intersections(statistics),
-        *scores.calibration(result),
+        *risks.sections(result),
         *coverage.sections(result),
         *groups.figures(statistics),
     ]
@@ -43,7 +43,7 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         },
         size=provenance.size(result),
         setting=[*provenance.setting(result), provenance.error_rates(result)],
-        cards=cards(result, [*earlier_runs, manifest]),
+        cards=[] if hiring.are_all_there_is(result) else cards(result, [*earlier_runs, manifest]),
         warnings=[words.shortened(text, 1_000) for text in result.warnings[:MOST_WARNINGS]],
         sections=[section for section in sections if section.panels],
         provenance=provenance.panels(manifest),

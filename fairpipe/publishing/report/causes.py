@@ -49,7 +49,7 @@ def panels(verdict: Verdict) -> Iterator[Panel]:
         yield _change(found["change"], gap_unit)
     if "days" in found and found["days"].height > 1:
         yield _days(found["days"], names, unit)
-    yield _drivers(found["drivers"], gap_unit)
+    yield _drivers(found["drivers"], names, gap_unit)
     if not found["segments"].is_empty():
         yield _segments(found["segments"], names, unit, gap_unit)
 
@@ -61,7 +61,7 @@ def sections(result: Result) -> Iterator[Section]:
     yield Section("features", "The features", "", panels)
 
 
-def _drivers(frame: pl.DataFrame, unit: Unit) -> Panel:
+def _drivers(frame: pl.DataFrame, names: Sequence[str], unit: Unit) -> Panel:
     parts = [
         ("Left among like cases" if name is None else f"Mix of {name}", part)
         for name, part in frame.rows()
@@ -70,7 +70,7 @@ def _drivers(frame: pl.DataFrame, unit: Unit) -> Panel:
         "How much of the gap goes with the groups’ different mix of each feature. This explains "
         "the gap and does not justify it: a feature may itself carry unequal treatment."
     )
-    title = "What makes up the gap"
+    title = f"What makes up the gap between {words.grouping(names)}"
     return Panel(title, note, _waterfall(parts, "The gap", unit, title))
 
 

@@ -41,6 +41,8 @@ class Mark:
 class Line:
     name: str
     points: Sequence[Point]
+    intervals: Sequence[Span | None] = ()
+    """One for each point, if any."""
 
 
 def bands_of(allowed: Allowed) -> list[Span]:
@@ -105,17 +107,21 @@ def lines(
     bands: Sequence[Span] = (),
     guide: Sequence[Point] = (),
     marked: Sequence[tuple[float, float, str, str]] = (),
+    rule: tuple[float, str] | None = None,
     y_label: Callable[[float], str] | None = None,
 ) -> Markup | None:
-    """`guide` is a faint line. Each of `marked` is a point with its status and its text."""
+    """`guide` is a faint line, and `rule` an upright one with its text. Each of `marked` is a point
+    with its status and its text."""
     values = [y for line in (*series, Line("", guide)) for _, y in line.points]
     values += [y for _, y, _, _ in marked] + ([0] if unit == "points" else [])
+    values += [end for line in series for ends in line.intervals for end in ends or ()]
     span = _span_for(values, bands, unit)
     if span is None or not any(y is not None for line in series for _, y in line.points):
         return None
     canvas = Canvas(x, Axis(span, y_label or ticks_in(unit)))
     canvas.draw(lambda pen: _level_bands(pen, bands))
     canvas.line(guide, "guide")
+    canvas.draw(lambda pen: _uprights(pen, series, rule))
     for place, line in enumerate(series):
         canvas.line(line.points, f"s{place}")
         if len(line.points) <= 15 or any(y is None for _, y in line.points):
@@ -176,6 +182,18 @@ def _marked(pen: Pen, marked: Sequence[tuple[float, float, str, str]]) -> None:
         if text:
             above = pen.y(y) - 10 if pen.y(y) > 22 else pen.y(y) + 20
             pen.add("text", "callout", text, x=min(max(pen.x(x), 30), pen.width - 24), y=above)
+
+
+def _uprights(pen: Pen, series: Sequence[Line], rule: tuple[float, str] | None) -> None:
+    for place, line in enumerate(series):
+        for (x, _), ends in zip(line.points, line.intervals, strict=False):
+            if ends is not None:
+                low, high = map(pen.y, ends)
+                pen.add("line", f"whisker s{place}", x1=pen.x(x), x2=pen.x(x), y1=low, y2=high)
+    if rule is not None:
+        x = pen.x(rule[0])
+        pen.add("line", "rule", x1=x, x2=x, y1=0, y2=pen.height)
+        pen.add("text", "callout", rule[1], x=x + 34, y=12)
 
 
 def _upright_bands(pen: Pen, bands: Sequence[Span], top: float, height: float) -> None:

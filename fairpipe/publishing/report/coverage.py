@@ -9,7 +9,15 @@ from fairpipe.audit.result import Result
 from fairpipe.publishing.report import charts, tables, trend
 from fairpipe.publishing.report.parts import Cell, Panel, Section
 
-_SHOWN_ELSEWHERE = ("hiring", "thresholds", "calibration", "decision_changes", "drift", "proxies")
+_SHOWN_ELSEWHERE = (
+    "hiring",
+    "thresholds",
+    "calibration",
+    "decision_curve",
+    "decision_changes",
+    "drift",
+    "proxies",
+)
 
 
 def sections(result: Result) -> Iterator[Section]:

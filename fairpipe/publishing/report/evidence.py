@@ -7,9 +7,9 @@ from datetime import UTC, datetime, time
 import polars as pl
 
 from fairpipe.audit.causes.explaining import TABLES as CAUSES
-from fairpipe.base.wording import Unit, amount, counted, figure, p_text
+from fairpipe.base.wording import Unit, amount, counted, figure
 from fairpipe.checks.verdict import Verdict
-from fairpipe.publishing.report import charts, tables, trend, words
+from fairpipe.publishing.report import charts, fits, tables, trend, words
 from fairpipe.publishing.report.order import Order
 from fairpipe.publishing.report.parts import Cell, Panel, number
 from fairpipe.publishing.report.tables import Columns, Row
@@ -36,16 +36,18 @@ def panels(verdict: Verdict, scanned: s.Term | None, order: Order) -> Iterator[P
 def _significance(frame: pl.DataFrame, *, is_controlled: bool) -> Panel:
     def difference(row: Row) -> Cell:
         unit = words.unit_of(s.Change(s.Statistic(row["statistic"]), ""))
-        return _with_interval(row, unit, "difference", "difference_low", "difference_high")
+        return tables.with_interval(row, unit, "difference", "difference_low", "difference_high")
 
     columns: Columns = {
         **_pair(frame),
         "Difference": difference,
-        "Ratio": lambda row: _with_interval(row, "plain", "ratio", "ratio_low", "ratio_high"),
+        "Ratio": lambda row: tables.with_interval(row, "plain", "ratio", "ratio_low", "ratio_high"),
         "Standard deviations": lambda row: number(
             "–" if row["z"] is None else f"{abs(row['z']):.1f}"
         ),
-        "p": lambda row: _p(row[f"{'z' if row['fisher_p'] is None else 'fisher'}_p_corrected"]),
+        "p": lambda row: tables.p_value(
+            row[f"{'z' if row['fisher_p'] is None else 'fisher'}_p_corrected"]
+        ),
     }
     note = (
         "p is the chance of so large a difference between groups that are alike, corrected for "
@@ -64,8 +66,8 @@ def _adjusted(frame: pl.DataFrame) -> Panel:
         **_pair(frame),
         "Pooled": both("pooled", "reference_pooled"),
         "Like with like": both("standardised", "reference_standardised"),
-        "Odds ratio": lambda row: _with_interval(row, "plain", "odds_ratio", "low", "high"),
-        "p that strata agree": lambda row: _p(row["homogeneity_p"]),
+        "Odds ratio": lambda row: tables.with_interval(row, "plain", "odds_ratio", "low", "high"),
+        "p that strata agree": lambda row: tables.p_value(row["homogeneity_p"]),
     }
     note = (
         "Pooled ignores the strata; like with like gives each group the same mix of them. The odds "
@@ -78,7 +80,7 @@ def _strata(frame: pl.DataFrame) -> Panel:
     columns: Columns = {
         "Stratum": "stratum",
         "Group": "group",
-        **_statistic(frame),
+        **tables.statistic(frame),
         "Value": lambda row: number(_value(row, "value")),
         "Out of": "denominator",
     }
@@ -88,7 +90,7 @@ def _strata(frame: pl.DataFrame) -> Panel:
 def _unknown_groups(frame: pl.DataFrame) -> Panel:
     columns: Columns = {
         "How many": "rows",
-        **_statistic(frame),
+        **tables.statistic(frame),
         "Ratio at worst": lambda row: number(amount(row["worst_ratio"], "plain")),
         "Ratio at best": lambda row: number(amount(row["best_ratio"], "plain")),
     }
@@ -143,36 +145,17 @@ def _monitor(frame: pl.DataFrame) -> Panel:
 
 
 def _pair(frame: pl.DataFrame) -> Columns:
-    return {"Group": "group", "Against": "reference", **_statistic(frame)}
-
-
-def _statistic(frame: pl.DataFrame) -> Columns:
-    """A column for it only where the table has several."""
-
-    def named(row: Row) -> Cell:
-        of_class = None if row["class"] is None else s.Literal(row["class"])
-        return Cell(words.title(s.Statistic(row["statistic"], of_class), None))
-
-    return {"Statistic": named} if frame.n_unique(["statistic", "class"]) > 1 else {}
+    return {"Group": "group", "Against": "reference", **tables.statistic(frame)}
 
 
 def _value(row: Row, column: str) -> str:
     return amount(row[column], words.unit_of(s.Statistic(row["statistic"])))
 
 
-def _with_interval(row: Row, unit: Unit, *columns: str) -> Cell:
-    value, *ends = (amount(row[name], unit) for name in columns)
-    if "–" in ends:
-        return number(value)
-    return number(f"{value} ({' to '.join(end.removesuffix(' points') for end in ends)})")
-
-
-def _p(p: float | None) -> Cell:
-    return number("–" if p is None else p_text(p).lstrip("p ="))
-
-
 _KNOWN: dict[str, Callable[[pl.DataFrame], Panel]] = {
     "adjusted": _adjusted,
     "unknown_groups": _unknown_groups,
     "monitor": _monitor,
+    "regression": fits.regression,
+    "proxy_estimates": fits.proxy_estimates,
 }

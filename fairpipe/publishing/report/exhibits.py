@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from fairpipe.audit.result import Result
-from fairpipe.base.wording import round_amount
 from fairpipe.checks.breaches import limits_disparity
 from fairpipe.checks.messages import leading_pair, leading_path
 from fairpipe.data.keys import key_of
@@ -21,7 +20,7 @@ from fairpipe.statel.evidence import Finding, Measure, Number
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import Member, Scope
 from fairpipe.statel.status import WORST_FIRST
-from fairpipe.statel.terms import compare, in_order
+from fairpipe.statel.terms import compare, in_order, pooled_deviation
 
 
 def exhibits(finding: Finding, result: Result) -> Iterator[Panel]:
@@ -81,7 +80,7 @@ def _across(test: s.Test, parts: list[Finding], worst: Finding, result: Result) 
     if any(part.bounds for part in shown):
         notes.append("Lines: the limits that the verdict rests on.")
     elif any(mark.interval for mark in marks):
-        notes.append(_about_intervals(result))
+        notes.append(f"Lines: {words.intervals(result.plan.config.confidence)}.")
     if len(shown) < len(parts):
         notes.append(f"Shown: the {len(shown)} most extreme of {len(parts):,}.")
     title = _placed(f"{title}, class by class" if is_by_class and len(parts) > 1 else title, shared)
@@ -117,15 +116,22 @@ def _groups(finding: Finding, result: Result) -> Iterator[Panel]:
     if anchor is not None and (band := _band(test, anchor, measure)) is not None:
         needed = words.requirement(test.allowed, words.unit_of(term))
         bands = [band]
-        notes.append(f"Shaded: where the {term.kind} to {others.group_of(anchor)} is {needed}.")
+        where = "about where" if term.kind == "smd" and len(keys) > 2 else "where"
+        notes.append(
+            f"Shaded: {where} the {words.kind(term)} to {others.group_of(anchor)} is {needed}."
+        )
         if term.direction:
             notes.append(f"Only groups {term.direction} it count.")
     if any(mark.interval for mark in marks):
-        notes.append(_about_intervals(result))
+        notes.append(f"Lines: {words.intervals(result.plan.config.confidence)}.")
     if term.control:
         notes.append(f"Every group is given the same mix of {words.grouping(term.control)}.")
+    if result.plan.config.is_guessed(term.by):
+        notes.append("Shown: the less favourable of the two estimates.")
     title = f"{words.title(term.term, polarity)}, by {words.grouping(term.by)}"
-    title = _placed(title, finding.scope)
+    title = _placed(
+        f"{title}, {words.like_with_like(term)}" if term.control else title, finding.scope
+    )
     if len(marks) < len(keys):
         notes.append(f"Shown: the {len(marks)} most extreme of {len(keys):,} groups.")
     if marks:
@@ -150,6 +156,8 @@ def _band(test: s.Test, anchor: Measure, measure: Measure) -> Span | None:
     assert isinstance(test.term, s.Disparity)
     assert isinstance(test.allowed, s.Bound)
     limit, centre = float(test.allowed.number), _float(anchor.value, 0)
+    if test.term.kind == "smd":
+        limit *= pooled_deviation(*measure.parts)
     low, high = centre - limit, centre + limit
     if test.term.kind == "ratio":
         low, high = centre * limit, centre / limit if limit > 0 else math.inf
@@ -189,10 +197,6 @@ def _gloss(test: s.Formula, result: Result) -> str:
     if isinstance(term := test.term, s.Disparity):
         return "The lower value over the higher." * (term.kind == "ratio" and not term.direction)
     return words.gloss(term, result.plan.config.positive_is)
-
-
-def _about_intervals(result: Result) -> str:
-    return f"Lines: {round_amount(result.plan.config.confidence or 0.95, 'percent')} intervals."
 
 
 def _key(measure: Measure) -> tuple[str | None, ...]:

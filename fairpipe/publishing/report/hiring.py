@@ -1,39 +1,105 @@
-"""The tables of Local Law 144."""
+"""The tables of Local Law 144: in the report, and as the summary that an employer posts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
 import polars as pl
+from markupsafe import Markup
 
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import amount, counted
 from fairpipe.publishing.report import tables, words
+from fairpipe.publishing.report.pages import render
 from fairpipe.publishing.report.parts import Cell, Panel, Section, number
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.syntax import Bound
+from fairpipe.store.manifest import Manifest
 
+SUMMARY_PAGE = "hiring-summary.html"
 MOST_CATEGORIES = 100
+MOST_JOBS = 10
 _FOUR_FIFTHS = Bound(">=", Fraction(4, 5))
 _RATES = {
     "selection": "The selection rate is the share of a category that was selected.",
-    "scoring": "The scoring rate is the share of a category strictly above the median of all.",
+    "scoring": "The scoring rate is the share of a category strictly above the median score of all "
+    "applicants.",
 }
 
 
+def are_all_there_is(result: Result) -> bool:
+    """Without a pass mark, “passed” would be taken for a finding."""
+    hiring, formulas = result.plan.config.hiring, [each.formula for each in result.verdicts]
+    is_default = hiring is not None and formulas == [hiring.default_check["formula"]]
+    return is_default and result.status == "pass"
+
+
 def sections(result: Result) -> Iterator[Section]:
-    frame = result.tables.get("hiring", pl.DataFrame())
-    if frame.is_empty():
+    if not (jobs := _jobs(result)):
         return
-    lead = (
-        f"In the form of New York City’s Local Law 144. {_RATES[frame['kind'][0]]} The impact "
-        "ratio is that rate over the highest category’s. The law sets no pass mark, and these "
-        "tables are no legal conclusion."
+    lead = f"In the form of New York City’s Local Law 144. {_lead(result)} "
+    lead += Markup('<a href="{}">The summary for posting</a>').format(SUMMARY_PAGE)
+    if len(jobs) > MOST_JOBS + 1:
+        lead += f" has all {len(jobs) - 1:,} jobs; shown here: the first {MOST_JOBS}."
+    else:
+        lead += " has these tables alone."
+    panels = [
+        _panel(part, job, MOST_CATEGORIES, is_folded=place > 0)
+        for place, (job, frame) in enumerate(jobs[: MOST_JOBS + 1])
+        for part in frame.partition_by("by")
+    ]
+    yield Section("hiring", "Impact ratios", lead, panels)
+
+
+def summary_files(result: Result, manifest: Manifest) -> dict[str, bytes]:
+    """It is for the public, so it has no verdict, no config and no link."""
+    hiring, jobs = result.plan.config.hiring, _jobs(result)
+    if hiring is None or not jobs:
+        return {}
+    stated, frame = hiring.summary, result.tables["hiring"]
+    facts = {
+        "Tool": stated.tool,
+        "Date of the audit": f"{manifest.published_at:%Y-%m-%d}",
+        "Auditor": stated.auditor,
+        "Distribution date of the tool": stated.distribution_date,
+        "Source and explanation of the data": stated.data,
+        "Why categories are left out": stated.exclusions,
+    }
+    needed = ["distribution_date", "data", *["exclusions"] * frame["excluded"].any()]
+    page = render(
+        "hiring.html",
+        facts={name: words.prose(text) for name, text in facts.items() if text},
+        lacking=[key for key in needed if not getattr(stated, key)],
+        withheld_under=result.plan.config.withhold_under,
+        lead=_lead(result),
+        jobs=[
+            (job, [_panel(part, "", len(part)) for part in own.partition_by("by")])
+            for job, own in jobs
+        ],
     )
-    yield Section("hiring", "Impact ratios", lead, [*map(_panel, frame.partition_by("by"))])
+    return {SUMMARY_PAGE: page.encode()}
 
 
-def _panel(frame: pl.DataFrame) -> Panel:
+def _jobs(result: Result) -> list[tuple[str, pl.DataFrame]]:
+    """Each with its name, all applicants first."""
+    frame, hiring = result.tables.get("hiring", pl.DataFrame()), result.plan.config.hiring
+    if frame.is_empty() or hiring is None:
+        return []
+    if hiring.by is None:
+        return [("", frame)]
+    named = ((part["job"][0].to_list(), part) for part in frame.partition_by("job"))
+    return [(words.group(job) if job else "All jobs", part) for job, part in named]
+
+
+def _lead(result: Result) -> str:
+    return (
+        f"{_RATES[result.tables['hiring']['kind'][0]]} The impact ratio is that rate over the "
+        "highest category’s. The law sets no pass mark, and these tables are no legal conclusion."
+    )
+
+
+def _panel(frame: pl.DataFrame, job: str, most: int, *, is_folded: bool = False) -> Panel:
     kind, is_known = frame["kind"][0], frame["key"].list.first().is_not_null()
     columns: tables.Columns = {
         "Category": "key",
@@ -49,9 +115,11 @@ def _panel(frame: pl.DataFrame) -> Panel:
     if unknown.is_empty():
         notes = ["The number of applicants of unknown category is withheld."]
     if frame["excluded"].any():
-        notes.append("Categories under 2% of all applicants are left out of the impact ratios.")
-    table = tables.table(frame.filter(is_known), columns, most=MOST_CATEGORIES)
-    return Panel(f"By {words.grouping(frame['by'][0].to_list())}", " ".join(notes), table=table)
+        notes.append("Categories under 2% of these applicants are left out of the impact ratios.")
+    table = tables.table(frame.filter(is_known), columns, most=most)
+    by = words.grouping(frame["by"][0].to_list())
+    title = f"{job}, by {by}" if job else f"By {by}"
+    return Panel(title, " ".join(notes), table=replace(table, is_narrow=True), is_folded=is_folded)
 
 
 def _ratio(row: tables.Row) -> Cell:

@@ -51,7 +51,11 @@ def groups(test: Finding, standing: Standing, result: Result) -> Iterator[Markup
     def with_size(pair: Pair) -> Markup:
         sides = [pair.group, pair.other] if pair.is_other_less_sure else [pair.group]
         named = Markup(" against ").join(words.name(group_of(each)) for each in sides)
-        return named + f" ({_size(sides[-1], result)})"
+        less_sure = sides[-1]
+        if less_sure.rows is None:
+            return named
+        size = counts(less_sure, result) or counted(less_sure.rows - less_sure.undecided, "row")
+        return named + f" ({size})"
 
     def listed(heading: str, places: Indices, entry: Callable[[Pair], Markup]) -> Markup:
         return _listed(heading, (entry(standing.pair(each)) for each in places), len(places))
@@ -60,7 +64,9 @@ def groups(test: Finding, standing: Standing, result: Result) -> Iterator[Markup
     unsure = standing.rest(is_beyond_chance=False)
     yield listed("Out of bounds, but too few cases to tell from chance", unsure, with_size)
     if test.status != "pass" or test.bounds is None:
-        yield listed("In bounds, but too few cases to be sure", standing.unsure_inside, with_size)
+        yield listed(
+            "In bounds, but too few cases to rule out a breach", standing.unsure_inside, with_size
+        )
 
 
 def not_compared(test: Finding) -> Markup:
@@ -79,13 +85,14 @@ def tests(finding: Finding, leading: Finding, result: Result) -> Iterator[Markup
     alike = [part for part in leaves if part.status == finding.status]
     if len(leaves) < 2:
         return
-    total = f"{len(leaves):,} tests"
+    is_by_group = isinstance(finding.formula, s.ForEach) and len(finding.parts) == len(leaves)
+    total = f"{len(leaves):,} {'groups' if is_by_group else 'tests'}"
     if finding.status == "pass" and len(alike) == len(leaves):
-        yield f"That is the closest of {total}, which all hold."
+        yield f"That is the closest of {total}, which all {'pass' if is_by_group else 'hold'}."
         return
     verbs = {"pass": ("holds", "hold"), "fail": ("fails", "fail")}
     verb = verbs.get(finding.status, ("is unsettled", "are unsettled"))[len(alike) > 1]
-    yield f"Of the check’s {total}, {len(alike):,} {verb}."
+    yield f"Of {'the' if is_by_group else 'the check’s'} {total}, {len(alike):,} {verb}."
     if finding.status == "pass" or tree.has_alternatives(finding):
         return
     rest = sorted((part for part in alike if part is not leading), key=doubt)
@@ -118,10 +125,6 @@ def _test(part: Finding, leading: Finding, result: Result) -> Markup:
     if part.measure is None or part.measure.value is None:
         return text
     return text + f" ({amount(part.measure.value, words.unit_of(part.measure.term))})"
-
-
-def _size(measure: Measure, result: Result) -> str:
-    return counts(measure, result) or counted((measure.rows or 0) - measure.undecided, "row")
 
 
 def _listed(heading: str, entries: Iterable[Markup], count: int, joint: str = ", ") -> Markup:

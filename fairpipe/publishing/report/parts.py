@@ -28,6 +28,13 @@ class Table:
     is_matrix: bool = False
     """It keeps its shape on a phone, where other wide tables become lists."""
 
+    is_narrow: bool = False
+    """Its columns are short enough to stay a table on a phone, and to share a page's width."""
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.columns) > 4 and not self.is_narrow
+
     def is_numeric(self, column: int) -> bool:
         return any("number" in row[column].style for row in self.rows)
 
@@ -40,6 +47,7 @@ class Panel:
     table: Table | None = None
     """Beside a chart it holds the chart's figures, folded."""
     is_folded: bool = False
+    is_printed: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the scores show: each gap against the threshold, and calibration."""
+"""Each gap and ratio against the threshold."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,14 @@ import polars as pl
 
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import amount, figure
-from fairpipe.publishing.report import charts, tables, words
+from fairpipe.publishing.report import charts, words
 from fairpipe.publishing.report.canvas import Axis, span_of
-from fairpipe.publishing.report.parts import Panel, Section
+from fairpipe.publishing.report.parts import Panel
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import allows
 from fairpipe.statel.scope import scope_text
-
-FEWEST_ROWS_FOR_A_POINT = 20
 
 
 def thresholds(finding: Finding, result: Result) -> Iterator[Panel]:
@@ -28,19 +26,6 @@ def thresholds(finding: Finding, result: Result) -> Iterator[Panel]:
             curve = known.get((scope_text(part.scope), to_text(test.term)))
             if curve is not None and curve["value"].count() > 1:
                 yield _against_threshold(curve, part, test, result)
-
-
-def calibration(result: Result) -> Iterator[Section]:
-    frame = result.tables.get("calibration", pl.DataFrame())
-    if frame.is_empty():
-        return
-    frame = frame.filter(pl.col("rows") >= FEWEST_ROWS_FOR_A_POINT)
-    panels = [_calibration(part) for part in frame.partition_by("by") if part.height > 1]
-    lead = (
-        "Does a score mean the same in every group? Where the lines lie together, it does. "
-        f"Points of fewer than {FEWEST_ROWS_FOR_A_POINT} rows are not drawn."
-    )
-    yield Section("calibration", "Calibration", lead, panels)
 
 
 def _against_threshold(curve: pl.DataFrame, part: Finding, test: s.Test, result: Result) -> Panel:
@@ -66,7 +51,7 @@ def _against_threshold(curve: pl.DataFrame, part: Finding, test: s.Test, result:
     note = f"Shaded: {words.requirement(test.allowed, unit)}."
     if value is not None and not allows(test.allowed, value):
         note += " " + _nearest_inside(curve, test, now)
-    return Panel(title, note, chart)
+    return Panel(title, note, chart, is_printed=False)
 
 
 def _nearest_inside(curve: pl.DataFrame, test: s.Test, now: float) -> str:
@@ -81,31 +66,3 @@ def _nearest_inside(curve: pl.DataFrame, test: s.Test, now: float) -> str:
         f"The nearest threshold inside is {figure(nearest['threshold'])}, where "
         f"{amount(nearest['positive_rate'], 'percent')} of all decisions are positive."
     )
-
-
-def _calibration(frame: pl.DataFrame) -> Panel:
-    groups = sorted(frame.partition_by("key"), key=lambda part: -part["rows"].sum())
-    shown, is_probability = groups[: charts.MOST_LINES], frame["is_probability"][0]
-    by = frame["by"][0].to_list()
-    title = "Positive outcomes at each score" + (f", by {words.grouping(by)}" if by else "")
-    span = (0, 1) if is_probability else span_of(frame["score"]) or (0, 1)
-    chart = charts.lines(
-        [
-            charts.Line(words.group(part["key"][0].to_list()), part["score", "base_rate"].rows())
-            for part in shown
-        ],
-        Axis(span, charts.ticks_in("plain"), "score"),
-        "percent",
-        title,
-        guide=[(0, 0), (1, 1)] if is_probability else (),
-    )
-    notes = ["On the faint diagonal, a score is the true probability."] if is_probability else []
-    if len(shown) < len(groups):
-        notes.append(f"Shown: the {len(shown)} largest of {len(groups)} groups.")
-    columns: tables.Columns = {
-        "Group": "key",
-        "Score from": "score_from",
-        "Rows": "rows",
-        "Positive": tables.percent("base_rate"),
-    }
-    return Panel(title, " ".join(notes), chart, tables.table(pl.concat(shown), columns, most=72))

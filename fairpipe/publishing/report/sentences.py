@@ -1,7 +1,6 @@
 """A verdict as a sentence, with its direction, its counts and who is harmed."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -47,13 +46,17 @@ def sentence(verdict: Verdict, result: Result) -> Markup | None:
             said = head + Markup("this cannot be judged: {}.").format(reason)
             return Markup(" ").join(filter(None, [said, *spread]))
     if (standing := others.standing_of(leaf, result)) is not None:
-        first, *more = _groups(leaf, test, standing, result)
+        first, more = _leading(leaf, test, standing, result), _rest(leaf, test, standing, result)
     else:
         first, more = _figures(measure, test, result), []
         if leaf.status == "fail" and leaf.bounds is None and not weight(leaf).is_beyond_chance:
-            more = [Markup("There are too few cases to tell this from chance.")]
-    parts = [head + first, *more, _population(leaf, test, verdict.confidence)]
-    return Markup(" ").join(filter(None, [*parts, others.not_compared(leaf), *spread]))
+            first += " On this many cases, that could be chance."
+    rest = Markup(" ").join(filter(None, [*more, others.not_compared(leaf), *spread]))
+    groupings = (node.by for node in s.walk(test) if isinstance(node, s.Disparity))
+    is_guessed = any(map(result.plan.config.is_guessed, groupings))
+    parts = [head + first, _population(leaf, test, verdict.confidence, is_guessed=is_guessed)]
+    parts.append(rest and Markup('<span class="more">{}</span>').format(rest))
+    return Markup(" ").join(filter(None, parts))
 
 
 def about_subgroups(verdict: Verdict, scan: ScanCheck, polarity: words.Polarity) -> Markup | None:
@@ -89,29 +92,33 @@ def _term(term: s.Term, polarity: words.Polarity) -> Markup:
     return title + Markup(' <span class="gloss">({})</span>').format(gloss[0].lower() + gloss[1:])
 
 
-def _groups(leaf: Finding, test: s.Test, standing: Standing, result: Result) -> Iterator[Markup]:
+def _leading(leaf: Finding, test: s.Test, standing: Standing, result: Result) -> Markup:
     """The surest breach comes first, though the verdict's value is the worst."""
-    worst, term = leaf.measure, test.term
-    assert worst is not None
-    assert isinstance(term, s.Disparity)
-    leading = worst
-    if len(standing.outside):
-        pair = standing.pair(standing.outside[0])
-        leading = replace(worst, value=standing.value(pair), parts=pair.parts)
-    yield _figures(leading, test, result)
-    if len(standing.outside) and leaf.status == "fail":
-        low, high = leading.parts
-        side = words.better_side(term.term, result.plan.config.positive_is)
-        if not standing.weight(standing.outside[0]).is_beyond_chance:
-            yield Markup("<b>There are too few cases to tell this from chance.</b>")
-        elif side and (low.value or 0) < (high.value or 0):
-            harmed = words.name(group_of(low if side > 0 else high))
-            yield Markup("<b>This works against {}.</b>").format(harmed)
-    yield from others.groups(leaf, standing, result)
-    value = worst.partial if worst.value is None else worst.value
-    if leading is not worst and leading.value != value:
-        shown = amount(value, words.unit_of(term), partial(allows, test.allowed))
-        yield Markup("The worst {} is {}.").format(term.kind, shown)
+    assert leaf.measure is not None
+    assert isinstance(test.term, s.Disparity)
+    if not len(standing.outside):
+        return _figures(leaf.measure, test, result)
+    pair = standing.pair(standing.outside[0])
+    (low, high), value = pair.parts, standing.value(pair)
+    figures = _figures(replace(leaf.measure, value=value, parts=pair.parts), test, result)
+    side = words.better_side(test.term.term, result.plan.config.positive_is)
+    if leaf.status == "fail" and not standing.weight(standing.outside[0]).is_beyond_chance:
+        return figures + Markup(" <b>There are too few cases to tell this from chance.</b>")
+    if leaf.status == "fail" and side and (low.value or 0) < (high.value or 0):
+        harmed = words.name(group_of(low if side > 0 else high))
+        return figures + Markup(" <b>This works against {}.</b>").format(harmed)
+    return figures
+
+
+def _rest(leaf: Finding, test: s.Test, standing: Standing, result: Result) -> list[Markup]:
+    assert leaf.measure is not None
+    assert isinstance(test.term, s.Disparity)
+    said = [*others.groups(leaf, standing, result)]
+    worst = leaf.measure.partial if leaf.measure.value is None else leaf.measure.value
+    if len(standing.outside) and standing.value(standing.pair(standing.outside[0])) != worst:
+        shown = amount(worst, words.unit_of(test.term), partial(allows, test.allowed))
+        said.append(Markup("The worst {} is {}.").format(words.kind(test.term), shown))
+    return said
 
 
 def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
@@ -127,13 +134,15 @@ def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
             reference = words.group([key_of(each.value) for each in term.against])
             is_reversed = group_of(measure.parts[0]) == reference
         first, second = measure.parts[::-1] if is_reversed else measure.parts
-        kind: str = term.kind
+        kind = words.kind(term)
         if kind == "ratio" and is_reversed:
             values = (amount(each.value, words.unit_of(each.term)) for each in measure.parts)
             kind = f"ratio ({' over '.join(values)})"
+        elif term.kind == "smd":
+            kind += " (the gap in standard deviations)"
         elif kind == "gap" and term.direction:
             kind = "shortfall" if term.direction == "below" else "excess"
-        control = term.control and words.name(f", like with like by {words.grouping(term.control)}")
+        control = term.control and words.name(f", {words.like_with_like(term)}")
         return Markup("{} against {}{}. The {} is {}, and must be {}.").format(
             *(_side(each, result) for each in (first, second)),
             control or "",
@@ -164,18 +173,24 @@ def _value(measure: Measure, result: Result) -> str:
     return amount(measure.value, words.unit_of(measure.term)) + (share and f" ({share})")
 
 
-def _population(leaf: Finding, test: s.Test, confidence: float | None) -> str:
+def _population(leaf: Finding, test: s.Test, confidence: float | None, *, is_guessed: bool) -> str:
     if (bounds := leaf.bounds) is None:
         return ""
     unit, side, said = words.unit_of(test.term), partial(allows, test.allowed), []
-    if math.isfinite(bounds.high - bounds.low):
+    if confidence is not None and math.isfinite(bounds.high - bounds.low):
         low, high = (amount(end, unit, side) for end in (bounds.low, bounds.high))
-        level = round_amount(confidence or 0, "percent")
+        level = round_amount(confidence, "percent")
         low = low.removesuffix(" points")
         what = "value"
         if isinstance(test.term, s.Disparity) and leaf.measure and leaf.measure.breakdown:
-            what = "worst " * (len(leaf.measure.breakdown.values) > 2) + test.term.kind
+            what = "worst " * (len(leaf.measure.breakdown.values) > 2) + words.kind(test.term)
         said.append(f"At {level} confidence, the population’s {what} lies between {low} and {high}")
+    if is_guessed:
+        # The note gives the other estimate.
+        said.insert(0, visible(bounds.note[:1].upper() + bounds.note[1:]))
+        if leaf.status == "inconclusive" and confidence is None:
+            said.append("As the two disagree, the check is left open")
+        return ". ".join(said) + "."
     if leaf.status == "inconclusive":
         said = [*(said or ["These rows cannot tell"]), visible(bounds.note)]
     return "; ".join(filter(None, said)) + "." if said else ""

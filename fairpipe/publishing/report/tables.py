@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from fairpipe.base.wording import amount, figure
+from fairpipe.base.wording import Unit, amount, figure, p_text
 from fairpipe.publishing.report import words
 from fairpipe.publishing.report.pages import moment
 from fairpipe.publishing.report.parts import Cell, Panel, Table, number
+from fairpipe.statel import syntax as s
 
 MOST_ROWS = 30
 MOST_COLUMNS = 16
@@ -48,6 +49,27 @@ def cell(value: object) -> Cell:
         case list():
             return Cell(words.group([None if each is None else str(each) for each in value]))
     return Cell(words.shortened(str(value), 500))
+
+
+def with_interval(row: Row, unit: Unit, *columns: str) -> Cell:
+    value, *ends = (amount(row[name], unit) for name in columns)
+    if "–" in ends:
+        return number(value)
+    return number(f"{value} ({' to '.join(end.removesuffix(' points') for end in ends)})")
+
+
+def statistic(frame: pl.DataFrame) -> Columns:
+    """A column that names it, only where the table has several."""
+
+    def named(row: Row) -> Cell:
+        of_class = None if row["class"] is None else s.Literal(row["class"])
+        return Cell(words.title(s.Statistic(row["statistic"], of_class), None))
+
+    return {"Statistic": named} if frame.n_unique(["statistic", "class"]) > 1 else {}
+
+
+def p_value(p: float | None) -> Cell:
+    return number("–" if p is None else p_text(p).lstrip("p ="))
 
 
 def percent(column: str) -> Callable[[Row], Cell]:

@@ -73,8 +73,8 @@ def title(term: s.Term, polarity: Polarity) -> str:
             return f"{title(s.Statistic(term.name), None)}, class {key_of(value)}"
         case s.Statistic() if found := described(term):
             return found.titles[(None, "favourable", "adverse").index(polarity) % len(found.titles)]
-        case s.Disparity(kind, inner, by):
-            return f"{title(inner, polarity)}: {kind} by {grouping(by)}"
+        case s.Disparity(_, inner, by):
+            return f"{title(inner, polarity)}: {kind(term)} by {grouping(by)}"
         case s.Change(inner, world):
             return f"{title(inner, polarity)}, change from “{world}”"
         case s.FlipRate(world):
@@ -86,6 +86,15 @@ def title(term: s.Term, polarity: Polarity) -> str:
         case s.Probability():
             return _share_title(term, polarity)
     return to_text(term)
+
+
+def kind(term: s.Disparity) -> str:
+    return "standardised mean difference" if term.kind == "smd" else term.kind
+
+
+def like_with_like(term: s.Disparity) -> str:
+    how = "adjusted for" if term.is_adjusted else "like with like by"
+    return f"{how} {grouping(term.control)}"
 
 
 def gloss(term: s.Term, polarity: Polarity) -> str:
@@ -136,6 +145,10 @@ def requirement(allowed: Allowed, unit: Unit) -> str:
         f"{'under' if each.high_open else 'at most'} {round_amount(each.high, unit)}"
         for each in allowed
     )
+
+
+def intervals(confidence: float | None) -> str:
+    return f"{round_amount(confidence or 0.95, 'percent')} intervals"
 
 
 def world(scope: Scope) -> str:

@@ -112,6 +112,8 @@ class _Replay:
         config = validate(run.manifest.config, f"the config stored in {run.address}")
         if run.manifest.methods_version != METHODS_VERSION:
             config = config.model_copy(update={"selective_labels": "accept"})
+            hiring = config.hiring and config.hiring.model_copy(update={"applies_to_checks": False})
+            config = config.model_copy(update={"hiring": hiring})
         self.private_fault = stored.private_fault
         if stored.private_fault:
             stored, config = read_cubes(run), config.model_copy(update={"profiles": False})
