@@ -95,7 +95,7 @@ class Reader(Memo):
                     r for r in reads if wanted.intersection(spans.touched(r.segment.calendar))
                 )
                 measured = []
-                for read in self.merged(inside, spans):
+                for read in self.merged(inside, spans, most or np.inf):
                     for batch in self.batches(read, spans, observed := Observed()):
                         yield batch
                         if most is not None and (count := count + batch.height) >= most:

@@ -3,18 +3,16 @@
 import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import and_
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fairpipe.base.memo import Memo
-from fairpipe.cubes.cube import Cube, add_up
+from fairpipe.cubes.cube import Cube
 from fairpipe.cubes.features import FEATURE, Feature, Level, features_in
-from fairpipe.cubes.fields import GroupKey
-from fairpipe.cubes.grid import Floats, Grid, Indices, Mask, in_reading_order
-from fairpipe.cubes.specs import ROWS, TOTALS, AggregateSpec, squared_measure
+from fairpipe.cubes.grid import Floats, Grid, Indices, in_reading_order
+from fairpipe.cubes.specs import ROWS, TOTALS, AggregateSpec, size_measure, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.data.clock import DAY
 from fairpipe.data.world import Roles
@@ -48,6 +46,16 @@ class Tally:
         return Tally(self.features, levels, sums)
 
 
+@dataclass(frozen=True)
+class Margin:
+    """One feature in each group. The tables are (groups, levels)."""
+
+    keys: list[Key]
+    levels: list[Level]
+    weights: Floats
+    sizes: Floats
+
+
 @dataclass(eq=False)
 class Block(Memo):
     """A cube that crosses some features with some groups."""
@@ -59,14 +67,25 @@ class Block(Memo):
     @cached_property
     def levels(self) -> list[list[Level]]:
         """Missing comes last."""
-        columns = (self.margin(feature)[feature.name] for feature in self.features)
+        columns = (self.frame[feature.name] for feature in self.features)
         return [[*in_reading_order(each), *[None] * each.has_nulls()] for each in columns]
 
-    def margin(self, feature: Feature, by: s.Grouping = ()) -> pl.DataFrame:
-        """By the groups and one feature."""
-        keys = [name for name in self.frame.columns if name.startswith("key:")]
-        whole = self.remember(feature, lambda: add_up(self.frame, [*keys, feature.name]))
-        return add_up(whole, [*(GroupKey(column).name for column in by), feature.name])
+    def margin(self, feature: Feature, by: s.Grouping = ()) -> Margin:
+        axis, groups = self.features.index(feature), self._groups
+        grid, count = self._coarser(by), len(self.levels[axis])
+
+        def table(measure: str) -> Floats:
+            places, values = groups.group * count + self._codes[axis], self.frame[measure]
+            return np.bincount(places, values.to_numpy(), groups.size * count).reshape(-1, count)
+
+        def summed(measure: str) -> Floats:
+            sums = np.zeros((grid.size, count))
+            np.add.at(sums, grid.group, self.remember((axis, measure), lambda: table(measure)))
+            return sums
+
+        return Margin(
+            grid.key_list, self.levels[axis], summed("w"), summed(size_measure(self.roles))
+        )
 
     def tally(
         self,
@@ -89,28 +108,36 @@ class Block(Memo):
         return Tally(self.features, self.levels, dense.reshape(-1, *shape).astype(np.float64))
 
     @cached_property
-    def _strata(self) -> Indices:
-        strata = np.zeros(self.frame.height, np.intp)
-        for feature, levels in zip(self.features, self.levels, strict=True):
-            known = pl.Enum([level for level in levels if level is not None])
-            codes = self.frame[feature.name].cast(known).to_physical()
-            strata = strata * len(levels) + codes.fill_null(len(levels) - 1).to_numpy()
-        return strata
+    def _codes(self) -> list[Indices]:
+        """Each cell's place among each feature's levels."""
+        return [
+            self.frame[feature.name]
+            .cast(pl.Enum([level for level in levels if level is not None]))
+            .to_physical()
+            .fill_null(len(levels) - 1)
+            .to_numpy()
+            for feature, levels in zip(self.features, self.levels, strict=True)
+        ]
+
+    @cached_property
+    def _groups(self) -> Grid:
+        keys = (name for name in self.frame.columns if name.startswith("key:"))
+        return Grid.of(self.frame, tuple(name.removeprefix("key:") for name in keys))
+
+    def _coarser(self, by: s.Grouping) -> Grid:
+        """Its cells are the finest groups."""
+        keys = self._groups.keys if self._groups.by else pl.DataFrame({"everyone": [None]})
+        return self.remember(by, lambda: Grid.of(keys, by))
 
     def _of_groups(self, by: s.Grouping, keys: tuple[Key, Key]) -> tuple[View, Indices]:
-        names = [GroupKey(column).name for column in by]
-
-        def members(key: Key) -> Mask:
-            pairs = zip(names, key, strict=True)
-            return reduce(and_, (self.frame[n].eq_missing(v) for n, v in pairs)).to_numpy()
-
-        is_higher = members(keys[1])
-        kept = members(keys[0]) | is_higher
-        group = is_higher[kept].astype(np.intp)
+        coarse, shape = self._coarser(by), [*map(len, self.levels)]
+        sides = [keys.index(key) if key in keys else -1 for key in coarse.key_list]
+        side = np.array(sides)[coarse.group][self._groups.group]
+        kept = side >= 0
         cube = Cube(self.frame.drop(each.name for each in self.features).filter(kept), self.roles)
-        grid = Grid(by, pl.DataFrame([*keys], names, orient="row"), group)
-        places = group * math.prod(map(len, self.levels)) + self._strata[kept]
-        return View(cube, grid, np.ones(len(group), bool)), places
+        grid = Grid(by, pl.DataFrame([*keys], coarse.keys.schema, orient="row"), side[kept])
+        places = np.ravel_multi_index([each[kept] for each in (side, *self._codes)], (2, *shape))
+        return View(cube, grid, np.ones(len(places), bool)), places
 
 
 def blocks(

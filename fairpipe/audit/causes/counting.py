@@ -48,12 +48,12 @@ class FeatureCubes:
         config = self._config
         for start, specs in _specs(config).items():
             for spec in specs:
+                if config.time:
+                    planner.require(start, spec | AggregateSpec.of(DAYS))
                 for block in self._survey.blocks(spec):
                     planner.require(start, block)
                     if config.baseline is not None:
                         planner.require(in_baseline(start), TOTALS if config.pinned_run else block)
-        for start, term in _disparities(config) if config.time else ():
-            planner.require(start, strata_spec(term, config) | AggregateSpec.of(DAYS))
         for by in groupings(config):
             planner.require((), AggregateSpec.by(by))
 

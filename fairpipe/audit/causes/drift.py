@@ -6,16 +6,14 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.causes.blocks import blocks
+from fairpipe.audit.causes.blocks import Margin, blocks
 from fairpipe.audit.causes.counting import groupings
 from fairpipe.checks.baseline import baseline_fault, in_baseline
 from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
 from fairpipe.cubes.features import Feature
-from fairpipe.cubes.grid import Grid, in_reading_order
-from fairpipe.cubes.specs import AggregateSpec, size_measure
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.statel import syntax as s
 from fairpipe.statistics.jumps import find_jump
 
 SCHEMA = {
@@ -41,36 +39,37 @@ def tables(config: Config, cubes: Cubes, as_of: datetime) -> Iterator[pl.DataFra
         for block in blocks(cubes, (), spec):
             for feature in block.features:
                 if feature in earlier and feature.column not in by:
-                    sides = [
-                        each.margin(feature, by).with_columns(
-                            size=pl.col(size_measure(each.roles)).cast(pl.Float64), side=side
-                        )
-                        for side, each in enumerate((earlier[feature], block))
-                    ]
-                    rows = _rows(pl.concat(sides, how="diagonal"), feature, by, config)
-                    yield pl.DataFrame([*rows], SCHEMA, orient="row")
+                    then, now = (each.margin(feature, by) for each in (earlier[feature], block))
+                    rows = _rows(feature, then, now, max(config.withhold_under or 0, 1))
+                    found = [(feature.column, [*by], *row) for row in rows]
+                    yield pl.DataFrame(found, SCHEMA, orient="row")
 
 
-def _rows(
-    counts: pl.DataFrame, feature: Feature, by: s.Grouping, config: Config
-) -> Iterator[tuple[object, ...]]:
-    grid, values = Grid.of(counts, by), in_reading_order(counts[feature.name])
-    level = counts[feature.name].cast(pl.Enum(values)).to_physical().fill_null(len(values))
-    weights, sizes = np.zeros((2, grid.size, 2, len(values) + 1))
-    for table, measure in ((weights, "w"), (sizes, "size")):
-        table[grid.group, counts["side"].to_numpy(), level.to_numpy()] = counts[measure].to_numpy()
-    least, names = max(config.withhold_under or 0, 1), [*map(feature.value, values)]
-    is_unseen = sizes[:, 0].sum(0) == 0
-    for key, weight, size in zip(grid.key_list, weights, sizes, strict=True):
-        if size.sum(1).min() < least or not weight.sum(1).all():
+def _rows(feature: Feature, then: Margin, now: Margin, least: int) -> Iterator[tuple[object, ...]]:
+    """For each group that has so many people in both."""
+    levels = [*dict.fromkeys([None, *now.levels, *then.levels])]
+    earlier = {key: place for place, key in enumerate(then.keys)}
+    columns = [[*map(levels.index, margin.levels)] for margin in (then, now)]
+    names = [None if level in then.levels else feature.value(level) for level in levels]
+    for place, key in enumerate(now.keys):
+        if key not in earlier:
             continue
-        then, now = weight / weight.sum(1, keepdims=True)
-        new = [names[at] for at in np.flatnonzero(is_unseen[:-1] & (size[1, :-1] >= least))]
-        missing = (
-            None if 0 < n < least else p
-            for n, p in ((size[1, -1], now[-1]), (size[0, -1], then[-1]))
+        weights, sizes = np.zeros((2, 2, len(levels)))
+        for side, (margin, row) in enumerate([(then, earlier[key]), (now, place)]):
+            weights[side, columns[side]] = margin.weights[row]
+            sizes[side, columns[side]] = margin.sizes[row]
+        if sizes.sum(1).min() < least or not weights.sum(1).all():
+            continue
+        shares = weights / weights.sum(1, keepdims=True)
+        distance = np.abs(shares[1] - shares[0]).sum() / 2
+        new = [name for name, n in zip(names, sizes[1], strict=True) if name and n >= least]
+        missing = (None if 0 < sizes[side, 0] < least else shares[side, 0] for side in (1, 0))
+        jump = find_jump(sizes[:, 0], sizes.sum(1)) if sizes[1, 0] >= least else None
+        yield (
+            [*key],
+            sizes[1].sum(),
+            distance,
+            new,
+            *missing,
+            bool(jump and jump.after > jump.before),
         )
-        jump = find_jump(size[:, -1], size.sum(1)) if size[1, -1] >= least else None
-        distance, has_jumped = np.abs(now - then).sum() / 2, bool(jump and jump.after > jump.before)
-        named = [each for each in new if each is not None]
-        yield feature.column, [*by], [*key], size[1].sum(), distance, named, *missing, has_jumped

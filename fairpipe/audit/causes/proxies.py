@@ -10,9 +10,8 @@ from fairpipe.audit.causes.counting import groupings
 from fairpipe.audit.causes.gap import LEAST_CASES
 from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
-from fairpipe.cubes.fields import GroupKey
-from fairpipe.cubes.grid import Floats, Grid
-from fairpipe.cubes.specs import AggregateSpec, size_measure
+from fairpipe.cubes.grid import Floats
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.cubes import Cubes
 
 SCHEMA = {"feature": pl.String, "by": KEY, "key": KEY, "strength": pl.Float64}
@@ -25,16 +24,15 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
         rows = []
         for block in blocks(cubes, (), AggregateSpec.by(by)):
             for feature in (each for each in block.features if each.column not in by):
-                counts = block.margin(feature, by).drop_nulls([GroupKey(name).name for name in by])
-                grid, level = Grid.of(counts, by), counts[feature.name].rank("dense").fill_null(0)
-                sizes = np.zeros((grid.size, level.to_numpy().max(initial=0) + 1))
-                sizes[grid.group, level.to_numpy()] = counts[size_measure(block.roles)].to_numpy()
+                margin = block.margin(feature, by)
+                known = [place for place, key in enumerate(margin.keys) if None not in key]
+                sizes = margin.sizes[known]
                 is_large = np.minimum(sizes.sum(1), sizes.sum() - sizes.sum(1)) >= least
                 if (tried := np.flatnonzero(is_large)).size:
                     skill = _skill(sizes[tried], sizes.sum(0))
                     # The two groups of a pair tie, but for rounding.
                     best = int(skill.round(9).argmax())
-                    key = grid.key_list[tried[best]]
+                    key = margin.keys[known[tried[best]]]
                     rows.append((feature.column, [*by], [*key], max(float(skill[best]), 0.0)))
         table = pl.DataFrame(rows, SCHEMA, orient="row")
         yield table.sort("strength", descending=True, maintain_order=True)

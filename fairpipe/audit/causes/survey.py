@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairpipe.audit.causes.blocks import Margin
 from fairpipe.base.errors import InputError
 from fairpipe.cubes.features import Feature
-from fairpipe.cubes.specs import ROWS, AggregateSpec
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.keys import key_of
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.world import World
@@ -55,14 +56,16 @@ class Survey:
             left = [feature for feature in left if feature not in block]
             yield spec | AggregateSpec.of(*block)
 
-    def misled(self, feature: Feature, counts: pl.DataFrame) -> bool:
+    def misled(self, feature: Feature, margin: Margin) -> bool:
         """Whether all rows, counted by the feature, show that the first were unlike the others."""
         if feature.cut == "values":
-            return counts.height > (4 * MOST_NAMES if feature.kind == "text" else 3 * MOST_NUMBERS)
-        first = dict(self._levels[feature.name].cast(pl.String).value_counts().rows())
-        known = counts.drop_nulls(feature.name).select(feature.name, pl.col(ROWS) / pl.sum(ROWS))
-        total = max(self._levels[feature.name].count(), 1)
-        return any(share - first.get(each, 0) / total > _MOST_SHIFT for each, share in known.rows())
+            most = 4 * MOST_NAMES if feature.kind == "text" else 3 * MOST_NUMBERS
+            return len(margin.levels) > most
+        first = self._levels[feature.name].drop_nulls().cast(pl.String)
+        shares = dict(first.value_counts(normalize=True).rows())
+        sizes = {k: n for k, n in zip(margin.levels, margin.sizes[0], strict=True) if k is not None}
+        total = sum(sizes.values())
+        return any(n > (shares.get(level, 0) + _MOST_SHIFT) * total for level, n in sizes.items())
 
 
 def _feature(column: pl.Series, bins: int) -> Feature:

@@ -63,9 +63,14 @@ def _shares(specs: tuple[AggregateSpec, ...], sizes: tuple[tuple[str, int], ...]
         return math.prod(max(size_of[key], 2) for key in keys)
 
     groups: list[tuple[set[str], list[AggregateSpec]]] = []
+    alone: list[Share] = []
     for spec in sorted(specs, key=lambda spec: cells(spec.keys), reverse=True):
         is_wide = any(size_of[each.name] > each.most_values for each in spec.axes)
         if spec.is_optional and (is_wide or cells(spec.keys) > spec.most_cells):
+            continue
+        if spec.is_optional and cells(spec.keys) > SHARED_CELLS:
+            # Summing small cubes from so large a one takes longer than counting them.
+            alone.append((spec, (spec,)))
             continue
         for keys, members in groups:
             if cells(keys.union(spec.keys)) <= max(SHARED_CELLS, cells(keys)):
@@ -74,7 +79,7 @@ def _shares(specs: tuple[AggregateSpec, ...], sizes: tuple[tuple[str, int], ...]
                 break
         else:
             groups.append(({*spec.keys}, [spec]))
-    return [(_union(members), tuple(members)) for _, members in groups]
+    return [(_union(members), tuple(members)) for _, members in groups] + alone
 
 
 def _union(specs: Sequence[AggregateSpec]) -> AggregateSpec:
