@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from fairpipe.audit.advice import advice
 from fairpipe.audit.aggregation import Aggregates, aggregated
+from fairpipe.audit.causes.explaining import explained
 from fairpipe.audit.doubts import doubts
 from fairpipe.audit.guarding import Guarded
 from fairpipe.audit.guarding import guard as guard
@@ -138,6 +140,8 @@ def judge(statistics: Statistics, guarded: Guarded) -> Result:
             screen.verdict(*each, planner, guarded.tripped)
             for each in zip(config.checks, verdicts, strict=False)
         ]
+        for each in (verdicts, shown):
+            each[:count] = map(partial(explained, cubes, plan.as_of), config.checks, each)
         screened = Screened(
             [*shown, *verdicts[count:]],
             [hidden(text, plan.environment) for text in _worded(screen.notices(notices, planner))],

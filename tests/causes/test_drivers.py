@@ -8,7 +8,6 @@ import pytest
 
 import fairpipe
 from tests.support.causes import GAP, PHONED, WOMAN, applicants, audit, settings, shapley, table
-from tests.support.sources import public_data
 
 P, Y, W, LUCK, ID = map(pl.col, ("p", "y", "w", "luck", "id"))
 ONE = pl.lit(1)
@@ -56,9 +55,9 @@ def test_drivers_are_shapley_values_of_the_mix(statistic, keys, top, bottom):
     assert sum(drivers(result).values()) == pytest.approx(result.verdicts[0].value, abs=1e-12)
 
 
-def test_the_compas_gap_splits_as_published():
-    want = json.loads(public_data("compas/explained.json").read_text())["decomposition"]
-    rows = pl.read_csv(public_data("compas/compas.csv")).filter(
+def test_the_compas_gap_splits_as_published(shared_data):
+    want = json.loads((shared_data / "compas/explained.json").read_text())["decomposition"]
+    rows = pl.read_csv(shared_data / "compas/compas.csv").filter(
         pl.col("days_b_screening_arrest").is_between(-30, 30),
         pl.col("race").is_in(["African-American", "Caucasian"]),
     )

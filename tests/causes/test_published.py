@@ -1,5 +1,6 @@
 """An explanation wherever it is shown, stored or sent, and what is withheld from it."""
 
+import re
 import runpy
 import shutil
 from datetime import date
@@ -10,6 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairpipe
+from fairpipe.audit import stages
+from fairpipe.audit.plan import make_plan
 from tests.support.causes import AS_OF, BASELINE, GAP, PHONED, WOMAN, applicants, audit, settings
 from tests.support.commands import command, command_on
 from tests.support.pages import HOSTILE, Page, report_of
@@ -117,14 +120,21 @@ def test_cached_counts_give_the_same_explanation(tmp_path):
     config = settings(*FEATURES, **keys)
     fresh = fairpipe.check(config, as_of=AS_OF)
     for _ in range(2):
-        cached = fairpipe.check(config, as_of=AS_OF, incremental=True)
+        cached = stages.run(make_plan(config, as_of=AS_OF, incremental=True))
         assert cached.verdicts[0].why == fresh.verdicts[0].why
         assert_frame_equal(cached.tables["drift"], fresh.tables["drift"])
 
 
 def test_the_walk_from_an_alert_to_a_fix_is_as_the_manual_says(tmp_path):
-    page = " ".join((ROOT / "docs/after-the-alarm.md").read_text().split())
+    text = (ROOT / "docs/after-the-alarm.md").read_text()
+    page = " ".join(text.replace("\n> ", " ").split())
     config = ROOT / "configs/incident.yaml"
+    blocks = re.findall("^extends:.*?(?=```)", text, re.M | re.S)
+    for block, passed in zip(blocks, (2, 0), strict=True):
+        (tmp_path / "next.yaml").write_text(block.replace("incident.yaml", str(config)))
+        result = fairpipe.check(tmp_path / "next.yaml", as_of="2026-03-22")
+        assert [each.status for each in result.verdicts] == ["fail", *["pass"] * passed]
+    assert result.passed
     verdict = fairpipe.check(config).verdicts[0]
     assert (verdict.status, verdict.why in page) == ("fail", True)
     assert f"given {verdict.tables['segments']['formula'][0]}:" in page
@@ -133,7 +143,7 @@ def test_the_walk_from_an_alert_to_a_fix_is_as_the_manual_says(tmp_path):
         == 0
     )
     runpy.run_path(str(ROOT / "configs/data/incident/generate.py"))["write"](tmp_path)
-    for made in tmp_path.iterdir():
+    for made in tmp_path.glob("*.parquet"):
         assert_frame_equal(
             pl.read_parquet(made), pl.read_parquet(config.parent / "data/incident" / made.name)
         )
