@@ -110,6 +110,14 @@ def test_a_proxys_strength_is_its_brier_skill_on_each_case_left_out():
     assert audit(rows, "channel").tables["proxies"]["strength"].item() == pytest.approx(skill)
 
 
+def test_a_customers_own_rows_do_not_make_a_proxy():
+    rows = pl.concat([applicants(size=50)] * 100).with_columns(name=pl.format("n{}", "id"))
+    tables = [
+        audit(rows, "name", columns={"prediction": "p", "cluster": c}).tables for c in (False, "id")
+    ]
+    assert [round(each["proxies"]["strength"].item(), 1) for each in tables] == [1, 0]
+
+
 def test_an_id_and_a_weight_are_no_proxies_and_a_small_groups_marker_is():
     rows = applicants(size=2000).with_columns(
         case=pl.format("case {}", "id"), sex=pl.when(ID < 40).then(pl.lit("X")).otherwise("sex")

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import fairpipe
 from fairpipe.audit import stages
 from fairpipe.audit.plan import make_plan
+from fairpipe.orchestration.news import News, message
 from tests.support.causes import AS_OF, BASELINE, GAP, PHONED, WOMAN, applicants, audit, settings
 from tests.support.commands import command, command_on
 from tests.support.pages import HOSTILE, Page, report_of
@@ -40,6 +41,13 @@ def test_the_terminal_and_explain_lead_with_it(tmp_path):
     assert command("explain", run).out.splitlines()[1] == why
 
 
+def test_a_message_leads_with_it():
+    result = audit(ROWS, *FEATURES)
+    why, sent = result.verdicts[0].why, message("loans", News(result, result.as_of), "failed")
+    assert sent.text.splitlines()[1].startswith(f"alike (fail): {why}")
+    assert sent.details["violations"][0]["why"] == why
+
+
 def test_the_report_says_and_draws_it():
     result = audit(ROWS, *FEATURES, **BASELINE)
     page = Page(report_of(result))
@@ -63,7 +71,14 @@ def test_hostile_names_stay_text_in_the_report():
     assert not {"script", "i"} & {tag for tag, _ in page.tags}
 
 
-@pytest.mark.parametrize("keys", [{}, {"withhold_under": 11, "min_group_size": 11}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"withhold_under": 11, "min_group_size": 11},
+        {"columns": {"prediction": "p", "cluster": "id"}},
+    ],
+)
 def test_no_file_holds_a_rare_value_a_rare_group_or_a_cube_of_features(tmp_path, keys):
     rows = ROWS.with_columns(
         channel=pl.when(ID >= 7997).then(pl.lit("RAREVALUE")).otherwise("channel"),
@@ -71,7 +86,7 @@ def test_no_file_holds_a_rare_value_a_rare_group_or_a_cube_of_features(tmp_path,
         p=pl.col("p") & (ID % 2000 != 1),
     )
     result = audit(rows, *FEATURES, **BASELINE, **keys)
-    if not keys:
+    if "withhold_under" not in keys:
         assert "between RAREGROUP and M" in result.verdicts[0].why
         assert ["RAREVALUE"] in result.tables["drift"]["new_values"].to_list()
     run = fairpipe.publish(result, tmp_path)

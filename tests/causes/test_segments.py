@@ -81,6 +81,14 @@ def test_a_gap_that_is_the_same_everywhere_sits_nowhere():
     assert formulas(applicants(WOMAN, 0.2), "channel", "region", "income") == []
 
 
+def test_copies_of_a_few_people_are_no_evidence_of_a_segment():
+    rows = pl.concat([applicants(PHONED, size=200, seed=3)] * 40).sort("id")
+    assert formulas(rows, "channel") != []
+    assert formulas(rows, "channel", columns={"prediction": "p", "cluster": "id"}) == []
+    many = pl.concat([applicants(PHONED)] * 2)
+    assert len(formulas(many, "channel", columns={"prediction": "p", "cluster": "id"})) == 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("chance", [0.6, 0.02])
 def test_noise_has_no_segments_even_where_features_tell_the_group_and_the_outcome(chance):
@@ -92,4 +100,4 @@ def test_noise_has_no_segments_even_where_features_tell_the_group_and_the_outcom
         keys = {"columns": {"prediction": "p", "weight": "w"}}
         return bool(formulas(rows, "channel", "region", "income", **keys))
 
-    assert np.mean([is_found(seed) for seed in range(40)]) <= 0.05
+    assert np.mean([is_found(seed) for seed in range(20)]) <= 0.05

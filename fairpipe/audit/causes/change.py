@@ -65,7 +65,9 @@ def change_since(then: Tally, now: Tally, least: int, inflation: float) -> Chang
             change.new_values[feature.column] = [each for each in values if each is not None]
             odd["new_values"] = is_new
         missing = cases[:, is_missing].sum(1)
-        if (jump := find_jump(missing, cases.sum(1))) and jump.after > jump.before:
+        if (
+            jump := find_jump(missing / inflation, cases.sum(1) / inflation)
+        ) and jump.after > jump.before:
             shown = None if 0 < missing[0] < least else jump.before
             change.missing[feature.column] = shown, jump.after
             odd["missing_values"] = is_missing

@@ -13,6 +13,7 @@ from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
 from fairpipe.cubes.features import Feature
 from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statistics.jumps import find_jump
 
@@ -33,6 +34,7 @@ def tables(config: Config, cubes: Cubes, as_of: datetime) -> Iterator[pl.DataFra
     """With a stated `withhold_under`, it says nothing of fewer people."""
     if not config.features or baseline_fault(cubes, as_of) is not None:
         return
+    least = max(config.withhold_under or 0, 1)
     for by in [(), *groupings(config)]:
         spec = AggregateSpec.by(by)
         earlier = {f: block for block in blocks(cubes, in_baseline(), spec) for f in block.features}
@@ -40,12 +42,14 @@ def tables(config: Config, cubes: Cubes, as_of: datetime) -> Iterator[pl.DataFra
             for feature in block.features:
                 if feature in earlier and feature.column not in by:
                     then, now = (each.margin(feature, by) for each in (earlier[feature], block))
-                    rows = _rows(feature, then, now, max(config.withhold_under or 0, 1))
+                    rows = _rows(feature, then, now, least, largest_effect(cubes, ()))
                     found = [(feature.column, [*by], *row) for row in rows]
                     yield pl.DataFrame(found, SCHEMA, orient="row")
 
 
-def _rows(feature: Feature, then: Margin, now: Margin, least: int) -> Iterator[tuple[object, ...]]:
+def _rows(
+    feature: Feature, then: Margin, now: Margin, least: int, effect: float
+) -> Iterator[tuple[object, ...]]:
     """For each group that has so many people in both."""
     levels = [*dict.fromkeys([None, *now.levels, *then.levels])]
     earlier = {key: place for place, key in enumerate(then.keys)}
@@ -64,7 +68,9 @@ def _rows(feature: Feature, then: Margin, now: Margin, least: int) -> Iterator[t
         distance = np.abs(shares[1] - shares[0]).sum() / 2
         new = [name for name, n in zip(names, sizes[1], strict=True) if name and n >= least]
         missing = (None if 0 < sizes[side, 0] < least else shares[side, 0] for side in (1, 0))
-        jump = find_jump(sizes[:, 0], sizes.sum(1)) if sizes[1, 0] >= least else None
+        jump = (
+            find_jump(sizes[:, 0] / effect, sizes.sum(1) / effect) if sizes[1, 0] >= least else None
+        )
         yield (
             [*key],
             sizes[1].sum(),

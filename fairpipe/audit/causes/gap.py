@@ -12,6 +12,7 @@ from fairpipe.audit.causes.blocks import Block, Tally, blocks
 from fairpipe.audit.causes.change import Change, change_since
 from fairpipe.checks.baseline import in_baseline
 from fairpipe.cubes.features import Feature
+from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.strata import strata_of, strata_spec
 from fairpipe.statel import syntax as s
@@ -125,7 +126,7 @@ class Gap:
 
     @property
     def _inflation(self) -> float:
-        return 1.0
+        return largest_effect(self.cubes, self.scope)
 
     @cached_property
     def _days(self) -> Tally | None:

@@ -12,6 +12,7 @@ from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
 from fairpipe.cubes.grid import Floats
 from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 
 SCHEMA = {"feature": pl.String, "by": KEY, "key": KEY, "strength": pl.Float64}
@@ -29,7 +30,9 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
                 sizes = margin.sizes[known]
                 is_large = np.minimum(sizes.sum(1), sizes.sum() - sizes.sum(1)) >= least
                 if (tried := np.flatnonzero(is_large)).size:
-                    skill = _skill(sizes[tried], sizes.sum(0))
+                    # Where rows are clustered, it is a whole cluster that must be left out.
+                    cases = sizes / largest_effect(cubes, ())
+                    skill = _skill(cases[tried], cases.sum(0))
                     # The two groups of a pair tie, but for rounding.
                     best = int(skill.round(9).argmax())
                     key = margin.keys[known[tried[best]]]
@@ -46,6 +49,9 @@ def _skill(members: Floats, everyone: Floats) -> Floats:
     """
     prior = members.sum(1, keepdims=True) / everyone.sum()
     others = np.maximum(everyone, 1)
-    if_member, if_not = (members - 1 + prior) / others, (members + prior) / others
+    if_member, if_not = (
+        ((members - 1).clip(0) + prior) / others,
+        (np.minimum(members, others - 1) + prior) / others,
+    )
     loss = (members * (1 - if_member) ** 2 + (everyone - members) * if_not**2).sum(1)
     return np.asarray(1 - loss / (everyone.sum() * prior * (1 - prior))[:, 0])

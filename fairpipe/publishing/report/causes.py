@@ -139,13 +139,13 @@ def _drift(frame: pl.DataFrame) -> Panel:
     }
     note = "The share of cases that would have to change their value to match the baseline."
     title = "Drift from the baseline"
-    return Panel(title, note, _bars(bars, "percent", title), tables.table(frame, columns))
+    return Panel(title, note, _bars(bars, "percent", title, most=0.2), tables.table(frame, columns))
 
 
 def _proxies(frame: pl.DataFrame) -> Panel:
     frame = frame.sort("strength", descending=True, maintain_order=True)
     bars = [
-        (f"{feature} tells {words.grouping(by)}", 0, strength)
+        (f"{feature}, for {words.grouping(by)}", 0, strength)
         for feature, by, strength in frame.select("feature", "by", "strength")
         .head(MOST_BARS)
         .rows()

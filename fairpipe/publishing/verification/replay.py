@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 import polars.selectors as cs
 
+from fairpipe.audit.causes.explaining import explained
 from fairpipe.audit.planning import planned
 from fairpipe.audit.profiles import profile_tables
 from fairpipe.audit.profiles.bins import ScoreBin
@@ -25,6 +26,7 @@ from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import judged
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.config.validation import validate
+from fairpipe.cubes.features import FEATURE
 from fairpipe.cubes.specs import TOTALS, Spec
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.rates import RowSums
@@ -37,7 +39,7 @@ from fairpipe.store.cubes import read_cubes, whole_cubes
 from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
 
-_WORDING = ("message", "witness", "reason", "waiver")
+_WORDING = ("message", "witness", "reason", "why", "waiver")
 _INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
 """The columns of intervals and p-values."""
 
@@ -117,7 +119,7 @@ class _Replay:
         self.private_fault = stored.private_fault
         if stored.private_fault:
             stored, config = read_cubes(run), config.model_copy(update={"profiles": False})
-            if not all(ScoreBin().name in spec for spec in stored.withheld):
+            if not all(ScoreBin().name in spec or FEATURE in spec for spec in stored.withheld):
                 config = as_if_stated(config)
         elif not (config.withhold_under or run.manifest.withheld_under):
             config = config.model_copy(update={"withhold_under": 0})
@@ -208,6 +210,7 @@ class _Replay:
         verdict = self._accounts.waived(check, verdict, self.run.manifest.as_of)
         if self.config.withhold_under is None:
             verdict = self._screen.verdict(check, verdict, self.planner, self.guards)
+            verdict = explained(self._cubes, self.run.manifest.as_of, check, verdict)
             verdict = self._screen.with_tables(verdict)
         elif self.private_fault and stored["verdicts"]["value"].is_null().all():
             # Whether the waiver tolerates the value rests on the groups that are withheld.
@@ -258,6 +261,8 @@ class _Replay:
                     yield f"in {entry.file}, {problem}"
 
     def _comparable(self, table: pl.DataFrame) -> pl.DataFrame:
+        if self.private_fault:
+            table = table.drop("why", strict=False)
         if self.least is not None and "kind" in table.columns:
             table = table.filter(pl.col("kind") != "left_out")
         if self.least is not None or self.has_other_methods:
