@@ -6,6 +6,8 @@ import sys
 
 TOPICS = (
     "nightly",
+    "features",
+    "incidents",
     "counting",
     "scaling",
     "growth",

@@ -1,6 +1,7 @@
 """The split of a gap, and the levels that features are cut into."""
 
 import json
+import os
 from datetime import timedelta
 
 import polars as pl
@@ -8,7 +9,11 @@ import pytest
 
 import fairpipe
 from tests.support.causes import GAP, PHONED, WOMAN, applicants, audit, settings, shapley, table
+from tests.support.publishing import verified
+from tests.support.random_audits import replay
+from tests.support.random_audits.features import draw, features_of
 
+SEEDS = int(os.environ.get("FAIRPIPE_TEST_SEEDS", "6"))
 P, Y, W, LUCK, ID = map(pl.col, ("p", "y", "w", "luck", "id"))
 ONE = pl.lit(1)
 FEATURES = ["channel", "region", "children"]
@@ -72,6 +77,28 @@ def test_the_compas_gap_splits_as_published(shared_data):
 def test_with_control_they_sum_to_the_standardised_gap():
     result = audit(unlike(), "channel", "region", checks=[GAP | {"control": "y"}])
     assert sum(drivers(result).values()) == pytest.approx(result.verdicts[0].value, abs=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed", [s for s in range(200) if "explanations" in features_of(s, only_naive=True)][:SEEDS]
+)
+def test_a_failed_parity_of_a_random_audit_has_drivers_that_sum_to_its_gap(
+    seed, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    drawn = draw(seed, only_naive=True)
+    case, checks = drawn.case(), {check["name"]: check for check in drawn.config["checks"]}
+    result = replay.check(case["config"], case["nights"][0])
+    for verdict in result.verdicts:
+        check = checks.get(verdict.check, {})
+        if verdict.status == "fail" and "parity" in check and not {"adjust", "max_smd"} & {*check}:
+            assert verdict.why is not None, verdict.message
+            if "max_gap" in check and verdict.value is not None:
+                assert verdict.tables["drivers"]["contribution"].sum() == pytest.approx(
+                    verdict.value
+                )
+    assert verified(fairpipe.publish(result))["differences"] == []
 
 
 def test_they_are_about_the_witnesses_and_leave_out_the_groups_own_columns():

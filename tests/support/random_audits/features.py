@@ -366,6 +366,11 @@ def parity(audit):
         audit.add_check(_parity(audit, "parity", _notions(audit)))
 
 
+@feature(0.4, needs=["parity"])
+def explanations(audit):
+    audit.config["features"] = audit.rng.sample(["x", "z", "h", "flag", "g"], 3)
+
+
 @feature(0.3)
 def direction(audit):
     def side():
