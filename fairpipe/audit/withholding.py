@@ -12,6 +12,7 @@ from itertools import permutations
 
 import polars as pl
 
+from fairpipe.audit.causes import drift
 from fairpipe.audit.profiles import calibration, net_benefit, thresholds
 from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.audit.withheld_cubes import columns, has_small_groups, small_worlds
@@ -39,7 +40,16 @@ from fairpipe.store.cubes import TrippedGuard
 
 WITHHELD = "the figures are withheld"
 # These tables speak only of compared groups or of no people. Others must show their groups' sizes.
-_HARMLESS = ("significance", "adjusted", "windows", "previous", "thresholds", "coverage")
+_HARMLESS = (
+    "significance",
+    "adjusted",
+    "windows",
+    "previous",
+    "thresholds",
+    "coverage",
+    "drivers",
+    "change",
+)
 _MOST_KEYS_NAMED = 3
 
 
@@ -137,6 +147,10 @@ class Screen:
             if name in tables:
                 pieces = module.tables(as_if_stated(self._config), self._large)
                 again[name] = pl.concat([tables[name].clear(), *pieces])
+        if "drift" in tables:
+            again["drift"] = pl.concat(
+                drift.tables(as_if_stated(self._config), self._cubes, self._as_of)
+            )
         # The law prescribes every row of the hiring tables.
         return self._tables(again) | {name: tables[name] for name in {"hiring"} & tables.keys()}
 
