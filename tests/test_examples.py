@@ -51,6 +51,12 @@ def test_the_synthetic_loans_are_what_their_generator_makes():
     assert_frame_equal(pl.read_csv(ROOT / "configs/data/loans.csv", try_parse_dates=True), made)
 
 
+@pytest.mark.parametrize("name", ["credit", "patients"])
+def test_the_other_synthetic_rows_are_what_their_generator_makes(name):
+    made = runpy.run_path(str(ROOT / "configs/data/generate_fields.py"))[name]()
+    assert_frame_equal(pl.read_csv(ROOT / f"configs/data/{name}.csv"), made)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -187,3 +187,15 @@ def test_share_labelled_is_by_group_and_decision_and_selective_labels_get_no_cur
     )
     assert sorted(table.drop_nulls().rows()) == sorted(expected.rows())
     assert "thresholds" not in result.tables
+
+
+def test_clustered_rows_get_no_interval_that_takes_them_for_independent():
+    rows = rare_outcome().with_columns(ward=pl.int_range(pl.len()) % 200)
+    columns = {"label": "y", "score": "score", "cluster": "ward"}
+    check = {"performance": "net_benefit", "at_least": 0}
+    result = fairpipe.check(audit(check, threshold=0.06, columns=columns), rows)
+    assert [result.tables[name]["low"].count() for name in ("calibration", "decision_curve")] == [
+        0,
+        0,
+    ]
+    assert "no intervals, as the rows come in clusters" in report_of(result)

@@ -115,6 +115,8 @@ def groups(grouping, world):
     found = {}
     for key in {tuple(row[column] for column in grouping) for row in world.rows}:
         part = world.group(grouping, key)
+        if _is_set_aside(dict(zip(grouping, key, strict=True)), part, world):
+            continue
         if None not in key and part.count() >= world.config.get("min_group_size", 1):
             found[key] = part
     for place, column in enumerate(grouping):
@@ -123,6 +125,18 @@ def groups(grouping, world):
                 key = tuple(name if other == column else None for other in grouping)
                 found[key] = world.keeping(lambda row: False)
     return found
+
+
+def _is_set_aside(values, part, world):
+    """As the hiring tables leave it out."""
+    hiring = world.config.get("hiring", {})
+    categories = values.keys() & {hiring.get("sex"), hiring.get("race")}
+    jobs = tuple(values.keys() - categories)
+    if not categories or jobs not in ((), (hiring.get("by"),)):
+        return False
+    everyone = world.group(jobs, tuple(values[job] for job in jobs)).count()
+    is_small = hiring.get("exclude_under_2_percent") and 50 * part.count() < everyone
+    return is_small or any(values[column] in hiring.get("unknown", []) for column in categories)
 
 
 def _range(term, world):

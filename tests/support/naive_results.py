@@ -76,6 +76,7 @@ def wrong_hiring(result, night):
         people[race] += count
         selected[race] += count * row["predicted"]
     table = [row for row in result.tables["hiring"].to_dicts() if row["by"] == [hiring["race"]]]
+    table = [row for row in table if not row.get("job")]
     found = {row["key"][0]: (row["rows"], row["selected"]) for row in table if row["rows"]}
     if found != (expected := {race: (people[race], selected[race]) for race in +people}):
         yield "hiring", found, expected

@@ -9,10 +9,11 @@ import torch
 from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
 from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.metrics.clusters import has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.samples import shown_alpha
 from fairpipe.statel.syntax import Grouping
-from fairpipe.statistics.estimates import Limits, Rates
+from fairpipe.statistics.estimates import Estimates, Rates
 
 BANDS = 10
 MOST_GROUPINGS = 2
@@ -55,13 +56,17 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             "score": scores.sum(axis=0)[cells] / total[cells],
             "base_rate": rates.value.numpy(),
             "rows": rows.sum(axis=0)[cells].round().astype(np.int64),
-            **interval(rates.shown(shown_alpha(config.confidence)), config),
+            **interval(rates, config, cubes),
         }
         yield pl.DataFrame(columns).fill_nan(None)
 
 
-def interval(ends: Limits, config: Config) -> dict[str, Floats]:
-    return {"low": ends.low.numpy(), "high": ends.high.numpy()}
+def interval(sample: Estimates, config: Config, cubes: Cubes) -> dict[str, Floats]:
+    """NaN with clusters, since the bins are not summed by them."""
+    low, high = (end.numpy() for end in sample.shown(shown_alpha(config.confidence)))
+    if has_clusters(cubes, config.label_start):
+        low = high = np.full_like(low, np.nan)
+    return {"low": low, "high": high}
 
 
 def _bands(ruler: bins.Ruler, found: bins.Histograms) -> Indices:

@@ -11,7 +11,6 @@ from fairpipe.checks.previous import nodes_in
 from fairpipe.config.model import Config
 from fairpipe.cubes.grid import Floats
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.samples import shown_alpha
 from fairpipe.statel import syntax as s
 from fairpipe.statistics.rare import RareMeans
 
@@ -34,7 +33,7 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
         for place, key in enumerate(found.keys):
             rows = found.rows[:2, place].sum(axis=0)
             if rows.sum() > 1:
-                curve = _curve(found.weights[:2, place], found.squares[:2, place], config)
+                curve = _curve(found.weights[:2, place], found.squares[:2, place], config, cubes)
                 is_shown = bins.apart(np.ones(bins.BINS + 1, bool), rows[None], config)
                 yield curve.filter(is_shown[_EDGES]).select(
                     pl.lit(list(by), NAMES).alias("by"),
@@ -44,7 +43,7 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
                 )
 
 
-def _curve(weights: Floats, squares: Floats, config: Config) -> pl.DataFrame:
+def _curve(weights: Floats, squares: Floats, config: Config, cubes: Cubes) -> pl.DataFrame:
     """From one group's sums, by label and slot."""
     thresholds, whole = bins.PROBABILITIES.edges[_EDGES], weights.sum()
     odds, size = thresholds / (1 - thresholds), whole**2 / squares.sum()
@@ -63,7 +62,7 @@ def _curve(weights: Floats, squares: Floats, config: Config) -> pl.DataFrame:
     columns = {
         "threshold": thresholds,
         "net_benefit": value,
-        **calibration.interval(sample.shown(shown_alpha(config.confidence)), config),
+        **calibration.interval(sample, config, cubes),
         "treat_all": (positives - odds * negatives) / whole,
     }
     return pl.DataFrame(columns).fill_nan(None)

@@ -161,12 +161,12 @@ def _band(test: s.Test, anchor: Measure, measure: Measure) -> Span | None:
     low, high = centre - limit, centre + limit
     if test.term.kind == "ratio":
         low, high = centre * limit, centre / limit if limit > 0 else math.inf
-    if test.term.direction is not None:
-        low, high = (low, math.inf) if test.term.direction == "below" else (-math.inf, high)
     if test.term.against is None:
         low, high = (centre, high) if anchor is measure.parts[0] else (low, centre)
     if words.unit_of(anchor.term) == "percent":
         low, high = max(low, 0), min(high, 1)
+    if test.term.direction is not None:
+        low, high = (low, math.inf) if test.term.direction == "below" else (-math.inf, high)
     return (low, high) if low <= high else None
 
 

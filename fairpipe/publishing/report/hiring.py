@@ -1,7 +1,6 @@
 """The tables of Local Law 144: in the report, and as the summary that an employer posts."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -119,7 +118,7 @@ def _panel(frame: pl.DataFrame, job: str, most: int, *, is_folded: bool = False)
     table = tables.table(frame.filter(is_known), columns, most=most)
     by = words.grouping(frame["by"][0].to_list())
     title = f"{job}, by {by}" if job else f"By {by}"
-    return Panel(title, " ".join(notes), table=replace(table, is_narrow=True), is_folded=is_folded)
+    return Panel(title, " ".join(notes), table=table, is_folded=is_folded)
 
 
 def _ratio(row: tables.Row) -> Cell:

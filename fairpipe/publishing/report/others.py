@@ -34,6 +34,12 @@ def group_of(measure: Measure) -> str:
     return words.group(member.key or ())
 
 
+def named(measure: Measure) -> Markup:
+    """Quotes keep a band such as 45 to 61 apart from the figures around it."""
+    group = group_of(measure)
+    return words.name(group if group[:1].isalpha() else f"“{group}”")
+
+
 def standing_of(test: Finding, result: Result) -> Standing | None:
     """It names the side that is worse off."""
     term = test.measure and test.measure.term
@@ -46,16 +52,16 @@ def standing_of(test: Finding, result: Result) -> Standing | None:
 def groups(test: Finding, standing: Standing, result: Result) -> Iterator[Markup]:
     def with_value(pair: Pair) -> Markup:
         value = amount(pair.group.value, words.unit_of(pair.group.term))
-        return words.name(group_of(pair.group)) + f" ({value})"
+        return named(pair.group) + f" ({value})"
 
     def with_size(pair: Pair) -> Markup:
         sides = [pair.group, pair.other] if pair.is_other_less_sure else [pair.group]
-        named = Markup(" against ").join(words.name(group_of(each)) for each in sides)
+        names = Markup(" against ").join(map(named, sides))
         less_sure = sides[-1]
         if less_sure.rows is None:
-            return named
+            return names
         size = counts(less_sure, result) or counted(less_sure.rows - less_sure.undecided, "row")
-        return named + f" ({size})"
+        return names + f" ({size})"
 
     def listed(heading: str, places: Indices, entry: Callable[[Pair], Markup]) -> Markup:
         return _listed(heading, (entry(standing.pair(each)) for each in places), len(places))
@@ -104,6 +110,10 @@ def tests(finding: Finding, leading: Finding, result: Result) -> Iterator[Markup
     ):
         parts = [part for part, sure in zip(rest, is_sure, strict=True) if sure == wanted]
         yield _listed(said, (_test(part, leading, result) for part in parts), len(parts), "; ")
+    if finding.status == "fail":
+        parts = [part for part in leaves if part.status == "inconclusive"]
+        entries = (_test(part, leading, result) for part in parts)
+        yield _listed("Too few cases to tell", entries, len(parts), "; ")
 
 
 def _test(part: Finding, leading: Finding, result: Result) -> Markup:
@@ -120,8 +130,8 @@ def _test(part: Finding, leading: Finding, result: Result) -> Markup:
         names.insert(0, words.title(term, result.plan.config.positive_is))
     text = words.name(", ".join(names) or "another part")
     if (standing := standing_of(part, result)) is not None and len(standing.outside):
-        named = (words.name(group_of(standing.pair(each).group)) for each in standing.outside)
-        return text + Markup(" ({})").format(_joined(named, len(standing.outside), ", "))
+        outside = (named(standing.pair(each).group) for each in standing.outside)
+        return text + Markup(" ({})").format(_joined(outside, len(standing.outside), ", "))
     if part.measure is None or part.measure.value is None:
         return text
     return text + f" ({amount(part.measure.value, words.unit_of(part.measure.term))})"

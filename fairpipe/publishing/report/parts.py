@@ -28,12 +28,12 @@ class Table:
     is_matrix: bool = False
     """It keeps its shape on a phone, where other wide tables become lists."""
 
-    is_narrow: bool = False
-    """Its columns are short enough to stay a table on a phone, and to share a page's width."""
-
     @property
     def is_wide(self) -> bool:
-        return len(self.columns) > 4 and not self.is_narrow
+        figures = (cell.text for row in self.rows for cell in row if cell.style == "number")
+        return len(self.columns) > 4 or (
+            len(self.columns) > 2 and any("(" in each for each in figures)
+        )
 
     def is_numeric(self, column: int) -> bool:
         return any("number" in row[column].style for row in self.rows)

@@ -120,6 +120,6 @@ def _with_interval(row: tables.Row, column: str, unit: Unit) -> Cell:
 
 
 def _about_lines(frame: pl.DataFrame, result: Result) -> str:
-    return f"Upright lines: {words.intervals(result.plan.config.confidence)}." * bool(
-        frame["low"].count()
-    )
+    if frame["low"].is_null().all():
+        return "There are no intervals, as the rows come in clusters."
+    return f"Upright lines: {words.intervals(result.plan.config.confidence)}."

@@ -105,7 +105,7 @@ def _leading(leaf: Finding, test: s.Test, standing: Standing, result: Result) ->
     if leaf.status == "fail" and not standing.weight(standing.outside[0]).is_beyond_chance:
         return figures + Markup(" <b>There are too few cases to tell this from chance.</b>")
     if leaf.status == "fail" and side and (low.value or 0) < (high.value or 0):
-        harmed = words.name(group_of(low if side > 0 else high))
+        harmed = others.named(low if side > 0 else high)
         return figures + Markup(" <b>This works against {}.</b>").format(harmed)
     return figures
 
@@ -163,9 +163,7 @@ def _figures(measure: Measure, test: s.Test, result: Result) -> Markup:
 
 def _side(measure: Measure, result: Result) -> Markup:
     value, share = amount(measure.value, words.unit_of(measure.term)), counts(measure, result)
-    return Markup("{} for {}{}").format(
-        value, words.name(group_of(measure)), share and f" ({share})"
-    )
+    return Markup("{} for {}{}").format(value, others.named(measure), share and f" ({share})")
 
 
 def _value(measure: Measure, result: Result) -> str:

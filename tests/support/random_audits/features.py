@@ -490,6 +490,13 @@ def named_classes(audit):
 def hiring(audit):
     unknown = audit.rng.choice([{}, {"unknown": ["c"]}, {"exclude_under_2_percent": True}])
     audit.config |= {"hiring": {"sex": "h", "race": "g", **unknown}, "positive_is": "favourable"}
+    audit.config["hiring"] |= audit.rng.choice([{}, {"by": "flag"}])
+
+
+@feature(0.15)
+def own_words(audit):
+    audit.config["about"] = {"purpose": "A <b>trial</b>"}
+    audit.config["checks"][0]["description"] = "Why not"
 
 
 @feature(0.15, unless=["monitor"], naive=False)
