@@ -109,7 +109,7 @@ def design_effect(spread: Spread, sample: Sample | None = None) -> Tensor:
         rarer = cases * torch.minimum(sample.share, 1 - sample.share)
     elif isinstance(sample, Resampled):
         rarer = sample.noise / sample.step**2
-    feared = (rarer * seen + cases / clusters) / (rarer + 1)
+    feared = (rarer + cases / clusters) / (rarer / seen + 1)
     return torch.fmax(seen, feared)
 
 
