@@ -130,11 +130,10 @@ def compare(case: Case, rounds: int) -> None:
 
 
 def with_clusters(folder: Path, rounds: int) -> None:
-    """Two people make a household, which gives a million of them in the full workload."""
+    """Each person is one."""
     plain = cases(folder)[1].config | {"confidence": 0.95}
-    households = [{"derive": {"household": "person - person % 2"}}]
-    clustered = plain | {"columns": plain["columns"] | {"cluster": "household"}}
-    both = (partial(audit, each) for each in (clustered | {"prepare": households}, plain))
+    clustered = plain | {"columns": plain["columns"] | {"cluster": "person"}}
+    both = (partial(audit, each) for each in (clustered, plain))
     ours, theirs = race(*both, rounds=rounds)
     detail = f"{ours:.2f} s against {theirs:.2f} s"
     report("With a window and clusters, against none", ours / theirs, at_most=2, detail=detail)

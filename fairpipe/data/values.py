@@ -1,7 +1,7 @@
 """Kinds of value that several config keys share."""
 
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
@@ -85,6 +85,15 @@ Exact = Annotated[
 ]
 Margin = Annotated[Exact, AfterValidator(_not_negative)]
 Share = Annotated[Margin, AfterValidator(_at_most_one)]
+
+
+def _no_zero(given: Any) -> Any:
+    if given is not False and given == 0:
+        raise ValueError("write false to turn it off")
+    return given
+
+
+Off = Annotated[Literal[False], BeforeValidator(_no_zero)]
 Confidence = Annotated[float, Field(ge=0.5, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
 Keys = Annotated[

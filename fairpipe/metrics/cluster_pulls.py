@@ -1,10 +1,12 @@
 """How far each cluster pulls a term's value in each group."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairpipe.base.errors import InputError
 from fairpipe.cubes.clusters import Cluster
@@ -74,7 +76,7 @@ def standardised_pulls(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Pu
 def largest_size(cubes: Cubes, scope: Scope) -> float:
     """The cases in a row's cluster, on average, in the kind of cell where they are most."""
     cube = cubes.view(scope, cluster_spec(cubes.settings)).cube
-    rows, cell = _rows(cube), _kinds(cube)[0]
+    rows, cell = pl.concat(cube.rows), _kinds(cube)[0]
     cases = pl.col(Weight().name) if size_measure(cube.roles) == "w" else pl.repeat(1.0, pl.len())
     sized = rows.select(CELL, cases.sum().over(Cluster().name).alias("size")).collect()
     kind = cell[sized[CELL].to_numpy()]
@@ -106,13 +108,13 @@ def _of_cells(cubes: Cubes, cube: Cube, influence: Influence, cells: Indices) ->
 def _cell_sums(cubes: Cubes, cube: Cube, quantity: str | None) -> ClusterSums:
     """A column for the weight in each kind of cell, and then as many for the quantity."""
     (kind, count), weight = _kinds(cube), _weights(cube)
-    rows = _rows(cube).select(Cluster().name, CELL, *filter(None, [quantity])).collect()
-    ids = rows[Cluster().name].to_numpy()
-    column = kind.astype(np.min_scalar_type(2 * count)).take(rows[CELL].to_numpy())
+    narrow = kind.astype(np.min_scalar_type(2 * count))
+    column = np.concatenate([narrow.take(cells) for cells in _batches(cube, CELL)])
+    ids = _column(cube, Cluster().name)
     if quantity is None:
         return _limited(cubes, ClusterSums.of(ids, column, weight, count))
     weight = np.ones(len(ids)) if weight is None else weight
-    values = np.r_[weight, weight * np.nan_to_num(rows[quantity].to_numpy())]
+    values = np.r_[weight, weight * np.nan_to_num(_column(cube, quantity))]
     both = np.r_[ids, ids], np.r_[column, column + count]
     return _limited(cubes, ClusterSums.of(*both, values, 2 * count))
 
@@ -121,7 +123,7 @@ def _of_rows(cubes: Cubes, estimate: Estimate) -> Pulls:
     cube, pulls = estimate.view.cube, estimate.row_pulls
     weight = np.ones(len(pulls.group)) if (given := _weights(cube)) is None else given
     squares = weight**2 if squared_measure(cube.roles) == "w2" else weight
-    ids = _rows(cube).select(Cluster().name).collect().to_series().to_numpy()
+    ids = _column(cube, Cluster().name)
     sums, loadings = of_rows(ids, estimate.view.grid.size, *pulls, weight, squares)
     return Pulls(_limited(cubes, sums), loadings)
 
@@ -147,11 +149,16 @@ def _kinds(cube: Cube) -> tuple[Indices, int]:
     return cube.remember("kinds of cell", work_out)
 
 
-def _rows(cube: Cube) -> pl.LazyFrame:
-    return pl.concat(cube.rows)
+def _batches(cube: Cube, name: str) -> Iterator[NDArray[Any]]:
+    for rows in cube.rows:
+        yield rows.select(name).collect(engine="in-memory").to_series().to_numpy()
+
+
+def _column(cube: Cube, name: str) -> NDArray[Any]:
+    return np.concatenate([*_batches(cube, name)])
 
 
 def _weights(cube: Cube) -> Floats | None:
     if cube.roles.weight is None:
         return None
-    return np.nan_to_num(_rows(cube).select(Weight().name).collect().to_series().to_numpy())
+    return np.nan_to_num(_column(cube, Weight().name))

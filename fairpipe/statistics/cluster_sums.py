@@ -20,8 +20,9 @@ Matrix: TypeAlias = "csr_array[Any, Any]"
 MOST_CORRELATED = 200
 """Of more estimates than this, only the variances are kept."""
 # A cluster with less of each column than this has no leverage to speak of.
-_SLIGHT = 1e-3
+_SLIGHT = 0.01
 _MOST_ENTRIES_IN_A_PRODUCT = 32
+_FEW_ENTRIES = 20_000
 
 
 class Spread(NamedTuple):
@@ -63,21 +64,28 @@ class ClusterSums:
         ids: NDArray[np.int64], column: NDArray[Any], values: Floats | None, columns: int
     ) -> "ClusterSums":
         """From each row's cluster, column and value; without values the rows are counted."""
+        from scipy.sparse import csr_array
+
         least, greatest = (int(ids.min()), int(ids.max())) if len(ids) else (0, 0)
-        if greatest - least < 4 * len(ids) + 1:
-            distinct, place = np.arange(least, greatest + 1), ids - least
-        else:
-            distinct, place = np.unique(ids, return_inverse=True)
-        if values is None:
-            # Sorting one narrow key is several times as fast as scattering the rows.
-            key = place.astype(np.min_scalar_type(len(distinct) * max(columns, 1)))
-            key *= columns
-            key += column.astype(key.dtype)
-            key.sort()
-            starts = np.flatnonzero(np.r_[len(key) > 0, key[1:] != key[:-1]])
-            values = np.diff(starts, append=len(key)).astype(np.float64)
-            place, column = np.divmod(key[starts], max(columns, 1))
-        return ClusterSums(distinct, matrix(values, place, column, (len(distinct), columns)))
+        distinct = np.arange(least, greatest + 1) if greatest - least <= 4 * len(ids) else None
+        if distinct is None:
+            (distinct, ids), least = np.unique(ids, return_inverse=True), 0
+        shape = len(distinct), columns
+        if values is not None:
+            return ClusterSums(distinct, matrix(values, ids - least, column, shape))
+        # Sorting one narrow key is several times as fast as scattering the rows.
+        bits = columns.bit_length()
+        key = np.empty(len(ids), np.min_scalar_type(len(distinct) << bits))
+        np.subtract(ids, least, out=key, casting="unsafe")
+        key <<= bits
+        np.bitwise_or(key, column, out=key, casting="unsafe")
+        key.sort()
+        edges = np.flatnonzero(np.r_[len(key) > 0, key[1:] != key[:-1], True])
+        key, index = key.take(edges[:-1]), np.int32 if len(key) < 2**31 else np.int64
+        starts = np.r_[0, np.bincount(key >> bits, minlength=len(distinct)).cumsum()]
+        counts = np.subtract(edges[1:], edges[:-1], dtype=np.float64)
+        places = (key & ((1 << bits) - 1)).astype(index), starts.astype(index)
+        return ClusterSums(distinct, csr_array((counts, *places), shape=shape))
 
     def spread(self, loadings: Loadings) -> Spread:
         large, products = self._split
@@ -95,7 +103,7 @@ class ClusterSums:
         sums = self.sums
         size, entries = np.abs(sums.data), np.diff(sums.indptr)
         limit = _SLIGHT * np.bincount(sums.indices, size, sums.shape[1])
-        is_large = entries > _MOST_ENTRIES_IN_A_PRODUCT
+        is_large = (entries > _MOST_ENTRIES_IN_A_PRODUCT) | (len(size) <= _FEW_ENTRIES)
         heavy = np.flatnonzero(size > limit[sums.indices])
         is_large[sums.indptr.searchsorted(heavy, "right") - 1] = True
         small = sums[np.flatnonzero(~is_large)]

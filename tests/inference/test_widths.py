@@ -97,6 +97,12 @@ def test_a_heavy_tail_widens_its_own_side_alone():
     assert high - errors.mean() > 1.5 * (most - errors.mean())
 
 
+def test_a_confidence_of_zero_is_no_opting_out(people):
+    checks = [{"name": "c", "formula": "recall >= 0.8", "confidence": 0}]
+    with pytest.raises(fairpipe.InputError, match="confidence"):
+        fairpipe.check(settings(**DECISIONS, checks=checks), people)
+
+
 def test_a_check_may_opt_out_of_the_audits_confidence(people):
     check = {"formula": "recall >= 0.8"}
     checks = [check | {"name": "sure"}, check | {"name": "exact", "confidence": False}]
