@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -19,7 +19,7 @@ from fairpipe.checks.verdict import Verdict
 from fairpipe.checks.waiting import must_wait
 from fairpipe.checks.waivers import Waiver
 from fairpipe.data.timing import Window
-from fairpipe.data.values import Confidence, Name, Off
+from fairpipe.data.values import Confidence, Name, or_off
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evaluator import evaluate
 from fairpipe.statel.evidence import Finding
@@ -40,7 +40,7 @@ class Check(Section):
     """Why the check is made, in your words, for the report."""
     severity: Literal["error", "warn"] = "error"
     """With `warn` the check is reported, but never changes the exit status."""
-    confidence: Confidence | Off | None = None
+    confidence: Annotated[float | Literal[False] | None, or_off(Confidence)] = None
     """Judge the population at this confidence, in place of the audit's; with false, the rows."""
     window: Window | None = None
     """How far back its rows reach, in place of the audit's window; `all` has no limit."""

@@ -91,7 +91,8 @@ class Usage:
     def _grouped(self) -> list[str]:
         config = self._config
         names = [name for grouping in config.groups for name in grouping]
-        names += [*config.expect_groups, *filter(None, [config.columns.cluster])]
+        names += config.expect_groups
+        names += [config.columns.cluster] if config.columns.cluster else ()
         names += (*config.hiring.columns, *(config.hiring.by or ())) if config.hiring else ()
         return names + [name for join in config.join for name in join.key]
 

@@ -1,12 +1,12 @@
 """The small mappings inside a config."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fairpipe.base.errors import InputError
 from fairpipe.base.schema import Section
-from fairpipe.data.values import Grouping, Key, Name, Names, Off
+from fairpipe.data.values import Grouping, Key, Name, Names, or_off
 
 
 class Columns(Section):
@@ -20,7 +20,7 @@ class Columns(Section):
     """The model's scores. With `threshold` they give the decisions."""
     weight: Name | None = None
     """Each row's weight."""
-    cluster: Name | Off | None = None
+    cluster: Annotated[str | Literal[False] | None, or_off(Name)] = None
     """Rows with one value, such as a customer's, may depend on each other. By default it is the
     key of a join that brings the groups, if that repeats; false turns that off."""
 

@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    TypeAdapter,
     WithJsonSchema,
 )
 
@@ -87,13 +88,15 @@ Margin = Annotated[Exact, AfterValidator(_not_negative)]
 Share = Annotated[Margin, AfterValidator(_at_most_one)]
 
 
-def _no_zero(given: Any) -> Any:
-    if given is not False and given == 0:
-        raise ValueError("write false to turn it off")
-    return given
+def or_off(kind: Any) -> PlainValidator:
+    """Takes false, null or that kind. A plain union would take 0 for false, and complain twice."""
+    adapter = TypeAdapter(kind)
+    return PlainValidator(
+        lambda given: given if given is None or given is False else adapter.validate_python(given),
+        json_schema_input_type=kind | Literal[False] | None,
+    )
 
 
-Off = Annotated[Literal[False], BeforeValidator(_no_zero)]
 Confidence = Annotated[float, Field(ge=0.5, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
 Keys = Annotated[

@@ -161,4 +161,4 @@ def _column(cube: Cube, name: str) -> NDArray[Any]:
 def _weights(cube: Cube) -> Floats | None:
     if cube.roles.weight is None:
         return None
-    return np.nan_to_num(_column(cube, Weight().name))
+    return np.asarray(np.nan_to_num(_column(cube, Weight().name)))

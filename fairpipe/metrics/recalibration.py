@@ -1,8 +1,9 @@
 """The calibration slope and intercept, which need every score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -42,7 +43,8 @@ class _Rows(NamedTuple):
     place: Indices
 
     def where(self, kept: Mask) -> "_Rows":
-        return self if kept.all() else self._make(each[kept] for each in self)
+        columns: Iterable[Any] = self
+        return self if kept.all() else _Rows(*(each[kept] for each in columns))
 
 
 @dataclass(eq=False)

@@ -158,7 +158,8 @@ class PairedClusters(Paired):
     def of(now: Clustered, before: Clustered, joint: Spread) -> "PairedClusters":
         count = len(now.value)
         covariance = torch.from_numpy(joint.covariance[: 2 * count, : 2 * count])
-        noise = Noise(*covariance.diagonal().chunk(2), covariance.diagonal(count))
+        own = covariance.diagonal()
+        noise = Noise(own[:count], own[count:], covariance.diagonal(count))
         # Where the worlds differ in a few clusters only, a whole further one may have been missed.
         carriers = torch.from_numpy(joint.carriers[2 * count :])
         rows_each = now.effective.size / torch.from_numpy(joint.clusters[:count])

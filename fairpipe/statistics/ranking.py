@@ -88,8 +88,8 @@ def pulls_of(rows: Scored, areas: NDArray[np.float64]) -> NDArray[np.float64]:
     group, label = np.divmod(pile[counts], 2)
     weight = np.ones(len(group)) if weight is None else weight[counts]
     classes = np.bincount(pile[counts], weight, 2 * groups).reshape(groups, 2)
-    columns = score[counts], label.astype(np.float64), weight, group
-    apart = scores.placements(*map(torch.from_numpy, columns), groups).numpy() - areas[group]
+    x, y, w, g = map(torch.from_numpy, (score[counts], label.astype(np.float64), weight, group))
+    apart = scores.placements(x, y, w, g, groups).numpy() - areas[group]
     found = np.zeros((2, len(pile)))
     # The smaller class counts for more.
     found[:, counts] = [apart, classes[group, 1 - label] / classes.sum(1)[group]]
