@@ -7,6 +7,7 @@ import polars as pl
 
 from fairpipe.audit import clustering, inspection, misspellings
 from fairpipe.audit.causes.counting import FeatureCubes
+from fairpipe.audit.engines import sample_of
 from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
@@ -53,18 +54,14 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     calendar = replace(plan.guards.calendar_spec(periods), counts_later=plan.is_as_of_now)
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
     notices: dict[Notice, str] = {}
-    spelling, past = misspellings.StepNames(), Past(plan)
+    spelling, past = misspellings.StepNames(engine), Past(plan)
     key = clustering.cluster_key(plan, inputs)
-    features = FeatureCubes(config, source, past.pinned) if config.features else None
+    features = FeatureCubes(config, source, past.pinned, sample_of) if config.features else None
     while True:
         planner = planned(config, inputs.files, cubes)
         if features is not None:
             features.plan(planner)
-        requests = [
-            request
-            for scope in planner.specs
-            if (request := _request(datasets.at(scope, planner), planner, cubes, key)).specs
-        ]
+        requests = requests_of(planner, datasets, cubes, key)
         searches = spelling.requests(datasets.transformed(planner))
         answers = engine.answer(inputs, [*requests, *searches], calendar)
         inspection.refuse_undated(inputs)
@@ -88,12 +85,19 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
         found_all.add(*[notice("default_cluster", key=some(key))] * is_default)
     found_all.add(*(notice for each in inputs.sources for notice in each.notices))
     found_all.add(*(notice.at(world) for notice, world in notices.items()))
-    found_all.add(*misspellings.in_formulas(cubes, planner, datasets), *spelling.notices())
+    found_all.add(*misspellings.in_formulas(engine, cubes, planner, datasets), *spelling.notices())
     cubes = cubes.with_worlds(past.added_to(cubes, planner))
     if features is not None:
         cubes = features.with_pinned(cubes)
         found_all.add(*features.notices(cubes))
     return Aggregates(plan, inputs, planner, cubes, [*found_all], past)
+
+
+def requests_of(
+    planner: Planner, datasets: Datasets, cubes: Cubes, key: tuple[str, ...]
+) -> list[Request]:
+    worlds = (datasets.at(scope, planner) for scope in planner.specs)
+    return [asked for each in worlds if (asked := _request(each, planner, cubes, key)).specs]
 
 
 def _request(dataset: Dataset, planner: Planner, cubes: Cubes, key: tuple[str, ...]) -> Request:

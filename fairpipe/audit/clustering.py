@@ -32,7 +32,7 @@ def cluster_key(plan: Plan, inputs: Inputs) -> tuple[str, ...]:
         name for nodes in formulas for node in nodes for name in s.columns_in(node)
     )
     tables = [
-        (joined.lookup.frame.height, joined.join.key)
+        (joined.lookup.height, joined.join.key)
         for joined in inputs.readers[None].joins
         if EVERYTHING in named or not named.isdisjoint(joined.columns)
     ]

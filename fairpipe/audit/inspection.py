@@ -75,7 +75,7 @@ def inspect(
     if is_source and cube.is_empty():
         raise shareable_error(_why_empty(dataset))
 
-    problems, gists, notices = [], [], []
+    problems, gists, notices, first = [], [], [], ""
     for column, kind, dimension, is_flawed in _flaws(roles, spec):
         if not (rows := cube.filter(is_flawed(pl.col(dimension.name))).get_column("n").sum()):
             continue
@@ -88,9 +88,11 @@ def inspect(
             notices.append(notice("missing_skipped", column=column, rows=People(int(rows))))
             continue
         remedy = "set `missing: skip`, or fill them" if kind == "missing" else "correct them"
-        first = _first_row(dataset, is_flawed(dimension.of(dataset.world)))
+        # A database's rows have no order, and stay there.
+        if dataset.reader.source.remote is None:
+            first = f" (first: {_first_row(dataset, is_flawed(dimension.of(dataset.world)))})"
         gists.append(found)
-        problems.append(f"{found} (first: {first}); {remedy} or filter them out")
+        problems.append(f"{found}{first}; {remedy} or filter them out")
 
     seen = classes.seen_in(cube, roles)
     problems += classes.problems(seen, roles, config.limits, is_source=is_source)

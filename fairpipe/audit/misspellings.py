@@ -13,8 +13,8 @@ from fairpipe.base.notices import Nearest, Notice, notice
 from fairpipe.base.wording import nearest
 from fairpipe.checks.planner import Planner
 from fairpipe.cubes.cube import TRUE
-from fairpipe.cubes.fields import Dimension
-from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.cubes.fields import Dimension, GroupKey
+from fairpipe.cubes.specs import AggregateSpec, CalendarSpec
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.keys import as_key
 from fairpipe.data.outcomes import binary_class, names_positive
@@ -24,7 +24,7 @@ from fairpipe.data.steps.recoding import Recode
 from fairpipe.data.steps.selection import Filter
 from fairpipe.data.steps.use import Use
 from fairpipe.data.world import World
-from fairpipe.engines.base import Answer, Request
+from fairpipe.engines.base import Answer, Engine, Request
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import scope_text
@@ -45,7 +45,9 @@ def unmatched(name: str, where: str, values: pl.Series) -> Notice:
     return notice("unmatched_name", name=name, where=where, nearest=Nearest(closest))
 
 
-def in_formulas(cubes: Cubes, planner: Planner, datasets: Datasets) -> Iterator[Notice]:
+def in_formulas(
+    engine: Engine, cubes: Cubes, planner: Planner, datasets: Datasets
+) -> Iterator[Notice]:
     for scope, column, name in planner.names:
         row = s.Compare(s.Column(column), "==", s.Literal(name))
         view = cubes.view(scope, AggregateSpec.deciding(row))
@@ -53,7 +55,7 @@ def in_formulas(cubes: Cubes, planner: Planner, datasets: Datasets) -> Iterator[
             if cubes.has(scope, AggregateSpec.by((column,))):
                 values = cubes.view(scope, by=(column,)).grid.keys.to_series()
             else:
-                values = _first_values(datasets.at(scope, planner), column)
+                values = _first_values(engine, datasets.at(scope, planner), column)
             yield unmatched(name, f"column {column!r}", values).at(scope_text(scope))
 
 
@@ -77,7 +79,8 @@ class _Holds(Dimension):
 class StepNames(Memo):
     """Names are sought in the same read as the cubes. Only a hint for one needs a look at rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._parents: dict[str, Dataset] = {}
         self._asked: list[tuple[str, list[_Holds]]] = []
         self._absent: set[tuple[str, _Holds]] = set()
@@ -156,10 +159,15 @@ class StepNames(Memo):
         return takewhile(lambda step: not step.is_opaque, steps)
 
     def _values(self, name: str, column: str) -> pl.Series:
-        return self.remember((name, column), lambda: _first_values(self._parents[name], column))
+        parent = self._parents[name]
+        return self.remember((name, column), lambda: _first_values(self._engine, parent, column))
 
 
-def _first_values(dataset: Dataset, column: str) -> pl.Series:
+def _first_values(engine: Engine, dataset: Dataset, column: str) -> pl.Series:
+    if dataset.reader.source.remote is not None:
+        spec = AggregateSpec(frozenset([GroupKey(column)]), is_private=True)
+        (answer,) = engine.answer(dataset.inputs, [Request(dataset, (spec,))], CalendarSpec())
+        return answer.cubes[spec.id].to_series()
     world = dataset.first(ROWS_SEARCHED)
     keys = as_key(world.column(column), world.dtype(column))
     return world.frame.select(keys.unique()).collect().to_series()

@@ -1,15 +1,23 @@
 """What an audit would read, worked out from the config and the source's columns alone."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
+from fairpipe.audit.aggregation import requests_of
+from fairpipe.audit.clustering import cluster_key
+from fairpipe.audit.engines import engine_for
+from fairpipe.audit.misspellings import StepNames
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.stages import load
 from fairpipe.base.errors import naming
 from fairpipe.base.wording import counted, some
+from fairpipe.checks.planner import Planner
 from fairpipe.cubes.specs import ColumnsSpec, Spec
+from fairpipe.data.dataset import Dataset
 from fairpipe.data.world import HIDDEN
 from fairpipe.engines.polars.query import expressions
+from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import start_of
 
@@ -44,8 +52,28 @@ def preview(plan: Plan) -> Iterator[str]:
     if not planner.is_complete:
         yield "  and a world for each group, where a transformation must see groups one by one"
 
+    if source.remote is not None and config.engine != "polars":
+        yield from _in_sql(plan, root, planner, datasets)
+
     yield "Checks:"
     yield from (f"  {check.name}: {to_text(check.outline(config))}" for check in config.checks)
+
+
+def _in_sql(plan: Plan, root: Dataset, planner: Planner, datasets: Datasets) -> Iterator[str]:
+    from fairpipe.engines.sql.engine import described
+
+    worlds = [datasets.at(scope, planner) for scope in planner.specs]
+    cubes = Cubes(plan.config, {}, root.inputs.files, plan.custom)
+    searches = StepNames(engine_for(plan, root.inputs)).requests
+    with closing(root.inputs):
+        yield from described(
+            root.inputs,
+            worlds,
+            lambda: [
+                *requests_of(planner, datasets, cubes, cluster_key(plan, root.inputs)),
+                *searches(datasets.transformed(planner)),
+            ],
+        )
 
 
 def _described(spec: Spec) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from fairpipe.audit.advice import advice
 from fairpipe.audit.aggregation import Aggregates, aggregated
 from fairpipe.audit.causes.explaining import explained
 from fairpipe.audit.doubts import doubts
+from fairpipe.audit.engines import engine_for, prepare_engine
 from fairpipe.audit.guarding import Guarded
 from fairpipe.audit.guarding import guard as guard
 from fairpipe.audit.plan import Plan
@@ -35,8 +36,9 @@ from fairpipe.checks.previous import judged
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.inputs import Inputs, open_inputs
+from fairpipe.data.sources import Databases
 from fairpipe.engines.polars.chunks import READ_FAULTS
-from fairpipe.engines.polars.engine import PolarsEngine, Workers
+from fairpipe.engines.polars.engine import Workers
 from fairpipe.metrics.table import statistics_table
 from fairpipe.statel.scope import scope_id
 from fairpipe.statistics.device import choose_device
@@ -59,16 +61,17 @@ def run(plan: Plan) -> Result:
 
 def load(plan: Plan) -> Dataset:
     """Open the source and check its columns. No row is read."""
-    with _timed(plan, "load"):
+    databases = Databases(keep_rows=plan.config.engine == "sql")
+    with _timed(plan, "load"), closing(databases):
         plan.confirm_own_history()
         choose_device(plan.device, work=0)
         refuse_unsound(plan.config)
         plan.custom  # noqa: B018 (a mistake in one shows now)
         related = {name: r.sources for name, r in plan.usage.relations.items() if r.sources}
         spec = plan.other_source or plan.config.source
-        inputs = open_inputs(plan, spec, plan.data, related, plan.usage.required)
+        inputs = open_inputs(plan, spec, plan.data, related, plan.usage.required, databases)
         refuse_unawaited(plan, inputs)
-        PolarsEngine(plan.cache).recall(inputs)
+        prepare_engine(plan, inputs)
         return Dataset(inputs)
 
 
@@ -87,6 +90,7 @@ def transform(dataset: Dataset) -> Dataset:
             dataset.inputs.confirm_unchanged()
             # The read meets it again, and tries other types.
             if not _may_be_about_types(error):
+                dataset.inputs.close()
                 raise
     return dataset
 
@@ -94,10 +98,11 @@ def transform(dataset: Dataset) -> Dataset:
 def aggregate(source: Dataset, *built: Dataset, workers: Workers | None = None) -> Aggregates:
     """Count each world that the checks need, building those that are not given."""
     plan = plan_of(source)
-    with _timed(plan, "read"):
+    with _timed(plan, "read"), closing(source.inputs):
         while True:
             try:
-                aggregates = aggregated(plan, PolarsEngine(plan.cache, workers), source, built)
+                engine = engine_for(plan, source.inputs, workers)
+                aggregates = aggregated(plan, engine, source, built)
                 source.inputs.confirm_unchanged()
                 return aggregates
             except READ_FAULTS as error:

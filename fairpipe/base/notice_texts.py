@@ -19,6 +19,8 @@ TEXTS = {
     "column_read_as": "column {column!r} was {how}",
     "damaged_outside": "{file} lies outside every window, and cannot be read: {cause}",
     "read_in_full": "all files are read in full, as step {step} cannot be done for each on its own",
+    "rows_fetched": "its rows are fetched and counted here, as {cause}",
+    "rows_sampled": "up to {most} rows were looked at here, as {cause}",
     # Rows.
     "missing_skipped": "{column} is missing in {rows}; each counts only where it can",
     "took_yes": "column {column!r}: took {value} for the positive class; `positive` would "

@@ -83,7 +83,7 @@ class Planner:
         found = route(scope, self.settings)
         if any(isinstance(move, Member) and move.key is None for move in found.world):
             raise _GroupsNeededError
-        whole = spec | found.spec
+        whole = found.asking(spec)
         if is_previous(found.world) and isinstance(whole, AggregateSpec):
             self.recalled.setdefault(found.world, {TOTALS: None})[whole] = None
         # Tonight's run is tomorrow's previous one, so it counts the same.

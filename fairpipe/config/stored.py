@@ -32,13 +32,13 @@ def concealed(part: Any) -> Any:
         return part
     part = {key: concealed(value) for key, value in part.items()}
     if "function" in part and isinstance(options := part.get("options"), dict):
-        part["options"] = {name: _digest(name, value) for name, value in options.items()}
+        part["options"] = {name: slow_digest(name, value) for name, value in options.items()}
     if "database" in part and isinstance(part.get("query"), str):
-        part["query"] = _digest("query", part["query"])
+        part["query"] = slow_digest("query", part["query"])
     return part
 
 
-def _digest(name: str, value: Any) -> str:
+def slow_digest(name: str, value: Any) -> str:
     if isinstance(value, str) and _DIGEST.fullmatch(value):
         return value
     return f"digest:{_slow_hash(name, json.dumps(value, sort_keys=True))}"

@@ -28,6 +28,7 @@ from fairpipe.statel import syntax as s
 ROWS = "n"
 WEIGHTS = ("w", "w2")
 MOMENTS = ("wx", "wx2", "w2x", "w2x2")
+AREA, NOISE = "area", "noise"
 CLASSES = (PREDICTED, ACTUAL)
 
 
@@ -137,6 +138,20 @@ class ColumnsSpec:
 
 class ClusterSpec(ColumnsSpec):
     """Each row's cluster, weight and quantities. It is not read where there are no clusters."""
+
+
+@dataclass(frozen=True)
+class RanksSpec(ColumnsSpec):
+    """Scores and weights, for the AUC of each group of the cells that `given` keeps.
+
+    In place of the rows, an engine may give one CELL of each group with its AREA and NOISE.
+    """
+
+    given: tuple[s.Row, ...] = ()
+
+    @cached_property
+    def id(self) -> str:
+        return f"ranks of {self.cells.id} given {self.given}"
 
 
 Spec: TypeAlias = AggregateSpec | ColumnsSpec

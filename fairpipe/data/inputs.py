@@ -14,7 +14,14 @@ from fairpipe.base.wording import did_you_mean, some
 from fairpipe.data.joins import Joined, plan_joins, wanted_of
 from fairpipe.data.reader import Reader
 from fairpipe.data.settings import DataSettings
-from fairpipe.data.sources import Source, SourceSpec, Wanted, open_source, source_from_table
+from fairpipe.data.sources import (
+    Databases,
+    Source,
+    SourceSpec,
+    Wanted,
+    open_source,
+    source_from_table,
+)
 from fairpipe.data.steps.base import Device
 from fairpipe.statel.scope import BASELINE_FILE
 
@@ -80,6 +87,11 @@ class Inputs:
         yield from self.related.values()
         yield from self.tables
 
+    def close(self) -> None:
+        """End the snapshots of databases. A later query starts another."""
+        for remote in filter(None, (source.remote for source in self.sources)):
+            remote.close()
+
     def confirm_unchanged(self) -> None:
         for source in self.sources:
             source.confirm_unchanged()
@@ -109,21 +121,25 @@ def open_inputs(
     table: object,
     related: Mapping[str, str],
     required: Sequence[str],
+    databases: Databases,
 ) -> Inputs:
     """The rows are those of `table`, or else of `spec`. `related` has the relations' paths."""
     settings, wanted, folder = job.settings, job.wanted, job.folder
     if table is not None:
-        source = source_from_table(table, wanted, settings.source)
+        source = source_from_table(table, wanted, settings.source, databases)
     elif spec is not None:
-        source = open_source(spec, wanted, folder)
+        source = open_source(spec, wanted, folder, databases)
     else:
         raise ConfigError("the config names no `source`; add one, or pass the data")
     others = {name: open_source(_beside(spec, at), wanted, folder) for name, at in related.items()}
-    tables = [open_source(join.source, wanted_of(join, wanted), folder) for join in settings.join]
+    tables = [
+        open_source(join.source, wanted_of(join, wanted), folder, databases)
+        for join in settings.join
+    ]
 
     if settings.baseline is not None and settings.baseline.source is not None:
         with naming("baseline"):
-            others[BASELINE_FILE] = open_source(settings.baseline.source, wanted, folder)
+            others[BASELINE_FILE] = open_source(settings.baseline.source, wanted, folder, databases)
 
     def complete(relation: str | None, each: Source) -> Source:
         joins, _ = _joined(job, relation, each, tables)

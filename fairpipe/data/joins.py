@@ -50,7 +50,10 @@ class Joined:
         as_codes: frozenset[str],
     ) -> pl.DataFrame:
         found = self.lookup.looked_up(keys, is_mature, as_codes - {self.label})
-        rows = with_series(rows, *found)
+        return self.labelled(with_series(rows, *found))
+
+    def labelled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows that have been looked up, with the label that their absence may mean."""
         if self.label is None:
             return rows
         if self.label in self.lookup.columns:
@@ -78,11 +81,13 @@ class Joined:
         positive = binary_class(roles.positive_label)
         samples = []
         if self.label in self.lookup.columns:
-            samples.append(self.lookup.frame.lazy().select(named(self.label or "")))
+            samples.append(
+                self.lookup.table.values(self.label or "", lambda: self.lookup.frame.lazy())
+            )
         usual = {POSITIVE: "0", "0": POSITIVE}.get(positive)
         if roles.prediction in self.source.schema and self._is_shared and usual is None:
-            rows = self.source.scan().head(ROWS_SEARCHED_FOR_A_CLASS)
-            samples.append(rows.select(named(roles.prediction or "")))
+            values = self.source.values(roles.prediction or "", self.source.scan)
+            samples.append(values.head(ROWS_SEARCHED_FOR_A_CLASS))
         for sample in samples:
             keys = sample.unique().select(as_key(pl.first(), sample.collect_schema().dtypes()[0]))
             for key in keys.collect().to_series().drop_nulls().sort():

@@ -23,7 +23,7 @@ KeyRange = tuple[Any, Any]
 _GLANCE = 1 << 12
 _MOST_ENTRIES = 1 << 15
 _ROUNDED = HIDDEN + "rounded"
-_LONG_FLOAT = r"^-?([0-9]{16,}\.0|[0-9](\.[0-9]+[eE]\+?|[eE]\+)[0-9]+)$"
+LONG_FLOAT = r"^-?([0-9]{16,}\.0|[0-9](\.[0-9]+[eE]\+?|[eE]\+)[0-9]+)$"
 
 
 def matched_column(position: int) -> str:
@@ -83,16 +83,7 @@ class Lookup:
         keys = self.frame.select(self._key_names)
         if keys.n_unique() < keys.height:
             twice = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
-            shown = [", ".join(map(str, key)) for key in twice.head(5).rows()]
-            gist = (
-                f"{self.table.description} cannot be joined on {some([*self.keys.values()])}: "
-                f"it repeats {counted(twice.height, 'key')}"
-            )
-            raise InputError(
-                f"{gist} (first: {'; '.join(shown)}), so rows would count twice; keep one row for "
-                "each key",
-                shared=gist,
-            )
+            raise self.repeating(twice.height, twice.head(5).rows())
         entries, codes = _distinct(self.frame.drop(self._key_names))
         rest = with_series(_blank(entries.schema, 2), pl.Series(self.matched, [False, None]))
         narrow = codes.astype(np.min_scalar_type(entries.height + 1))
@@ -115,6 +106,19 @@ class Lookup:
         _refuse_rounded(rows, self.table.description)
         rows = rows.drop(_ROUNDED).drop_nulls(self._key_names)
         return rows.with_columns(pl.lit(True).alias(self.matched))
+
+    @property
+    def height(self) -> int:
+        return self.frame.height if self.table.remote is None else self.table.remote.count()
+
+    def repeating(self, count: int, first: Iterable[tuple[Any, ...]]) -> InputError:
+        shown = "; ".join(", ".join(map(str, key)) for key in first)
+        gist = (
+            f"{self.table.description} cannot be joined on {some([*self.keys.values()])}: "
+            f"it repeats {counted(count, 'key')}"
+        )
+        remedy = "so rows would count twice; keep one row for each key"
+        return InputError(f"{gist} (first: {shown}), {remedy}", shared=gist)
 
     def digest(self, within: KeyRange) -> str:
         """Changes with any row of the table that rows with these keys could match."""
@@ -176,7 +180,7 @@ def _rounded(keys: Iterable[str], schema: Mapping[str, pl.DataType]) -> pl.Expr:
         values, dtype = named(name), schema[name]
         if is_text(dtype):
             text = values.cast(pl.String)
-            values = pl.when(text.str.contains(_LONG_FLOAT)).then(text)
+            values = pl.when(text.str.contains(LONG_FLOAT)).then(text)
         elif not dtype.is_float():
             continue
         size = values.cast(pl.Float64).fill_nan(None).abs()

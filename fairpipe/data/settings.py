@@ -49,6 +49,8 @@ class DataSettings(TimeSettings):
     """Models for the `predict` and `attack` steps."""
     seed: int = Field(0, ge=0)
     """Seeds every random step and resampling."""
+    engine: Literal["auto", "polars", "sql"] = "auto"
+    """Where a database's rows are counted: there if the audit allows, here, or there alone."""
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("threshold", mode="plain", json_schema_input_type=float | Literal["soft"])

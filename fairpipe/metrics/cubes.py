@@ -81,7 +81,7 @@ class Cubes(Memo):
         world = self.worlds.get(scope_id(route.world))
         if world is None:
             return False
-        return (spec | route.spec).id in (world.private if spec.is_private else world.cubes)
+        return route.asking(spec).id in (world.private if spec.is_private else world.cubes)
 
     def view(self, scope: Scope, spec: Spec = TOTALS, by: s.Grouping = ()) -> View:
         """The scope's cells, grouped by the columns of its `for each` moves and then by `by`."""
@@ -89,7 +89,7 @@ class Cubes(Memo):
         columns = tuple(dict.fromkeys(route.member_columns + by))
 
         def work_out() -> View:
-            whole = spec | route.spec | AggregateSpec.by(by)
+            whole = route.asking(spec) | AggregateSpec.by(by)
             cube = self.remember((route.world, whole), lambda: self._cube(route.world, whole))
             kept = np.ones(cube.frame.height, bool)
             for row in route.rows:

@@ -11,7 +11,7 @@ from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Score, Weight
 from fairpipe.cubes.grid import Floats
-from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, squared_measure
+from fairpipe.cubes.specs import AREA, NOISE, AggregateSpec, ColumnsSpec, RanksSpec, squared_measure
 from fairpipe.cubes.view import View
 from fairpipe.metrics.base import Context, Metric
 from fairpipe.metrics.influence import Influence, RowPulls
@@ -27,6 +27,12 @@ class _Area(OfScores):
     needs = "both classes"
 
     def _values(self) -> Floats:
+        rows, grid = self.view.cube.rows, self.view.grid
+        if rows and AREA in rows[0].collect_schema():
+            known, found = rows[0].collect(), np.full((2, grid.size), np.nan)
+            found[:, grid.group[known[CELL].to_numpy()]] = known[AREA, NOISE].to_numpy().T
+            self._noise = found[1]
+            return np.asarray(found[0])
         power = 2 if squared_measure(self.view.cube.roles) == "w2" else 1
         areas, self._noise = auc_in_batches(self._batches(), self.view.grid.size, power)
         return np.asarray(areas)
@@ -66,7 +72,7 @@ class _Area(OfScores):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Auc(Metric):
     def spec(self, term: s.Statistic, settings: MetricSettings) -> ColumnsSpec:
-        return ColumnsSpec((Score(), Weight(), Cluster()), AggregateSpec.of(HAS_SCORE))
+        return RanksSpec((Score(), Weight(), Cluster()), AggregateSpec.of(HAS_SCORE))
 
     def paired_spec(self, term: s.Statistic, settings: MetricSettings) -> AggregateSpec:
         return AggregateSpec.of(Score(), HAS_SCORE, is_private=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from fairpipe.cubes.specs import AggregateSpec
+from fairpipe.cubes.specs import AggregateSpec, RanksSpec, Spec
 from fairpipe.data.settings import DataSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
@@ -34,6 +34,10 @@ class Route:
     @property
     def spec(self) -> AggregateSpec:
         return AggregateSpec.deciding(*self.rows) | AggregateSpec.by(self.member_columns)
+
+    def asking(self, spec: Spec) -> Spec:
+        """What the world must give, for this of the restricted rows."""
+        return (replace(spec, given=self.rows) if isinstance(spec, RanksSpec) else spec) | self.spec
 
 
 def route(scope: Scope, settings: DataSettings) -> Route:

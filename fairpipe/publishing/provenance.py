@@ -14,7 +14,7 @@ from fairpipe.audit.result import Result
 from fairpipe.base.environment import hidden
 from fairpipe.base.errors import FairpipeError
 from fairpipe.base.version import __version__
-from fairpipe.config.stored import stored_config
+from fairpipe.config.stored import slow_digest, stored_config
 from fairpipe.data.sources import Part
 from fairpipe.store import Manifest, RunSummary, Store
 from fairpipe.store.manifest import Input, TableEntry, VerdictSummary, run_stamp
@@ -82,12 +82,15 @@ def _inputs(result: Result, known: dict[Any, str]) -> tuple[Input, ...]:
     def entry(part: Part) -> Input:
         name = hidden(part.name, result.plan.environment).removeprefix(folder)
         name = name.encode(errors="backslashreplace").decode()
+        remote = part.table.remote
         return Input(
             name=name,
             format=part.format,
             fingerprint=part.fingerprint,
             modified=part.modified,
             sha256=known.get((name, part.fingerprint)) or _hash_as_read(part),
+            snapshot=remote and remote.snapshot,
+            sql=remote and slow_digest("sql", remote.statements),
         )
 
     with ThreadPoolExecutor(4) as pool:

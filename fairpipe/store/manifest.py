@@ -112,6 +112,10 @@ class Input(Entry):
     modified: AwareDatetime | None
     sha256: str | None
     """Of the bytes that were read. None for what is no file, or has changed since."""
+    snapshot: str | None = None
+    """The state of a database that all queries saw."""
+    sql: str | None = None
+    """A digest of those queries."""
 
 
 class TableEntry(Entry):

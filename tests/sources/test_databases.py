@@ -74,7 +74,7 @@ def test_an_sqlite_file_given_as_a_path_asks_for_a_query(sqlite):
 
 
 def test_a_missing_postgres_driver_gets_its_install_line(monkeypatch):
-    monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.setitem(sys.modules, "adbc_driver_postgresql.dbapi", None)
     with pytest.raises(InputError, match=r"fairpipe-audit\[postgres\]"):
         audit("postgresql://127.0.0.1/scores", "SELECT 1")
 

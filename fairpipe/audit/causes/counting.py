@@ -1,9 +1,7 @@
 """What `features` ask of the read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-
-import polars as pl
 
 from fairpipe.audit.causes.blocks import DAYS, blocks
 from fairpipe.audit.causes.survey import SAMPLE_ROWS, Survey
@@ -17,6 +15,7 @@ from fairpipe.cubes.cube import WorldCubes
 from fairpipe.cubes.features import features_in
 from fairpipe.cubes.specs import TOTALS, AggregateSpec
 from fairpipe.data.dataset import Dataset
+from fairpipe.data.world import World
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import RatioMetric
@@ -34,14 +33,20 @@ def groupings(config: Config) -> list[s.Grouping]:
 class FeatureCubes:
     """Like types, levels come from the first rows. If those mislead, all are read once more."""
 
-    def __init__(self, config: Config, source: Dataset, pinned: Mapping[str, WorldCubes]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        source: Dataset,
+        pinned: Mapping[str, WorldCubes],
+        sample_of: Callable[..., World],
+    ) -> None:
         """`pinned` are the worlds of the run that is the baseline, whose levels are kept."""
-        self._config, self._pinned = config, pinned
+        self._config, self._pinned, self._sample_of = config, pinned, sample_of
         self._start = config.label_start if config.lineage.is_late(config.features) else ()
         self._rows = Dataset(source.inputs, self._start).prepared
         cubes = pinned[""].cubes.values() if "" in pinned else ()
         self._fixed = [feature for cube in cubes for feature in features_in(cube)]
-        self._survey = Survey(self._rows.first(SAMPLE_ROWS), config.features, self._fixed)
+        self._survey = Survey(sample_of(self._rows, SAMPLE_ROWS), config.features, self._fixed)
         self._is_final = False
 
     def plan(self, planner: Planner) -> None:
@@ -61,10 +66,9 @@ class FeatureCubes:
         """The cubes without those that must be counted again, if any must."""
         if self._is_final or not self._is_misled(cubes):
             return None
-        self._is_final, world, before = True, self._rows.world, self._survey.features
+        self._is_final, before = True, self._survey.features
         step = max(1, int(cubes.view(self._start).total("n")[0]) // SAMPLE_ROWS)
-        # Not every so-manieth row, which could keep step with a pattern in them.
-        sample = world.with_frame(world.frame.filter(pl.row_index().hash() % step == 0))
+        sample = self._sample_of(self._rows, SAMPLE_ROWS, one_in=step)
         self._survey = Survey(sample, self._config.features, self._fixed)
         if self._survey.features == before and not self._given_up(cubes):
             return None

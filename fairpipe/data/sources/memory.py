@@ -25,7 +25,7 @@ def open_table(given: Any, wanted: Wanted) -> Table:
         convert = _from_arrow
     else:
         raise InputError(
-            f"`data` must be a Polars, pandas or Arrow table, not {type(given).__name__}"
+            f"`data` must be a Polars, pandas, Arrow or Spark table, not {type(given).__name__}"
         )
     # Converting a column costs time and can fail, so those that are not needed stay behind.
     frame = pl.DataFrame(

@@ -12,16 +12,15 @@ from fairpipe.data.sources.clouds import cloud_at
 from fairpipe.data.sources.columnar import open_arrow, open_parquet
 from fairpipe.data.sources.copies import find_copies
 from fairpipe.data.sources.damaged import stand_in
+from fairpipe.data.sources.databases.opening import Databases, file_kind
 from fairpipe.data.sources.delta import DeltaTable
 from fairpipe.data.sources.files import File, Listing, list_local
 from fairpipe.data.sources.iceberg import IcebergTable
 from fairpipe.data.sources.lakes import ICEBERG_METADATA
 from fairpipe.data.sources.memory import NAME, open_table
 from fairpipe.data.sources.partitions import with_partitions
-from fairpipe.data.sources.postgres import PostgresTable
 from fairpipe.data.sources.source import Source
 from fairpipe.data.sources.spec import Format, SourceSpec, Wanted
-from fairpipe.data.sources.sqlite import SqliteTable
 from fairpipe.data.sources.table import Table
 from fairpipe.data.sources.text.delimited import DelimitedTable
 from fairpipe.data.sources.text.json_lines import JsonTable
@@ -44,13 +43,15 @@ _SUFFIXES: dict[str, Format] = {
 }
 
 
-def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
+def open_source(
+    spec: SourceSpec, wanted: Wanted, folder: Path, databases: Databases | None = None
+) -> Source:
     """Look at the start of each file. Relative paths start from `folder`."""
-    if spec.table is not None:
+    if spec.catalog is not None:
         name = f"{spec.catalog}.{spec.table}"
         return Source(name, [IcebergTable(name, spec)], spec, wanted)
     if spec.path is None:
-        database = _open_database(spec, wanted, folder)
+        database = (databases or Databases()).table(spec, wanted, folder)
         return Source(database.name, [database], spec, wanted)
     scheme = _scheme(spec.path)
     cloud = cloud_at(scheme, spec) if scheme else None
@@ -76,30 +77,21 @@ def open_source(spec: SourceSpec, wanted: Wanted, folder: Path) -> Source:
         raise
 
 
-def source_from_table(table: Any, wanted: Wanted, spec: SourceSpec | None = None) -> Source:
-    """A Polars, pandas or Arrow table; `spec` may give options such as `missing`."""
+def source_from_table(
+    table: Any, wanted: Wanted, spec: SourceSpec | None = None, databases: Databases | None = None
+) -> Source:
+    """A Polars, pandas, Arrow or Spark table; `spec` may give options such as `missing`."""
     with blaming(NAME):
-        opened = open_table(table, wanted)
-    return Source(NAME, [opened], spec or SourceSpec(path=NAME), wanted)
+        if hasattr(type(table), "sparkSession"):
+            opened = (databases or Databases()).spark_frame(table, spec, wanted)
+        else:
+            opened = open_table(table, wanted)
+    return Source(opened.name, [opened], spec or SourceSpec(path=NAME), wanted)
 
 
 def _scheme(address: str) -> str | None:
     found = re.match(r"([A-Za-z][\w+]+)://", address)
     return found[1].lower() if found else None
-
-
-def _open_database(spec: SourceSpec, wanted: Wanted, folder: Path) -> Table:
-    assert spec.database is not None
-    assert spec.query is not None
-    scheme, rest = _scheme(spec.database), spec.database.partition("://")[2]
-    if scheme is None or scheme == "sqlite":
-        return SqliteTable(folder / (rest.removeprefix("/") or spec.database), spec.query)
-    if scheme.partition("+")[0] in ("postgres", "postgresql"):
-        return PostgresTable(f"postgresql://{rest}", spec.query, spec.password_env, wanted)
-    raise InputError(
-        f"{scheme}:// is not a database that fairpipe reads (SQLite or PostgreSQL); "
-        "export the rows to Parquet, or pass a table to fairpipe.check"
-    )
 
 
 def _open_files(listing: Listing, spec: SourceSpec, wanted: Wanted) -> Source:
@@ -134,9 +126,10 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
             f"{file.name} is empty, without even a header, as a failed export leaves a file; "
             "write it again, or delete it if no rows belong in it"
         )
-    if start == b"SQLite format 3\0":
+    if database := file_kind(start):
         raise InputError(
-            f"{file.name} is an SQLite database; in `source`, give `database` and `query`"
+            f"{file.name} is a database ({database}); in `source`, give `database`, and `table` "
+            "or `query` (for `init`: --table)"
         )
     shown = next((kind for first, kind in _FIRST_BYTES.items() if start.startswith(first)), None)
     if start.startswith(b"PK\x03\x04") and _is_workbook(file):

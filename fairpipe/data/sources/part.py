@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -81,15 +81,21 @@ class Part:
         except InputError:
             self.confirm_unchanged()
             raise
+        return self.typed(rows, needed, untidied)
+
+    def typed(
+        self, rows: pl.LazyFrame, names: Iterable[str], untidied: Collection[str] = ()
+    ) -> pl.LazyFrame:
+        """These columns, from rows as the table gives them."""
         stored = rows.collect_schema()
 
         def column_of(name: str) -> pl.Expr:
             column = self.columns[name]
-            values = self._values(name, column, stored)
+            values = self.values(name, stored)
             is_tidied = column.dtype in (pl.String, pl.Categorical) and name not in untidied
             return (_tidied(values, column.dtype) if is_tidied else values).alias(name)
 
-        return rows.select(map(column_of, needed))
+        return rows.select(map(column_of, names))
 
     def row_groups(self, time: str | None) -> list[RowGroup]:
         """With the extent of the column `time`, where a footer or a folder's name gives it."""
@@ -98,7 +104,7 @@ class Part:
             return self.table.row_groups(None)
         if (cell := self.table.constant(column.index)) is not None:
             stored = cell.alias(str(column.index)).to_frame()
-            value = stored.select(self._values(time, column, stored.schema)).to_series()
+            value = stored.select(self.values(time, stored.schema)).to_series()
             tick = (
                 value if value.dtype == pl.Date else value.dt.cast_time_unit("us")
             ).to_physical()
@@ -111,7 +117,8 @@ class Part:
         )
         return self.table.row_groups(column.index if is_as_stored else None)
 
-    def _values(self, name: str, column: Column, stored: pl.Schema) -> pl.Expr:
+    def values(self, name: str, stored: pl.Schema) -> pl.Expr:
+        column = self.columns[name]
         if column.index is None:
             return pl.repeat(None, pl.len(), dtype=column.dtype)
         values, dtype = pl.col(str(column.index)), stored[str(column.index)]

@@ -1,6 +1,6 @@
 """All the rows that a config names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,9 +11,10 @@ from fairpipe.data.sources.nested import with_inner_values
 from fairpipe.data.sources.part import Part
 from fairpipe.data.sources.readings import clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
-from fairpipe.data.sources.table import SAMPLE_ROWS, Table
+from fairpipe.data.sources.table import SAMPLE_ROWS, Remote, Table
 from fairpipe.data.sources.times import look_like_times
 from fairpipe.data.sources.typer import Typer, blaming
+from fairpipe.data.world import named
 
 
 class Source:
@@ -54,6 +55,17 @@ class Source:
             for note, names in by_note.items()
         ]
         return (*self._opening_notices, *of_files, *self._typing_notices)
+
+    @property
+    def remote(self) -> Remote | None:
+        return self.parts[0].table.remote
+
+    def values(self, name: str, at_hand: Callable[[], pl.LazyFrame]) -> pl.LazyFrame:
+        """Some of a column's values: those at hand, or the distinct ones from a database."""
+        index = self.parts[0].columns[name].index
+        if self.remote is None or index is None or index >= len(self.remote.headers):
+            return at_hand().select(named(name))
+        return self.parts[0].typed(pl.LazyFrame({str(index): self.remote.distinct(index)}), [name])
 
     def scan(self) -> pl.LazyFrame:
         scans = [part.scan() for part in self.parts]

@@ -17,7 +17,7 @@ from fairpipe.data.spelling import listed
 Format = Literal["csv", "jsonl", "parquet", "arrow", "excel", "delta"]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
-_PLACE_KEYS = ("database", "query", "password_env", "catalog", "table")
+_PLACE_KEYS = ("database", "query", "password_env", "timeout", "catalog", "table")
 
 
 @dataclass(frozen=True)
@@ -91,17 +91,19 @@ class SourceSpec(Section):
     catalog: str | None = Field(None, pattern=r"^[\w-]+$")
     """The name of an Iceberg catalog, as PyIceberg's own configuration has it."""
     table: str | None = Field(None, min_length=1)
-    """The Iceberg table in that catalog, as namespace.name."""
+    """A table of the database, as name or schema.name; or of the catalog, as namespace.name."""
     endpoint: str | None = None
     """The address of a server that stands in for the cloud's own."""
     region: str | None = None
     """The region of an S3 bucket."""
     database: str | None = None
-    """An SQLite file, or postgresql://user@host:port/name without the password."""
+    """A DuckDB or SQLite file, postgresql://user@host:port/name, or sc://host:port for Spark."""
     query: str | None = None
     """The SQL query that gives the rows."""
     password_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The environment variable that holds the database's password."""
+    timeout: float | None = Field(None, gt=0, le=1_000_000)
+    """The seconds that one query may take in DuckDB, PostgreSQL or Spark."""
 
     @model_validator(mode="before")
     @classmethod
@@ -114,7 +116,9 @@ class SourceSpec(Section):
         given = os.fspath(given) if isinstance(given, os.PathLike) else given
         if isinstance(given, str) and "\0" in given:
             raise ValueError("must not hold a NUL character")
-        if isinstance(given, str) and re.search(r"://[^/]*:.*@|[?&\s]\w*password\s*=", given):
+        if isinstance(given, str) and re.search(
+            r"://[^/]*:.*@|[?&;\s]\w*(password|token)\s*=", given
+        ):
             raise ValueError(
                 "must not hold a password; put it in an environment variable "
                 "(for a database, name that in `password_env`)"
@@ -167,19 +171,19 @@ class SourceSpec(Section):
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
-        if (self.catalog is None) != (self.table is None):
+        if self.database is None and (self.catalog is None) != (self.table is None):
             raise ValueError("`catalog` and `table` go together")
         if [self.path, self.database, self.catalog].count(None) != 2:
-            raise ValueError(
-                "give either `path`, or `database` and `query`, or `catalog` and `table`"
-            )
-        if (self.database is None) != (self.query is None):
-            raise ValueError("`database` and `query` go together")
+            raise ValueError("give either `path`, or `database`, or `catalog`")
+        if self.database is None and (self.query or self.timeout):
+            raise ValueError("`query` and `timeout` go with `database`")
+        if self.database is not None and (self.query is None) == (self.table is None):
+            raise ValueError("with `database`, give either `table` or `query`")
         return self
 
     def at(self, path: str | os.PathLike[str]) -> "SourceSpec":
         """The same options for another path."""
-        if self.query is not None and os.fspath(path).endswith((".db", ".sqlite", ".sqlite3")):
+        if self.database and os.fspath(path).endswith((".db", ".duckdb", ".sqlite", ".sqlite3")):
             return self.model_copy(update={"database": os.fspath(path), "password_env": None})
         options = self.model_dump(exclude={*_PLACE_KEYS}, exclude_defaults=True)
         return SourceSpec.model_validate(options | {"path": path})

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
@@ -26,6 +26,25 @@ class RowGroup(NamedTuple):
     greatest: int | None = None
 
 
+class Remote(Protocol):
+    """A table whose rows lie in a database that can count them."""
+
+    headers: list[str]
+
+    @property
+    def snapshot(self) -> str | None: ...
+
+    @property
+    def statements(self) -> list[str]: ...
+
+    def count(self) -> int: ...
+
+    def distinct(self, index: int) -> pl.Series: ...
+
+    def close(self) -> None:
+        """End the snapshot. The next query starts another."""
+
+
 class Table(ABC):
     """Columns are known by position, since headers may repeat."""
 
@@ -34,6 +53,7 @@ class Table(ABC):
     headers: list[str]
     dtypes: list[pl.DataType]
     origin: Origin | None = None
+    remote: Remote | None = None
     notices: tuple[Notice, ...] = ()
     separator: str | None = None
     """Tables with one separator are taken to write their numbers and dates alike."""
@@ -92,7 +112,7 @@ class ExtendedTable(Table):
         self._table, self._own = table, len(table.headers)
         self.name, self.format, self.origin = table.name, table.format, table.origin
         self.separator, self.notices = table.separator, table.notices
-        self.stores_numbers = table.stores_numbers
+        self.stores_numbers, self.remote = table.stores_numbers, table.remote
         self.headers, self.dtypes = [*table.headers, *added], [*table.dtypes, *added.values()]
 
     @abstractmethod

@@ -64,7 +64,10 @@ class Batch:
 
 
 class Counter:
-    """Counts the rows, and sums some columns, for each combination of the keys."""
+    """Counts the rows, and sums some columns, for each combination of the keys.
+
+    Where ROWS is among the sums, it says how many rows each one stands for.
+    """
 
     def __init__(self, keys: Sequence[str], sums: Sequence[str], schema: pl.Schema) -> None:
         self._keys, self._sums, self._schema = list(keys), list(sums), schema
@@ -76,13 +79,15 @@ class Counter:
     def add(self, batch: Batch) -> None:
         codes, axes = batch.dense(self._keys, self._axes)
         if axes is None:
-            rows = batch.frame.select(*self._keys, pl.lit(1, pl.Int64).alias(ROWS), *self._sums)
+            ones = [] if ROWS in self._sums else [pl.lit(1, pl.Int64).alias(ROWS)]
+            rows = batch.frame.select(*self._keys, *ones, *self._sums)
             self._keep(add_up(rows, self._keys))
             return
         index, cells = _pack(codes, axes, batch.frame.height), math.prod(a.size for a in axes)
         totals = {ROWS: np.bincount(index, minlength=cells)}
         for name in self._sums:
             totals[name] = np.bincount(index, batch.frame.get_column(name).to_numpy(), cells)
+        totals[ROWS] = totals[ROWS].astype(np.int64, copy=False)
         self._add(axes, totals)
 
     def absorb(self, other: "Counter") -> None:

@@ -43,11 +43,14 @@ class PolarsEngine:
             CachedSource.of(self.cache, reader)
 
     def answer(
-        self, inputs: Inputs, requests: Sequence[Request], calendar: CalendarSpec
+        self, inputs: Inputs, requests: Sequence[Request], calendar: CalendarSpec | None
     ) -> list[Answer]:
+        """Without a `calendar`, the source is read only if a request is about it."""
         self.recall(inputs)
         answers, held = dict[int, Answer](), 0
-        by_source: dict[tuple[str | None, str | None], dict[int, Request]] = {(None, None): {}}
+        by_source: dict[tuple[str | None, str | None], dict[int, Request]] = {}
+        if calendar is not None:
+            by_source[None, None] = {}
         for number, request in enumerate(requests):
             start = start_of(request.dataset.scope)
             if request.dataset.is_row_wise:
@@ -56,7 +59,7 @@ class PolarsEngine:
             answers[number] = self._of_whole(request)
             held = _spill(answers[number], held)
         for (relation, _), own in by_source.items():
-            wanted = calendar if relation is None else CalendarSpec()
+            wanted = calendar if calendar and relation is None else CalendarSpec()
             answers |= self._in_one_read(inputs.readers[relation], own, wanted)
         return [answers[number] for number in range(len(requests))]
 
@@ -69,7 +72,7 @@ class PolarsEngine:
             windows.add(rows, dataset.world, windows.specs, counting)
             report(rows.height)
         counting.settle()
-        answer = _answer(request, 0, windows, counting, None, {})
+        answer = answer_of(request, 0, windows, counting, None, {})
         has_workers = self.workers is not None and len(dataset.reader.source.parts) > 1
         if has_workers or CachedSource.of(self.cache, dataset.reader):
             step = next(step.keyword for step in dataset.steps if not step.row_wise)
@@ -81,7 +84,7 @@ class PolarsEngine:
     ) -> dict[int, Answer]:
         source = CachedSource.of(self.cache, reader)
         workers = self.workers if len(reader.source.parts) > 1 else None
-        read = _planned(reader, requests, is_by_part=bool(source or workers))
+        read = planned_read(reader, requests, is_by_part=bool(source or workers))
         cached = {
             number: CachedCounts(source, request.dataset, _public(request))
             for number, request in requests.items()
@@ -116,7 +119,7 @@ class PolarsEngine:
             if facts.measured:
                 reader.timeline.learn(index, facts.measured)
         answers = {
-            number: _answer(
+            number: answer_of(
                 requests[number], number, world, counting, cached.get(number), total.parts
             )
             for world, counting in zip(read.worlds, total.countings, strict=True)
@@ -130,7 +133,9 @@ class PolarsEngine:
         return answers
 
 
-def _planned(reader: Reader, requests: Mapping[int, Request], *, is_by_part: bool) -> SourceRead:
+def planned_read(
+    reader: Reader, requests: Mapping[int, Request], *, is_by_part: bool
+) -> SourceRead:
     spans = reader.spans(request.dataset.interval for request in requests.values())
     worlds: dict[object, Windows] = {}
     judged: set[int] = set()
@@ -177,7 +182,7 @@ def _added_up(read: SourceRead, results: Iterable[Counted]) -> Counted:
     return total
 
 
-def _answer(
+def answer_of(
     request: Request,
     number: int,
     windows: Windows,

@@ -37,14 +37,14 @@ class Windows(Memo):
     def schema(self) -> pl.Schema:
         """Of the query. Working it out shows the mistakes that need no row."""
         world = self.dataset.outline
-        return world.frame.select(**self._expressions(world, self.specs)).collect_schema()
+        return world.frame.select(**self.expressions(world, self.specs)).collect_schema()
 
     def columns(self, asked: Asked) -> set[str]:
         """Those of the reader that it takes to answer."""
 
         def work_out() -> set[str]:
             dataset = self.dataset
-            queried = self._expressions(dataset.outline, asked).values()
+            queried = self.expressions(dataset.outline, asked).values()
             named = {name for each in queried for name in each.meta.root_names()}
             # Polars lists no such name among an expression's roots.
             named.update(filter(looks_like_a_pattern, dataset.reader.schema))
@@ -71,7 +71,7 @@ class Windows(Memo):
 
     def query(self, world: World, asked: Asked) -> pl.LazyFrame:
         span = pl.col(SPAN) if SPAN in world.schema else pl.repeat(0, pl.len(), dtype=pl.UInt16)
-        return world.frame.select(span.alias(SPAN), **self._expressions(world, asked))
+        return world.frame.select(span.alias(SPAN), **self.expressions(world, asked))
 
     def add(self, rows: pl.DataFrame, world: World, asked: Asked, counting: Counting) -> None:
         """A batch of the query's."""
@@ -99,7 +99,7 @@ class Windows(Memo):
         spans = {span for each in self.spans.values() for span in each}
         return self.dataset.inputs.job.settings.limits.max_cells * max(len(spans), 1)
 
-    def _expressions(self, world: World, asked: Asked) -> dict[str, pl.Expr]:
+    def expressions(self, world: World, asked: Asked) -> dict[str, pl.Expr]:
         def work_out() -> dict[str, pl.Expr]:
             with naming(self.dataset.place):
                 return expressions(world, specs)

@@ -1,0 +1,110 @@
+"""What a database must offer: Arrow for a query, in one snapshot, and the SQL that is its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from threading import RLock
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from fairpipe.base.errors import InputError, TransientError
+from fairpipe.data.sources.databases.sql import Sql
+
+BATCH_ROWS = 1 << 17
+DAY = 86_400_000_000
+EARLY = 1_000_000 * DAY
+"""Added to microseconds since 1970, it makes every year's positive, so that division floors."""
+
+
+class OutOfRangeError(InputError):
+    """The database refuses arithmetic that overflows or underflows."""
+
+
+class Database(ABC):
+    """It connects when first asked, and answers from one snapshot until it is closed."""
+
+    format: ClassVar[str]
+    dialect: ClassVar[str]
+    """As SQLGlot names it."""
+    text: ClassVar[str] = 'CAST(x AS TEXT) COLLATE "C"'
+    """`x` as text that equals only the same bytes."""
+    day: ClassVar[str]
+    """What the zoned times `x` of one day share, on a clock `ahead` microseconds ahead of UTC."""
+    has_infinite_times: ClassVar[bool] = True
+
+    def __init__(self, address: str, password_env: str | None = None) -> None:
+        self.address, self.password_env = address, password_env
+        self.timeout: float | None = None
+        """The seconds that one query may take."""
+        self.tables = 0
+        self.snapshot: str | None = None
+        """What identifies the state that it has answered from."""
+        self.statements: list[str] = []
+        """Those that were sent in that snapshot."""
+        self._connection: Any = None
+        self._lock = RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_connection": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=RLock())
+
+    def ask(self, query: Sql, place: str) -> pa.Table:
+        """For short answers. Errors name the `place`."""
+        with self._sending(query, place) as sql:
+            return self.whole(self._connection, sql)
+
+    def stream(self, query: Sql, place: str) -> Iterator[pa.Table | pa.RecordBatch]:
+        with self._sending(query, place) as sql:
+            yield from self.batches(self._connection, sql)
+
+    def close(self) -> None:
+        with self._lock:
+            if (connection := self._connection) is not None:
+                self._connection = None
+                self.disconnect(connection)
+
+    @abstractmethod
+    def connect(self) -> Any:
+        """Start a read-only transaction, and set `snapshot`."""
+
+    def disconnect(self, connection: Any) -> None:
+        connection.close()
+
+    @abstractmethod
+    def whole(self, connection: Any, sql: str) -> pa.Table:
+        """Within the time limit. Several statements must be refused."""
+
+    def batches(self, connection: Any, sql: str) -> Iterator[pa.Table | pa.RecordBatch]:
+        yield self.whole(connection, sql)
+
+    @abstractmethod
+    def faults(self, place: str) -> AbstractContextManager[None]:
+        """Turns the driver's errors into ours."""
+
+    def stored_type(self, field: pa.Field) -> pa.DataType | None:
+        """Of a column of an answer; None if it is to be read as text."""
+        return field.type
+
+    def for_counting(self, query: Sql) -> Sql:
+        """The rows that are about to be grouped, put so that they are grouped fast."""
+        return query
+
+    def timed_out(self, place: str) -> TransientError:
+        return TransientError(f"{place} took longer than its `timeout` of {self.timeout:g} s")
+
+    @contextmanager
+    def _sending(self, query: Sql, place: str) -> Generator[str]:
+        sql = query.sql(self.dialect)
+        with self._lock:
+            try:
+                with self.faults(place):
+                    if self._connection is None:
+                        self._connection, self.statements = self.connect(), []
+                    self.statements.append(sql)
+                    yield sql
+            except BaseException:
+                self.close()
+                raise

@@ -1,0 +1,68 @@
+"""A DuckDB file, opened in this process."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+import pyarrow as pa
+
+from fairpipe.base.errors import InputError, TransientError
+from fairpipe.data.sources.databases.base import BATCH_ROWS, DAY, EARLY, Database
+from fairpipe.data.sources.extras import driver
+from fairpipe.data.sources.files import LocalFile
+
+
+class DuckDb(Database):
+    format = dialect = "duckdb"
+    day = f"(EPOCH_US(x) + ({EARLY} + ahead)) DIV {DAY}"
+
+    def connect(self) -> Any:
+        config = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+        connection = self._driver.connect(self.address, read_only=True, config=config)
+        connection.execute("SET enable_progress_bar = false; BEGIN TRANSACTION READ ONLY")
+        # No one can write to the file while it is open.
+        self.snapshot = LocalFile(Path(self.address)).stamp
+        return connection
+
+    def whole(self, connection: Any, sql: str) -> pa.Table:
+        with self._relation(connection, sql) as relation:
+            return relation.to_arrow_table()
+
+    def batches(self, connection: Any, sql: str) -> Iterator[pa.RecordBatch]:
+        with self._relation(connection, sql) as relation:
+            yield from relation.to_arrow_reader(BATCH_ROWS)
+
+    @contextmanager
+    def faults(self, place: str) -> Generator[None]:
+        duckdb = self._driver
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            # The lines after the first quote our SQL, or suggest names.
+            cause = " ".join(str(error).partition("\n\n")[0].split())
+            if self.timeout and "interrupt" in cause[:20].lower():
+                raise self.timed_out(place) from None
+            if isinstance(error, duckdb.ConnectionException) or "lock on file" in cause:
+                raise TransientError(
+                    f"{place} cannot be read while the file is open for writing; close it first"
+                ) from None
+            raise InputError(f"{place} failed: {cause}") from None
+
+    @property
+    def _driver(self) -> Any:
+        return driver("duckdb", "duckdb", "from DuckDB")
+
+    @contextmanager
+    def _relation(self, connection: Any, sql: str) -> Generator[Any]:
+        # DuckDB would run them all, and even a read-only connection can copy rows to a file.
+        if len(connection.extract_statements(sql)) > 1:
+            raise InputError("`query` must be one SELECT, not multiple statements")
+        alarm = Timer(self.timeout or 0, connection.interrupt)
+        if self.timeout:
+            alarm.start()
+        try:
+            yield connection.sql(sql)
+        finally:
+            alarm.cancel()

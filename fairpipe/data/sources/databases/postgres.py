@@ -1,0 +1,115 @@
+"""A PostgreSQL server, through ADBC."""
+
+import math
+import os
+import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+
+from fairpipe.base.errors import InputError, TransientError
+from fairpipe.data.sources.databases.base import Database, OutOfRangeError
+from fairpipe.data.sources.extras import driver
+
+_AS_THEY_ARE = b"bool int2 int4 int8 float4 float8 date timestamp timestamptz".split()
+_OUT_OF_RANGE = "22003"
+_TRANSIENT_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
+"""SQLSTATEs of a lost connection, a conflict, a shortage, a lock, a shutdown, or a failing disk."""
+_TRANSIENT_WORDS = re.compile(
+    r"too many|connection slots|no more connections|starting up|shutting down|recovery|timeout"
+    r"|closed the connection|terminating connection|canceling statement|no connection to"
+    r"|Connection (refused|reset|timed out)|unreachable|No route|translate host|SYSCALL"
+    r"|No such file|could not (receive|send) data|end of input"
+)
+"""A refusal has no SQLSTATE, and neither has a fault amid the rows."""
+
+
+class Postgres(Database):
+    """Every setting ends with the transaction, so PgBouncer can pass the connection on."""
+
+    format, dialect = "postgresql", "postgres"
+    day = (
+        "DATE_BIN(CAST('1 day' AS INTERVAL), x, "
+        "CAST('2000-01-01 00:00+00' AS TIMESTAMPTZ) - ahead * CAST('1 microsecond' AS INTERVAL))"
+    )
+
+    def connect(self) -> Any:
+        options = {"connect_timeout": "10", "fallback_application_name": "fairpipe"}
+        options = {key: value for key, value in options.items() if f"{key}=" not in self.address}
+        options |= {"client_encoding": "utf8"} | ({"password": p} if (p := self._password) else {})
+        pairs = "&".join(f"{key}={quote(value, safe='')}" for key, value in options.items())
+        connection = self._driver.connect(self.address + "?&"["?" in self.address] + pairs)
+        try:
+            self._set(connection, "TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            if self.timeout:
+                self._set(connection, f"LOCAL statement_timeout = {math.ceil(self.timeout * 1000)}")
+            self.snapshot = str(self.whole(connection, "SELECT pg_current_snapshot()::text")[0][0])
+        except BaseException:
+            self.disconnect(connection)
+            raise
+        return connection
+
+    def disconnect(self, connection: Any) -> None:
+        # Else PgBouncer would drop its connection to the server.
+        with suppress(self._driver.Error):
+            connection.rollback()
+        connection.close()
+
+    def whole(self, connection: Any, sql: str) -> pa.Table:
+        # ADBC sends an unnamed prepared statement, which cannot be several, and is never kept.
+        with connection.cursor() as cursor:
+            return cursor.execute(sql).fetch_arrow_table()
+
+    def batches(self, connection: Any, sql: str) -> Iterator[pa.RecordBatch]:
+        with connection.cursor() as cursor:
+            yield from cursor.execute(sql).fetch_record_batch()
+
+    def stored_type(self, field: pa.Field) -> pa.DataType | None:
+        kind = field.metadata[b"POSTGRESQL:type"]
+        if kind != b"numeric":
+            return field.type if kind in _AS_THEY_ARE else None
+        digits, scale = divmod(int(field.metadata[b"POSTGRESQL:typmod"]) - 4, 1 << 16)
+        return pa.decimal128(digits) if 0 < digits <= 38 and not scale else pa.decimal128(38, 9)
+
+    @contextmanager
+    def faults(self, place: str) -> Generator[None]:
+        adbc = self._driver
+        try:
+            yield
+        except (adbc.Error, OSError) as error:
+            state, details = getattr(error, "sqlstate", None), dict(getattr(error, "details", ()))
+            cause = details.get(b"PG_DIAG_MESSAGE_PRIMARY", b"").decode(errors="replace")
+            cause = cause or str(error).partition("Query was")[0].rpartition("[libpq]")[2]
+            cause = " ".join(cause.split())
+            for secret in filter(None, [self._password, quote(self._password or "", safe="")]):
+                cause = cause.replace(secret, "***")
+            if self.timeout and "statement timeout" in cause:
+                raise self.timed_out(place) from None
+            # Of several addresses, one that is up and refuses this user will do so again.
+            attempts = cause.split("connection to server ")[1:] or [cause]
+            is_passing = all(map(_TRANSIENT_WORDS.search, attempts))
+            if _TRANSIENT_STATE.fullmatch(state) if state else is_passing:
+                raise TransientError(f"{place} failed: {cause}") from None
+            hint = "; `password_env` names the password's variable" if "password" in cause else ""
+            kind = OutOfRangeError if state == _OUT_OF_RANGE else InputError
+            raise kind(f"{place} failed: {cause}{hint}") from None
+
+    @property
+    def _driver(self) -> Any:
+        return driver("adbc_driver_postgresql.dbapi", "postgres", "from PostgreSQL")
+
+    @property
+    def _password(self) -> str | None:
+        if self.password_env and self.password_env not in os.environ:
+            raise InputError(
+                f"{self.address} needs a password, but the environment variable "
+                "that `password_env` names is not set"
+            )
+        return os.environ.get(self.password_env or "")
+
+    def _set(self, connection: Any, setting: str) -> None:
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET {setting}")

@@ -1,0 +1,144 @@
+"""Rank sums: the AUC of each group, and DeLong's variance, with no score leaving the database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from sqlglot import exp
+
+from fairpipe.cubes.cube import CELL, TRUE, UNDECIDED, Cube
+from fairpipe.cubes.fields import Known, Score, Weight
+from fairpipe.cubes.specs import AREA, NOISE, RanksSpec, squared_measure
+from fairpipe.data import classes
+from fairpipe.data.dataset import Dataset
+from fairpipe.data.keys import as_key
+from fairpipe.data.reader import SPAN
+from fairpipe.data.sources.databases.sql import Sql, form, ladder, literal
+from fairpipe.data.world import HIDDEN
+from fairpipe.engines.sql.queries import Need, Query
+from fairpipe.engines.sql.rows import BY_DAY
+from fairpipe.engines.sql.terms import Key, Translator, UncountableError
+from fairpipe.statel import syntax as s
+
+_MOST_BRANCHES = 10_000
+_PLACE, _PILE = HIDDEN + "place", HIDDEN + "pile"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Steps can merge groups, so its query is written once the counted rows have shown how."""
+
+    dataset: Dataset
+    spec: RanksSpec
+    spans: range
+    score: Sql
+    weight: Sql
+
+    @staticmethod
+    def of(dataset: Dataset, spec: RanksSpec, spans: range, translator: Translator) -> "Ranking":
+        score, weight = (translator.term(f.of(dataset.outline)).sql for f in (Score(), Weight()))
+        if score is None or weight is None:
+            raise UncountableError("`auc` ranks scores or weights that a step has computed")
+        return Ranking(dataset, spec, spans, score, weight)
+
+    def areas(
+        self, cube: pl.DataFrame, need: Need, query: Query, groups: pl.DataFrame
+    ) -> pl.DataFrame:
+        """`groups` are the answer to the query that has served the `need` for the cube."""
+        cells = self._piled(cube)
+        if cells.is_empty():
+            return pl.DataFrame(schema={CELL: pl.Int64, AREA: pl.Float64, NOISE: pl.Float64})
+        keys = [key for key in query.keys if key in need.keys]
+        if (
+            BY_DAY in keys
+            or (piles := self._piles(cells, keys, query, groups)).height > _MOST_BRANCHES
+        ):
+            raise UncountableError("`auc` is asked for in too many groups to rank them in SQL")
+        sums = query.rows.table.ask(self._query(query, _branches(query, keys, piles)))
+        first = cells.group_by(pile=pl.col(_PILE) // 2 * 2).agg(pl.min(CELL), pl.sum("w"))
+        found = first.join(sums.cast({"pile": pl.Int64}), "pile", "left").fill_null(0)
+        if not np.allclose(found["w0"] + found["w1"], found["w"], 1e-9, 0):
+            raise UncountableError("the rows that `auc` ranks are not those that were counted")
+        area, pairs = pl.col("won") / pl.col("w0") / pl.col("w1"), pl.col("w0") * pl.col("w1")
+
+        def spread(own: int, mean: pl.Expr) -> pl.Expr:
+            """Of how much of the other class each row of this one outscores."""
+            q, b, bb = (pl.col(f"{name}{own}") for name in ("q", "qb", "qbb"))
+            return (bb - 2 * mean * b + mean * mean * q).clip(0)
+
+        noise = (spread(1, area * pl.col("w0")) + spread(0, (1 - area) * pl.col("w1"))) / pairs**2
+        return found.select(CELL, area.clip(0, 1).alias(AREA), noise.alias(NOISE))
+
+    def _piled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The cells that count, each with its pile: twice its group, and one for a positive."""
+        roles = self.dataset.outline.roles
+        cube = Cube(
+            frame, replace(roles, negatives=classes.negatives(classes.seen_in(frame, roles), roles))
+        )
+        label = cube.truth(s.Outcome("actual"))
+        counts = (
+            (label != UNDECIDED) & frame[Known(Score()).name].to_numpy() & (cube.measure("w") > 0)
+        )
+        for row in self.spec.given:
+            counts &= cube.truth(row) == TRUE
+        names = (key.removeprefix("key:") for key in self.spec.cells.keys if key.startswith("key:"))
+        pile = pl.Series(_PILE, 2 * cube.grouped((*names,)).group + label, pl.Int64)
+        return frame.with_columns(pile, pl.int_range(pl.len()).alias(CELL)).filter(counts)
+
+    def _piles(
+        self, cells: pl.DataFrame, keys: Sequence[Key], query: Query, groups: pl.DataFrame
+    ) -> pl.DataFrame:
+        """Each combination of the keys' values, with the pile of its rows, if they count."""
+        rows = query.counted(groups).with_row_index(_PLACE).filter(pl.col(SPAN).is_in(self.spans))
+        world, axes = self.dataset.made_from(rows.lazy()), self.spec.cells.axes
+        found = world.frame.select(_PLACE, *(each.of(world).alias(each.name) for each in axes))
+        schema = found.collect_schema()
+        found = found.with_columns(as_key(pl.col(e.name), schema[e.name]) for e in axes if e.is_key)
+        piled = found.collect().join(cells, self.spec.cells.keys, nulls_equal=True)
+        values = pl.DataFrame([query.values(groups, key) for key in keys]).with_row_index(_PLACE)
+        table = values[rows[_PLACE]].join(piled.select(_PLACE, _PILE), _PLACE, "left")
+        return table.drop(_PLACE).unique().sort(pl.all())
+
+    def _query(self, query: Query, pile: Sql) -> Sql:
+        columns = {"pile": pile, "score": self.score, "w": self.weight}
+        rows = query.rows.select([exp.alias_(sql, name) for name, sql in columns.items()])
+        rows = rows.where(query.rows.within(query.cuts, self.spans))
+        # For each class c and score: m, its weight; q, that weight as the variance takes it; and
+        # b, the weight of the other class below it, with a tie as half.
+        is_squared = squared_measure(self.dataset.outline.roles) == "w2"
+        levels, below, sums = ["pile - pile % 2 AS pile", "score"], ["*"], ["pile"]
+        for c, other in ((0, 1), (1, 0)):
+            q = f"q{c}" if is_squared else f"m{c}"
+            levels.append(f"SUM(CASE WHEN pile % 2 = {c} THEN w ELSE 0 END) AS m{c}")
+            levels += [f"SUM(CASE WHEN pile % 2 = {c} THEN w * w ELSE 0 END) AS {q}"] * is_squared
+            so_far = "OVER (PARTITION BY pile ORDER BY score ROWS UNBOUNDED PRECEDING)"
+            below.append(f"SUM(m{other}) {so_far} - m{other} / 2 AS b{c}")
+            sums += [f"SUM(m{c}) AS w{c}", f"SUM({q}) AS q{c}", f"SUM({q} * b{c}) AS qb{c}"]
+            sums.append(f"SUM({q} * b{c} * b{c}) AS qbb{c}")
+        by_score = exp.select(*levels).from_(rows.subquery("r")).where("pile IS NOT NULL")
+        ranked = exp.select(*below).from_(by_score.group_by("1", "2").subquery("l"))
+        return exp.select(*sums, "SUM(m1 * b1) AS won").from_(ranked.subquery("b")).group_by("pile")
+
+
+def _branches(query: Query, keys: Sequence[Key], piles: pl.DataFrame) -> Sql:
+    """Nested CASEs that give each row its pile."""
+
+    def test(key: Key, value: object) -> Sql:
+        if key.test is None:
+            return query.rows.stored[min(key.columns)].equals(value)
+        if value is None:
+            return form("x IS NULL", x=key.test)
+        return form("x = y", x=key.test, y=literal(value))
+
+    def below(depth: int, rows: list[tuple[object, ...]]) -> Sql:
+        if len(found := {row[-1] for row in rows}) == 1:
+            return exp.Null() if None in found else literal(found.pop())
+        by_value: dict[str, list[tuple[object, ...]]] = {}
+        for row in rows:
+            by_value.setdefault(repr(row[depth]), []).append(row)  # NaN is not itself.
+        *others, last = by_value.values()
+        rungs = [(test(keys[depth], part[0][depth]), below(depth + 1, part)) for part in others]
+        return ladder(rungs, below(depth + 1, last)) if rungs else below(depth + 1, last)
+
+    return exp.Cast(this=below(0, piles.rows()), to=exp.DataType.build("INT"))
