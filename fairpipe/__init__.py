@@ -22,12 +22,15 @@ if TYPE_CHECKING:
     from fairpipe.checks.verdict import Verdict
     from fairpipe.orchestration.flow import audit_flow
     from fairpipe.publishing.run import publish
+    from fairpipe.repairing.answer import Repair
+    from fairpipe.repairing.api import repair
 
 __all__ = [
     "ConfigError",
     "FairpipeError",
     "InputError",
     "PublishError",
+    "Repair",
     "Result",
     "TransientError",
     "Verdict",
@@ -35,6 +38,7 @@ __all__ = [
     "audit_flow",
     "check",
     "publish",
+    "repair",
 ]
 
 _HOMES = {
@@ -44,6 +48,8 @@ _HOMES = {
     "Verdict": "fairpipe.checks.verdict",
     "audit_flow": "fairpipe.orchestration.flow",
     "publish": "fairpipe.publishing.run",
+    "repair": "fairpipe.repairing.api",
+    "Repair": "fairpipe.repairing.answer",
 }
 
 if not TYPE_CHECKING:

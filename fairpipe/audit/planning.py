@@ -38,6 +38,8 @@ def planned(
                 config
             ):
                 planner.formula(check.outline(config), check.window_start(config))
+    if any(check.is_a_survey for check in config.checks):
+        return planner
     plan_profiles(planner, config)
     for position, join in enumerate(config.join):
         start = config.label_start if join.maturity else ()

@@ -15,6 +15,7 @@ from fairpipe.cubes.fields import PREDICTED
 from fairpipe.data.steps import Step
 from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.steps.selection import Filter
+from fairpipe.data.steps.threshold import REACHED
 from fairpipe.data.world import Roles
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.coverage import Coverage, coverage_of
@@ -106,7 +107,7 @@ class Accounts:
                 yield from self._other_rows(part.formula, part.measure)
 
     def _reads_decisions(self, scope: Scope, term: s.Term) -> bool:
-        if any(map(_names_decision, (term, *self._cubes.route(scope).rows))):
+        if any(map(names_decision, (term, *self._cubes.route(scope).rows))):
             return True
         metric = self._cubes.metric(term)
         return isinstance(term, s.FlipRate) or (isinstance(metric, Rate) and metric.reads_decision)
@@ -115,15 +116,20 @@ class Accounts:
         """One decision for everybody is alike across any groups."""
         cube = self._cubes.view(world).cube
         roles, decisions = cube.roles, cube.frame[PREDICTED.name].drop_nulls().unique()
-        if not roles.has_decisions or roles.prediction is not None or len(decisions) != 1:
+        if (
+            not roles.has_decisions
+            or roles.prediction not in (None, REACHED)
+            or len(decisions) != 1
+        ):
             return
         if any(isinstance(move, Restrict | Member) for move in world):
             return
         if not any(_aims_at_decisions(step, roles) for step in self._settings.steps_to(world)):
             where = f"{scope_text(world)}: " if world else ""
+            cut = "of its group" if roles.prediction else f"{roles.threshold:g}"
             yield (
                 f"{where}{'every' if decisions[0] == 'true' else 'no'} score reaches the threshold "
-                f"{roles.threshold:g}, so the decisions say nothing of the model; give it on the "
+                f"{cut}, so the decisions say nothing of the model; give it on the "
                 "scale of the scores"
             )
 
@@ -155,11 +161,11 @@ class Accounts:
 def _aims_at_decisions(step: Step, roles: Roles) -> bool:
     """An attack, or a filter on them, may rightly leave only one."""
     if isinstance(step, Filter):
-        return roles.score in step.reads or _names_decision(step.row)
+        return roles.score in step.reads or names_decision(step.row)
     return isinstance(step, RegionStep)
 
 
-def _names_decision(node: s.Node) -> bool:
+def names_decision(node: s.Node) -> bool:
     return any(isinstance(each, s.Outcome) and each.kind != "actual" for each in s.walk(node))
 
 

@@ -34,6 +34,8 @@ DEFAULT_CONFIDENCE = 0.95
 
 class Check(Section):
     keyword: ClassVar[str]
+    is_a_survey: ClassVar[bool] = False
+    """It only asks for cubes, in a read after which no guard or table is worked out."""
 
     name: Name
     description: str | None = None

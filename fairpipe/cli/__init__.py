@@ -12,7 +12,7 @@ from fairpipe.base.errors import FairpipeError, InputError
 from fairpipe.base.version import __version__
 from fairpipe.cli.terminal import printable, showing_the_log
 
-COMMANDS = ("check", "run", "serve", "init", "history", "verify", "explain", "schema")
+COMMANDS = ("check", "run", "serve", "init", "history", "verify", "explain", "repair", "schema")
 BAD_INPUT, OTHER_FAULT, INTERRUPTED = 2, 3, 130
 
 

@@ -25,7 +25,7 @@ class _Pairs(argparse.Action):
         setattr(options, self.dest, pairs | {key: value})
 
 
-def add_audit_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="the audit's YAML or JSON file")
     parser.add_argument("--source", metavar="PATH", help="read this in place of the config's")
     parser.add_argument(
@@ -35,10 +35,14 @@ def add_audit_options(parser: argparse.ArgumentParser) -> None:
         action=_Pairs,
         help="load this file or models:/ address as the config's model NAME; it can run code",
     )
+    parser.add_argument("--as-of", metavar="TIME", help="judge as of this time (default: now)")
+
+
+def add_audit_options(parser: argparse.ArgumentParser) -> None:
+    add_input_options(parser)
     parser.add_argument(
         "--tag", metavar="KEY=VALUE", dest="tags", action=_Pairs, help="publish this with the run"
     )
-    parser.add_argument("--as-of", metavar="TIME", help="judge as of this time (default: now)")
     parser.add_argument(
         "--device", choices=("auto", "cpu", "cuda"), default="auto", help="where torch works"
     )

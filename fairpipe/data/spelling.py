@@ -20,7 +20,7 @@ def listed(value: Any) -> Any:
     return [value] if is_one else value
 
 
-def _as_key(value: Any) -> Any:
+def as_name(value: Any) -> Any:
     if isinstance(value, date):
         return str(value)
     if isinstance(value, str):
@@ -44,7 +44,7 @@ def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, f
 
 
 Key = Annotated[
-    str, BeforeValidator(_as_key), WithJsonSchema({"type": ["string", "number", "boolean"]})
+    str, BeforeValidator(as_name), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]
 """A value of a column, by its key."""
 Keys = Annotated[tuple[Key, ...], AfterValidator(distinct)]

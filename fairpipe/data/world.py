@@ -70,6 +70,8 @@ class World:
     """How steps have made columns from others, in their order. The steps' own affair."""
     scored_by: Mapping[str, str] = field(default_factory=dict)
     """For each column that holds a model's outputs, the model's name."""
+    cuts: Any = None
+    """The step that has set a cut for each group. Like a threshold, they hold for later scores."""
 
     @cached_property
     def schema(self) -> pl.Schema:

@@ -12,6 +12,7 @@ from fairpipe.data.steps.base import Step, StepContext, noted
 from fairpipe.data.steps.missing import FillMissing
 from fairpipe.data.steps.randomness import derived_seed
 from fairpipe.data.steps.rederiving import reach, recorded, rederived, spoilt
+from fairpipe.data.steps.threshold import REACHED, decided_again
 from fairpipe.data.world import Roles, World
 
 
@@ -22,6 +23,7 @@ def apply_steps(world: World, steps: Sequence[Step], context: StepContext) -> Wo
         try:
             world = _apply(world, step, replace(context, seed=derived_seed(context.seed, position)))
             world, columns = _followed_up(world, step, steps[position:], former, context)
+            world = decided_again(world)
             changed.append(columns)
         except (InputError, pl.exceptions.PolarsError) as error:
             kind = ConfigError if isinstance(error, ConfigError) else InputError
@@ -173,6 +175,7 @@ def _idle_perturbations(
     models: Mapping[str, AnyModel],
 ) -> Iterator[tuple[str, Step]]:
     """A check of robustness passes for nothing if its perturbation reaches no decision."""
+    before = replace(before, prediction=None) if before.prediction == REACHED else before
     after, source = world.roles, before.prediction or before.score
     is_idle = not (can_change_decisions(steps, before) or any(source in each for each in changed))
     for position, (step, columns) in enumerate(zip(steps, changed, strict=True), start=1):

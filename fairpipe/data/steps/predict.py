@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fairpipe.base.errors import ConfigError
 from fairpipe.base.wording import did_you_mean
 from fairpipe.data.steps.base import Step, StepContext
-from fairpipe.data.steps.threshold import SELECTED
+from fairpipe.data.steps.threshold import REACHED, SELECTED
 from fairpipe.data.world import HIDDEN, World
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Predict(Step):
 
 def deciding_model(world: World, context: StepContext) -> str:
     roles = world.roles
-    column = roles.score if roles.prediction in (None, SELECTED) else roles.prediction
+    column = roles.score if roles.prediction in (None, SELECTED, REACHED) else roles.prediction
     if column is None or column not in world.scored_by:
         example = next(iter(context.models), "NAME")
         raise ConfigError(

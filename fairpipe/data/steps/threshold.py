@@ -1,5 +1,7 @@
 """Deciding again from the score: by a cut-off, or by rank."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -7,15 +9,22 @@ from pydantic import Field, StrictFloat, model_validator
 
 from fairpipe.base.errors import ConfigError
 from fairpipe.data.outcomes import weight
-from fairpipe.data.spelling import Names
+from fairpipe.data.spelling import Names, as_name
 from fairpipe.data.steps.base import Step, StepContext, noted
-from fairpipe.data.steps.grouping import group_keys, is_counted, with_group_values
+from fairpipe.data.steps.grouping import group_keys, is_counted, keys, with_group_values
 from fairpipe.data.world import HIDDEN, Attacked, World
 
 SELECTED = HIDDEN + "selected"
+REACHED = HIDDEN + "reached"
+"""Whether the score reaches the cut of the row's group."""
 _CUT = HIDDEN + "cut"
 # In floating point, 0.07 of 100 rows is a little more than 7.
 _ROUNDING = 1e-12
+MOST_CUTS = 1000
+_BY_GROUP = (
+    f"`by` and `at` take a number for each of up to {MOST_CUTS:,} groups, as in "
+    "{by: sex, at: {F: 0.3, M: 0.5}}, with one more level of `at` for each further column"
+)
 
 
 class Threshold(Step):
@@ -24,14 +33,17 @@ class Threshold(Step):
     keyword = "threshold"
     short_forms = ({"type": "number"}, {"const": "soft"})
 
-    at: StrictFloat | Literal["soft"] | None = None
-    """Positive from this score on; `soft` takes the score as a probability."""
+    at: StrictFloat | Literal["soft"] | dict[str, Any] | None = None
+    """Positive from this score on, or with `by` from its group's; `soft` takes the score as a
+    probability."""
+    otherwise: StrictFloat | None = None
+    """The cut for the groups that `at` lacks, whose rows would else have no decision."""
     top: int | None = Field(default=None, ge=1)
     """Positive for this many of the highest scores."""
     share: float | None = Field(default=None, gt=0, le=1)
     """Positive for the highest scores that make up this share of the weight."""
     by: Names = ()
-    """Rank within each group of these columns."""
+    """Cut or rank within each group of these columns."""
     ties: Literal["include", "exclude"] = "include"
     """What happens to equal scores when only some of them would fit."""
 
@@ -39,6 +51,7 @@ class Threshold(Step):
     def spelt_out(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return {"at": value}
+        value = value | {"at": _named(value["at"])} if "at" in value else value
         top = value.get("top")
         if isinstance(top, str) and top.endswith("%"):
             top = float(top[:-1] + "e-2")
@@ -50,8 +63,13 @@ class Threshold(Step):
     def _has_one_rule(self) -> Self:
         if sum(rule is not None for rule in (self.at, self.top, self.share)) != 1:
             raise ValueError("give exactly one of at, top and share")
-        if self.at is not None and (self.by or self.ties != "include"):
-            raise ValueError("by and ties go only with top or share")
+        if self.at is not None and self.ties != "include":
+            raise ValueError("ties goes only with top or share")
+        if isinstance(self.at, dict) or (self.at is not None and self.by):
+            if not self.by or not 0 < len([*_flat(self.at, len(self.by))]) <= MOST_CUTS:
+                raise ValueError(_BY_GROUP)
+        elif self.otherwise is not None:
+            raise ValueError("otherwise goes only with a cut for each group")
         return self
 
     @property
@@ -61,6 +79,10 @@ class Threshold(Step):
     @property
     def reads(self) -> frozenset[str]:
         return frozenset(self.by)
+
+    @property
+    def codes(self) -> frozenset[str]:
+        return self.reads if isinstance(self.at, dict) else frozenset()
 
     @property
     def decides(self) -> bool:
@@ -81,10 +103,25 @@ class Threshold(Step):
         if roles.score is None:
             raise ConfigError("there is no score; name its column in columns.score or a use step")
         world.number(roles.score)
+        if isinstance(self.at, dict):
+            return replace(world.with_roles(threshold=None, prediction=None), cuts=self)
+        world = replace(world, cuts=None)
         if self.at is not None:
             return world.with_roles(threshold=self.at, prediction=None)
         ranked = self._ranked(world, world.column(roles.score))
         return ranked.with_roles(prediction=SELECTED, positive_prediction=None, threshold=None)
+
+    def reached(self, world: World, score: str) -> pl.Expr:
+        cuts = (
+            pl.when(keys(world, c) == v for c, v in zip(self.by, key, strict=True)).then(cut)
+            for key, cut in _flat(self.at, len(self.by))
+        )
+        cut = pl.coalesce(*cuts, pl.lit(self.otherwise, pl.Float64))
+        # In the score's own type, so that a stored 0.7 reaches 0.7.
+        is_single = world.dtype(score) == pl.Float32
+        return (
+            world.column(score) >= cut.cast(pl.Float32) if is_single else world.number(score) >= cut
+        )
 
     def _ranked(self, world: World, score: pl.Expr) -> World:
         groups = group_keys(world, self.by)
@@ -124,3 +161,31 @@ class Threshold(Step):
         }
         cuts = levels.group_by(*groups).agg(**summary) if groups else levels.select(**summary)
         return cuts.collect()
+
+
+def decided_again(world: World) -> World:
+    """After any step, since it may have changed the scores or the groups."""
+    roles = world.roles
+    is_governed = roles.threshold is None and roles.prediction in (None, REACHED)
+    if world.cuts is None or roles.score is None or not is_governed:
+        return world
+    frame = world.frame.with_columns(world.cuts.reached(world, roles.score).alias(REACHED))
+    return world.with_frame(frame).with_roles(prediction=REACHED, positive_prediction=None)
+
+
+def _named(at: Any) -> Any:
+    """With each group by its key: `true`, and `5` for 5.0."""
+    if not isinstance(at, dict):
+        return at
+    return {str(as_name(value)): _named(inner) for value, inner in at.items()}
+
+
+def _flat(at: Any, depth: int) -> Iterator[tuple[tuple[str, ...], float]]:
+    """Each group's key, and its cut."""
+    if depth and isinstance(at, dict):
+        for name, inner in at.items():
+            yield from (((name, *key), cut) for key, cut in _flat(inner, depth - 1))
+    elif not depth and type(at) in (int, float) and abs(at) < 1e300:
+        yield (), float(at)
+    else:
+        raise ValueError(_BY_GROUP)

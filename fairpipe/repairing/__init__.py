@@ -1,0 +1,1 @@
+"""`fairpipe repair`: the threshold that passes a config's checks at the least cost."""
