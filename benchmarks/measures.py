@@ -82,11 +82,10 @@ def draw(random, setting, samples):
     return pl.DataFrame(columns)
 
 
-def measured(rows, setting, terms):
-    """For each term, the cubes, and its measure in each sample."""
+def settings(setting, terms):
     roles = {"weight": "weight"} if setting.weights else {}
     roles |= {"cluster": "cluster"} if setting.clusters else {}
-    config = {
+    return {
         "name": "study",
         "columns": {"label": "y", "score": "risk", **roles},
         "threshold": float(expit(setting.centre + 0.5)),
@@ -94,7 +93,11 @@ def measured(rows, setting, terms):
         "confidence": 1 - ALPHA,
         "checks": [{"name": n, "formula": f"for each sample: {TERMS[n]} >= 0"} for n in terms],
     }
-    plan = make_plan(config, data=rows)
+
+
+def measured(rows, setting, terms):
+    """For each term, the cubes, and its measure in each sample."""
+    plan = make_plan(settings(setting, terms), data=rows)
     cubes = aggregate(load(plan)).cubes
     structure = CubeStructure(plan.config, cubes, plan.as_of)
     scopes = [(Member(("sample",), key),) for key in structure.groups((), ("sample",)).keys]

@@ -29,7 +29,10 @@ def cluster_key(plan: Plan, inputs: Inputs) -> tuple[str, ...]:
     unsure = (check for check in config.checks if check.confidence_in(config) is not None)
     formulas = (nodes_in(check.outline(config), config) for check in unsure)
     named = config.lineage.origins(
-        name for nodes in formulas for node in nodes for name in s.columns_in(node)
+        name
+        for nodes in formulas
+        for node in nodes
+        for name in config.columns_behind(s.columns_in(node))
     )
     tables = [
         (joined.lookup.height, joined.join.key)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.base.errors import InputError
+from fairpipe.cubes.clusters import Cluster
 from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Field, Weight
 from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, squared_measure
@@ -15,6 +16,7 @@ from fairpipe.cubes.view import View
 from fairpipe.data.rows import class_key
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.clusters import has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import RatioMetric
 from fairpipe.metrics.settings import MetricSettings
@@ -72,14 +74,14 @@ def rows_spec(
         raise _unfit(term)
     own = filter(None, [metric.quantity(term)])
     cells = metric.spec(term, settings) | AggregateSpec.by(by)
-    return ColumnsSpec(tuple(dict.fromkeys([*fields, *own, Weight()])), cells)
+    return ColumnsSpec(tuple(dict.fromkeys([*fields, *own, Weight(), Cluster()])), cells)
 
 
 def fit_rows(
     cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping, fields: Sequence[Field]
 ) -> pl.DataFrame:
     """The scope's distinct rows: the fields, `group` (the place in any view by `by`), `outcome`
-    (null where the term leaves the row out), and the sums `n`, `size`, `w` and `w2`."""
+    (null where the term leaves the row out), any cluster, and `n`, `size`, `w` and `w2`."""
     view = cubes.view(scope, rows_spec(term, by, fields, cubes.settings), by)
     rows = view.remember("rows", lambda: pl.concat(view.cube.rows).collect())
     weight, roles = pl.col(Weight().name), view.cube.roles
@@ -92,6 +94,7 @@ def fit_rows(
     quantity = metric.quantity(term)
     outcome = pl.col(quantity.name) if quantity else of_cell(_hits(cubes, view, term))
     keys = [*(pl.col(each.name) for each in fields), of_cell(view.grid.group).alias("group")]
+    keys += [pl.col(Cluster().name)] if has_clusters(cubes, scope) else []
     return (
         rows.filter(of_cell(cubes.cells_in(scope, view)), weight > 0)
         .group_by(*keys, outcome.fill_nan(None).alias("outcome"), maintain_order=True)
@@ -105,7 +108,9 @@ def fit_rows(
 
 
 def sampling_of(rows: pl.DataFrame) -> Sampling:
-    return Sampling(rows["w"].to_numpy(), rows["w2"].to_numpy(), None)
+    ids = rows.get_column(Cluster().name, default=None)
+    cluster = None if ids is None else np.unique(ids.to_numpy(), return_inverse=True)[1]
+    return Sampling(rows["w"].to_numpy(), rows["w2"].to_numpy(), cluster)
 
 
 def limit_numbers(rows: int, terms: int) -> None:

@@ -127,7 +127,7 @@ def _validate(name: str, columns: Sequence[str], chances: Floats, rows: Floats) 
 def _weighted(chances: Floats, outcome: Floats, rows: Sampling, is_share: bool) -> Joint:
     levers = chances / (rows.weight @ chances)
     values = (rows.weight * outcome) @ levers
-    return Joint.of(values, levers, levers * (outcome[:, None] - values), rows, is_share)
+    return Joint.of(values, levers, outcome[:, None] - values, rows, is_share)
 
 
 def _linear(chances: Floats, outcome: Floats, rows: Sampling, is_share: bool) -> Joint | None:
@@ -139,7 +139,7 @@ def _linear(chances: Floats, outcome: Floats, rows: Sampling, is_share: bool) ->
     values = (rows.weight * outcome) @ levers
     leverage = np.einsum("ij,ij->i", levers, chances) * rows.squared_weight / rows.weight
     residual = (outcome - chances @ values) / (1 - leverage).clip(1e-6)
-    return Joint.of(values, levers, levers * residual[:, None], rows, is_share)
+    return Joint.of(values, levers, residual[:, None], rows, is_share)
 
 
 def _table(

@@ -7,12 +7,13 @@ import polars as pl
 import torch
 
 from fairpipe.base.errors import InputError
-from fairpipe.cubes.fields import Quantity
+from fairpipe.cubes.fields import CUBED, Quantity
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.cubes.specs import AggregateSpec, squared_measure
 from fairpipe.data.world import World
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
+from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
@@ -23,6 +24,7 @@ from fairpipe.statel.scope import Member, Scope
 from fairpipe.statistics.clustered import Clustered, Sample
 from fairpipe.statistics.contrasts import Ends, worst_limits
 from fairpipe.statistics.estimates import critical_z
+from fairpipe.statistics.pairwise import End, least_difference
 
 MOST_GROUPS = 300
 """Without a reference, where every pair has a deviation of its own."""
@@ -30,27 +32,26 @@ _ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
-class Power(Quantity):
+class Squared(Quantity):
     inner: Quantity
-    power: int
 
     @property
     def name(self) -> str:
-        return f"power {self.power}:{self.inner.name}"
+        return f"squared:{self.inner.name}"
 
     def of(self, world: World) -> pl.Expr:
-        return self.inner.of(world) ** self.power
+        return self.inner.of(world) ** 2
 
 
 def smd_spec(disparity: s.Disparity, settings: MetricSettings, has_limits: bool) -> AggregateSpec:
-    """The error of a deviation depends on the fourth moment."""
+    """The error of a deviation depends on the fourth moment. The third comes with any limits."""
     term, metric = disparity.term, metric_of(disparity.term)
     if not isinstance(metric, RatioMetric) or (x := metric.quantity(term)) is None:
         raise InputError(
             f"a standardised mean difference needs a mean, such as mean_score, and {to_text(term)} "
             "is none; bound its gap or its ratio"
         )
-    powers = [Power(x, 2), Power(x, 3)] if has_limits else []
+    powers = [Squared(x)] if has_limits else []
     return metric.spec(term, settings) | AggregateSpec.of(*powers) | AggregateSpec.by(disparity.by)
 
 
@@ -82,26 +83,29 @@ def smd_limits(
     places = cubes.compared(scope, disparity.by)[1][defined.numpy()]
     weight, size, variance = (each[places] for each in _spreads(ratio))
     mean, x = ratio.values[places], ratio.quantity
-    names = f"wx2:{x}", f"wx:power 3:{x}", f"wx2:power 2:{x}"
+    names = f"wx2:{x}", f"wx:{CUBED}{x}", f"wx2:squared:{x}"
     second, third, fourth = (ratio.kinds.sums(name).sum(0)[places] / weight for name in names)
     central = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
     # Few rows lack their extremes, so the tails count as no lighter than normal ones.
     wobble = np.maximum(central - variance**2, 2 * variance**2) / size
+    wobble *= largest_effect(cubes, scope)
 
     def at(alpha: float, growth: float) -> tuple[float, float]:
         def of_pairs(top: Indices, bottom: Indices, tail: float) -> Ends:
-            low, high = (end.numpy() for end in sample.grown(growth).limits(tail))
-            below, above = mean - low, high - mean
+            grown, (higher, lower) = sample.grown(growth), map(torch.from_numpy, (top, bottom))
+            clustered = grown if isinstance(grown, Clustered) else None
+            below, above = (
+                End(grown.value, (end - grown.value).abs(), clustered) for end in grown.limits(tail)
+            )
+            least = least_difference(below.take(higher), above.take(lower)).numpy()
+            most = -least_difference(below.take(lower), above.take(higher)).numpy()
             both, cases = weight[top] + weight[bottom], size[top] + size[bottom]
             a, b = weight[top] / both, weight[bottom] / both
             pooled = a * variance[top] + b * variance[bottom]
             error = np.sqrt((a * a * wobble[top] + b * b * wobble[bottom]) / growth) / (2 * pooled)
             gap, deviation = mean[top] - mean[bottom], np.sqrt(pooled * cases / (cases - 2))
             slack = np.abs(gap) * critical_z(tail) * error
-            return (
-                (gap - np.hypot(below[top], above[bottom]) - slack) / deviation,
-                (gap + np.hypot(above[top], below[bottom]) + slack) / deviation,
-            )
+            return (least - slack) / deviation, (most + slack) / deviation
 
         low, high = worst_limits(of_pairs, len(places), alpha, reference, disparity.direction)
         return (low if disparity.direction else max(low, 0)), high

@@ -46,18 +46,18 @@ def adjust(
 
     rest, share = line - design[:, :groups] @ coefficients[:groups], weight / weight.sum()
     values, gradients = np.zeros(groups), np.zeros((terms, groups))
-    pulls = np.empty((count, groups))
+    of_mix = np.empty((count, groups))
     for group in range(groups):
         predicted, steepness = mean_and_slope(rest + coefficients[group])
         values[group] = share @ predicted
         gradients[group, group] = share @ steepness
         gradients[groups:, group] = (share * steepness) @ design[:, groups:]
-        pulls[:, group] = (predicted - values[group]) / weight.sum()
+        of_mix[:, group] = (predicted - values[group]) / weight.sum()
     levers, per_case = moves @ gradients, rows.squared_weight / weight
     # Each residual as it would be, had its case been left out of the fit.
     leverage = np.einsum("ij,ij->i", moves, design) * slope * per_case
-    pulls += levers * (residual / (1 - leverage).clip(1e-6))[:, None]
-    predictions = Joint.of(values, levers, pulls, rows, is_share)
+    left_out = residual / (1 - leverage).clip(1e-6)
+    predictions = Joint.of(values, levers, left_out[:, None], rows, is_share, of_mix)
 
     cases, covariance = float((weight / per_case).sum()), bread[:groups, :groups]
     freedom = cases - terms

@@ -1,7 +1,7 @@
 """Limits for the worst comparison of groups whose values come from one fit, and so err together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -69,39 +69,56 @@ class Joint:
     """How many independent rows or clusters of like weight each value rests on."""
     step: Floats
     """How far one more of them may move it; NaN where they set no limit."""
+    of_outcomes: Floats
+    """The part of each variance that few outcomes may understate."""
 
     @staticmethod
     def of(
-        values: Floats, levers: Floats, pulls: Floats, rows: Sampling, is_share: bool
+        values: Floats,
+        levers: Floats,
+        residuals: Floats,
+        rows: Sampling,
+        is_share: bool,
+        of_mix: Floats | None = None,
     ) -> "Joint":
-        """A lever is how far a row's outcome moves a value, for a unit of the row's weight."""
-        covariance = rows.covariance(pulls, is_clustered=False)
+        """A lever is how far a row's outcome moves a value, for a unit of the row's weight.
+        `of_mix` is how far the row moves it by being among those that are averaged over."""
         reach = np.abs(levers) * (rows.squared_weight / rows.weight)[:, None]
-        cases = rows.weight**2 / rows.squared_weight
+        cases, pulls = rows.weight**2 / rows.squared_weight, levers * residuals
         squares = cases @ reach**2
         step, units = cases @ reach**3 / squares, squares**2 / (cases @ reach**4)
         is_sound = units >= (_FEWEST_UNITS if is_share else FEWEST_ROWS_FOR_A_MEAN)
+        if rows.cluster is not None:
+            reach = rows.by_cluster(np.abs(levers))
+            units = np.minimum(units, (reach**2).sum(0) ** 2 / (reach**4).sum(0))
+
+        def covariance_of(pulls: Floats) -> Floats:
+            alone = rows.covariance(pulls, is_clustered=False)
+            if rows.cluster is None:
+                return alone
+            # A fit follows its few clusters, whose residuals then understate their errors.
+            scale = units / (units - 1).clip(1)
+            found = rows.covariance(pulls, is_clustered=True) * np.outer(scale, scale)
+            return found + np.diag((alone.diagonal() - found.diagonal()).clip(0))
+
+        own = covariance_of(pulls)
+        covariance, variance = (
+            own if of_mix is None else covariance_of(pulls + of_mix),
+            own.diagonal(),
+        )
         with np.errstate(all="ignore"):
-            if rows.cluster is not None:
-                reach, alone = rows.by_cluster(np.abs(levers)), covariance.diagonal()
-                units = (reach**2).sum(0) ** 2 / (reach**4).sum(0)
-                # A fit follows its few clusters, whose residuals then understate their errors.
-                scale = units / (units - 1)
-                covariance = rows.covariance(pulls, is_clustered=True) * np.outer(scale, scale)
-                covariance += np.diag((alone - covariance.diagonal()).clip(0))
-                step = step * np.nan_to_num(covariance.diagonal() / alone, nan=1)
-            if not is_share:
-                step = _SKEWNESS * np.sqrt(covariance.diagonal() / units)
+            effect = np.nan_to_num(variance / (rows.squared_weight @ pulls**2), nan=1)
+            step = step * effect if is_share else _SKEWNESS * np.sqrt(variance / units)
         is_sound &= (units >= _FEWEST_UNITS) & (step > 0)
-        return Joint(values, covariance, units, np.where(is_sound, step, np.nan))
+        return Joint(values, covariance, units, np.where(is_sound, step, np.nan), variance)
 
     def take(self, groups: Indices) -> "Joint":
-        covariance = self.covariance[np.ix_(groups, groups)]
-        return Joint(self.values[groups], covariance, self.units[groups], self.step[groups])
+        parts = self.units[groups], self.step[groups], self.of_outcomes[groups]
+        return Joint(self.values[groups], self.covariance[np.ix_(groups, groups)], *parts)
 
     def grown(self, factor: float) -> "Joint":
-        covariance, units = self.covariance / factor, self.units * factor
-        return replace(self, covariance=covariance, units=units, step=self.step / factor)
+        parts = self.units * factor, self.step / factor, self.of_outcomes / factor
+        return Joint(self.values, self.covariance / factor, *parts)
 
     def own_limits(self, tail: float) -> Ends:
         everyone = np.arange(len(self.values))
@@ -140,8 +157,12 @@ class Joint:
         student = stdtrit(np.minimum(self.units[top], self.units[bottom]) - 1, tail)
 
         def own(groups: Indices) -> Floats:
-            variance = self.covariance[groups, groups] * (student / critical_z(tail)) ** 2
-            step = torch.from_numpy(self.step[groups])
-            return score_margin(torch.from_numpy(variance), step, tail).numpy()
+            unsure, step = (
+                student**2 * self.of_outcomes[groups],
+                torch.from_numpy(self.step[groups]),
+            )
+            widened = score_margin(torch.from_numpy(unsure / critical_z(tail) ** 2), step, tail)
+            squared: Floats = student**2 * self.covariance[groups, groups] + widened.numpy() ** 2
+            return squared - unsure
 
-        return own(top) ** 2, own(bottom) ** 2, student**2 * self.covariance[top, bottom]
+        return own(top), own(bottom), student**2 * self.covariance[top, bottom]

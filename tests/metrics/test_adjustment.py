@@ -60,6 +60,13 @@ def test_sampling_weights_get_robust_errors():
     )
 
 
+def test_clusters_get_clustered_errors():
+    frame = (rows := applicants()).to_pandas()
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": frame["branch"]}}
+    fit = smf.logit("p" + MODEL, frame).fit(disp=0, **clustered)
+    agrees(verdict(rows, ADJUST, columns={"cluster": "branch"}), fit, frame)
+
+
 def test_counts_are_repeated_rows():
     rows = applicants()
     counted = audit(rows, ADJUST, columns={"weight": "w"}, weights="counts", confidence=0.9)

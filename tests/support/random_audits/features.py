@@ -8,6 +8,7 @@ naive evaluator what the manual says of it, or mark it `naive=False`.
 import random
 import re
 from datetime import UTC, date, datetime, time, timedelta
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -436,6 +437,38 @@ def scan(audit):
     of_class = {"class": "u"} if audit.task == "multiclass" else {}
     over, statistic = ["g", "x", "flag"], audit.rng.choice(_statistics(audit))
     audit.add_check({"scan": statistic, "over": over, "depth": 2, "max_gap": 0.01, **of_class})
+
+
+@feature(0.4, needs=["more_rows"], unless=["multiclass", "regression", "decisions"], naive=False)
+def risks(audit):
+    names = ["mean_score", "brier_score", "oe_ratio", "calibration_slope", "calibration_intercept"]
+    for name in audit.rng.sample(names, 2):
+        audit.add_check(
+            s.Test(_maybe_by_group(audit, s.Statistic(name)), s.Bound("<=", Fraction(1)))
+        )
+
+
+@feature(0.3, needs=["more_rows"], naive=False)
+def smd(audit):
+    audit.add_check({"formula": "smd(mean(x) by g) <= 0.2"})
+
+
+def _fitted(audit):
+    return {"binary": "positive_rate", "soft": "mean_score"}.get(audit.task, _statistics(audit)[0])
+
+
+@feature(0.3, needs=["more_rows"], naive=False)
+def adjust(audit):
+    reference = audit.rng.choice([{}, {"reference": "a"}])
+    keys = {"by": "g", "adjust": ["x", "flag"], "max_gap": 0.1, **reference}
+    audit.add_check({"parity": _fitted(audit), **keys})
+
+
+@feature(0.3, needs=["more_rows"], naive=False)
+def probabilities(audit):
+    _prepare(audit, {"derive": {"p_u": "(z + 2) / 5", "p_v": "(3 - z) / 5"}})
+    audit.config["probabilities"] = {"guess": {"u": "p_u", "v": "p_v"}}
+    audit.add_check({"parity": _fitted(audit), "by": "guess", "max_gap": 0.1})
 
 
 @feature(0.2, naive=False)
