@@ -25,6 +25,7 @@ from fairpipe.statistics.pairwise import disparity_limits
 from fairpipe.statistics.subgroups import search_subgroups
 from fairpipe.statistics.variation import variation_limits
 
+NEARLY_PERFECT = "`auc` of small or nearly perfect samples"
 WEIGHTINGS = ("none", "unrelated", "related")
 _WEIGHTS, _SHARES = np.array([1.0, 3.0, 10.0]), np.array([0.6, 0.3, 0.1])
 
@@ -225,12 +226,15 @@ FAMILIES = {
     "`tv`": variations,
     "a mean": means,
     "a mean, with heavy tails": heavy_tails,
-    "`auc` of small or nearly perfect samples": areas,
+    NEARLY_PERFECT: areas,
     "`change` from `previous`": periods,
     "a custom statistic": resampled,
     "`scan`": scans,
     **clustered_audits.FAMILIES,
 }
+
+
+WHOLE_AUDITS = {*sampled_audits.FAMILIES, *clustered_audits.FAMILIES, NEARLY_PERFECT}
 
 
 def gap_power(study: Study, rates: list[float], rows: int, bound: float) -> tuple[float, float]:
@@ -251,13 +255,12 @@ def scan_power(populations: int, columns: int) -> float:
 
 
 def main() -> None:
-    study = Study()
-    print(f"{study.populations:,} populations a setting; allowed: {study.allowed:.2%}\n")
     print("| Term | Settings | Wrong, on average | Wrong, at worst | | The worst setting |")
     print("|---|---|---|---|---|---|")
     for name, family in FAMILIES.items():
-        if not all(word in name for word in sys.argv[1:]):
+        if not any(word in name for word in sys.argv[1:] or [""]):
             continue
+        study = Study(500) if name in WHOLE_AUDITS else Study()
         wrong = dict(family(study, np.random.default_rng(study.seed)))
         worst = max(wrong, key=wrong.__getitem__)
         met = "met" if wrong[worst] <= study.allowed else "MISSED"
@@ -269,6 +272,7 @@ def main() -> None:
     if sys.argv[1:]:
         return
     print("\n| True rates | Rows a group | `gap <= 0.1` passes | fails |\n|---|---|---|---|")
+    study = Study()
     for rates, rows in product(([0.3, 0.5, 0.55], [0.3, 0.45], [0.3, 0.3, 0.3]), (100, 400, 2000)):
         passes, fails = gap_power(study, rates, rows, 0.1)
         print(f"| {', '.join(map(str, rates))} | {rows:,} | {passes:.1%} | {fails:.1%} |")
