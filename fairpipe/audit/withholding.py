@@ -29,9 +29,10 @@ from fairpipe.cubes.cube import FALSE, TRUE
 from fairpipe.cubes.fields import Truth, truths_in
 from fairpipe.cubes.specs import CLASSES, AggregateSpec, size_measure
 from fairpipe.cubes.view import View
-from fairpipe.metrics.catalog import METRICS, metric_of
+from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.distances import rarest_value
+from fairpipe.metrics.means import REGRESSION
 from fairpipe.metrics.table import cases
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
@@ -125,7 +126,7 @@ class Screen:
             is_counted = (pl.col("world") == "") | all(each == "counts" for each in weights)
             people = pl.when(is_counted).then(cases()).otherwise(people)
         if "sampling" not in weights:
-            is_mean = pl.col("statistic").is_in([n for n, each in METRICS.items() if each.is_mean])
+            is_mean = pl.col("statistic").is_in([each.name for each in REGRESSION])
             people = (
                 pl.when(is_mean & (pl.col("denominator") > 0)).then("denominator").otherwise(people)
             )

@@ -88,7 +88,8 @@ class _Notes:
             found = [self._on_strata(pooled)]
         else:
             found = [self._on_unknown_groups(pooled)]
-            if is_decisive:
+            # Its "standard deviations" are those of the test, and would be taken for the smd's.
+            if is_decisive and self._term.kind != "smd":
                 lower, higher = (pooled.keys.index(key) for key in self._witnesses())
                 found.insert(0, pooled.sentence(higher, lower))
         return found if is_decisive else []

@@ -62,6 +62,9 @@ class Ratio(Estimate):
     quantity: str | None = None
     """Under soft scores `prediction`, with every cell stored under the positive decision."""
 
+    fault: str = ""
+    """Why no group has a value, whatever its sums."""
+
     def __post_init__(self) -> None:
         self.view = self.kinds.view
         with np.errstate(all="ignore"):

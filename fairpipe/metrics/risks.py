@@ -80,16 +80,16 @@ class _OfRisks(Ratio):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._is_void = Outside().is_in(self.view)
-        self.values[:] = np.nan if self._is_void else self.values
+        if Outside().is_in(self.view):
+            self.values[:], self.fault = np.nan, NOT_RISKS
 
     def counts(self, groups: Indices) -> Counts | None:  # type: ignore[override]
-        return None if self._is_void else super().counts(groups)
+        return None if self.fault else super().counts(groups)
 
     def measure(self, group: int, term: s.Term, scope: Scope) -> Measure:
         found = super().counts(np.array([group])).measure(0, term, scope)
-        if self._is_void:
-            return replace(found, value=None, numerator=None, denominator=None, reason=NOT_RISKS)
+        if self.fault:
+            return replace(found, value=None, numerator=None, denominator=None, reason=self.fault)
         return found
 
     def sums(self, weight: str, power: str = "") -> Floats:

@@ -121,7 +121,7 @@ def standardised(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Breakdow
     names = [key if is_named[place] else (WITHHELD,) for place, key in enumerate(strata.keys)]
     measures = []
     for group, key in enumerate(groups.keys):
-        reason = _why_incomparable(denominators[group], shared, names, control)
+        reason = ratio.fault or _why_incomparable(denominators[group], shared, names, control)
         sums = numerators[group, shared], denominators[group, shared], mix[shared]
         value = None if reason else _average(*sums)
         member = (*scope, Member(disparity.by, key))

@@ -10,8 +10,10 @@ import polars as pl
 from fairpipe.cubes.view import View
 from fairpipe.data.lineage import DECISION, WEIGHT
 from fairpipe.data.rows import class_key
-from fairpipe.metrics.catalog import METRICS, reported
+from fairpipe.metrics.catalog import reported
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.means import REGRESSION
+from fairpipe.metrics.rates import RATES
 from fairpipe.metrics.samples import shown_intervals
 from fairpipe.metrics.selection import skew
 from fairpipe.statel import syntax as s
@@ -100,6 +102,6 @@ def _terms(cubes: Cubes, scope: Scope) -> Iterator[s.Statistic]:
 
 def cases() -> pl.Expr:
     """For each row of the table, its group's size where weights count cases."""
-    label_free = [name for name, metric in METRICS.items() if not metric.needs_label]
+    label_free = [metric.name for metric in (*RATES, *REGRESSION) if not metric.needs_label]
     decided = pl.when(pl.col("statistic").is_in(label_free)).then("denominator")
     return decided.max().over("world", "by", "key")

@@ -81,7 +81,9 @@ def test_no_event_yet_is_no_proof_that_the_risks_are_too_high():
 
 def test_scores_on_another_scale_have_only_a_mean():
     rows = patients().with_columns(pl.col("risk") * pl.when(g="b").then(10).otherwise(1))
-    result = audit(rows, *TESTS, "gap(brier_score by g) <= 1", "for each g: oe_ratio >= 0")
+    result = audit(
+        rows, *TESTS, "gap(brier_score by g control w) <= 1", "for each g: oe_ratio >= 0"
+    )
     assert statuses(result) == ["pass"] + ["no_data"] * 7
     assert all("outside [0, 1]" in verdict.message for verdict in result.verdicts[1:])
 

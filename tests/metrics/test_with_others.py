@@ -21,7 +21,7 @@ OF_COUNTS = [
 OF_ROWS = [
     "gap(calibration_slope by g) <= 0.1",
     "calibration_intercept <= 0",
-    {"parity": "recall", "by": "g", "adjust": ["region", "rate"], "max_gap": 0.1},
+    {"parity": "recall", "by": "g", "adjust": ["region", "income"], "max_gap": 0.1},
     {"parity": "recall", "by": "race", "max_gap": 0.1},
 ]
 KEYS = {
@@ -41,6 +41,7 @@ def rows():
 
 def figures(result):
     limits = innermost(result)
+    assert None not in [each.value for each in result.verdicts]
     return [*(each.value for each in result.verdicts), *limits["low"], *limits["high"]]
 
 
@@ -57,7 +58,7 @@ def test_they_change_from_a_baseline_period(rows):
         "oe_ratio",
         "calibration_slope",
         "smd(mean_score by g)",
-        "gap(recall by g adjust rate)",
+        "gap(recall by g adjust income)",
     ]
     period = {
         "time": "day",
