@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.cubes.fields import Dimension
-from fairpipe.cubes.grid import Floats
+from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.data.world import World
 
 DIGITS = range(3, 7)
@@ -41,14 +41,18 @@ class FineBin(Dimension):
         leading = (scaled + scaled.abs() * slack).floor()
         return (leading + scores.sign() * decade * self._a_decade).cast(pl.Int32)
 
-    def edge(self, number: int) -> float:
-        """The least score in the bin."""
-        decade = max((abs(number) - 10 ** (self.digits - 1)) // self._a_decade, 0)
-        leading = (abs(number) - decade * self._a_decade) * (-1 if number < 0 else 1)
-        return float(f"{leading}e{decade + _LEAST_POWER - self.digits + 1}")
+    def edges(self, numbers: Indices) -> Floats:
+        """The least score in each bin."""
+        decade = ((abs(numbers) - 10 ** (self.digits - 1)) // self._a_decade).clip(0)
+        leading = np.sign(numbers) * (abs(numbers) - decade * self._a_decade)
+        power = decade + _LEAST_POWER - self.digits + 1
+        # Whole powers of ten are exact, so this is the float nearest to the decimal.
+        edges: Floats = leading * 10.0 ** power.clip(0) / 10.0 ** (-power).clip(0)
+        return edges
 
-    def bins_of(self, scores: Floats) -> pl.Series:
-        return pl.DataFrame({"score": scores}).select(self.numbered(pl.col("score"))).to_series()
+    def bins_of(self, scores: Floats) -> Indices:
+        numbers = pl.DataFrame({"score": scores}).select(self.numbered(pl.col("score")))
+        return numbers.to_series().to_numpy()
 
     @property
     def _a_decade(self) -> int:
@@ -62,5 +66,5 @@ def digits_for(sample: Floats) -> int:
         return int(np.unique(values, return_counts=True)[1].max(initial=0))
 
     allowed = most_alike(sample) + _COARSE_SHARE * len(sample)
-    fitting = (d for d in DIGITS if most_alike(FineBin(d).bins_of(sample).to_numpy()) <= allowed)
+    fitting = (d for d in DIGITS if most_alike(FineBin(d).bins_of(sample)) <= allowed)
     return next(fitting, DIGITS[-1])

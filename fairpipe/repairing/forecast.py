@@ -179,25 +179,32 @@ class Forecast:
         """(3, groups, rules). With `control`, each is the mean of its strata in a common mix."""
         if (found := self._histograms.of_term(scope, term, by + control)) is None:
             raise _UnforeseenError
-        (view, sums), roles = found, self._survey.cubes.roles(scope)
-        self._sums.append(sums)
-        members = self._survey.cubes.route(scope).members
+        (grid, whole), cubes = found, self._survey.cubes
+        members = cubes.route(scope).members
         fixed = {c: v for m in members for c, v in zip(m.grouping, m.key or (), strict=True)}
-        number = view.remember("numbers", lambda: {k: n for n, k in enumerate(view.grid.key_list)})
-        strata = view.cube.grouped(control).key_list
+        number = self._histograms.remember(
+            grid, lambda: {k: n for n, k in enumerate(grid.key_list)}
+        )
+        columns = [grid.by.index(column) for column in control]
+        strata = (
+            [*dict.fromkeys(tuple(key[c] for c in columns) for key in number)] if control else [()]
+        )
 
         def place(key: Key) -> int:
             values = fixed | dict(zip(by + control, key, strict=True))
-            return number.get(tuple(values[column] for column in view.grid.by), -1)
+            return number.get(tuple(values[column] for column in grid.by), -1)
 
-        places = [place(key + stratum) for key in keys for stratum in strata]
-        cube = view.cube
+        sums = whole.of([place(key + stratum) for key in keys for stratum in strata])
+        self._sums.append(sums)
+        cube = cubes.view(scope).cube
         weight = (
-            1 if roles.weights == "counts" else cube.measure("w").sum() / cube.measure("n").sum()
+            1
+            if cube.roles.weights == "counts"
+            else cube.measure("w").sum() / cube.measure("n").sum()
         )
 
         def spans(rules: Indices, errors: Floats | float) -> Floats:
-            top, bottom = sums.at(rules, places).reshape(2, len(keys), len(strata), -1)
+            top, bottom = sums.at(rules).reshape(2, len(keys), len(strata), -1)
             if isinstance(term, s.Count):
                 return np.stack([top[:, 0]] * 3)
             mix = bottom.sum(0) * ((bottom > 0).sum(0) > 1) if control else np.ones(())

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.repairing.forecast import Forecast, Foreseen
 from fairpipe.repairing.histograms import Histograms
 from fairpipe.repairing.search import Search
@@ -27,7 +28,7 @@ class Lead:
     @staticmethod
     def of(forecast: Forecast, unmet: set[str]) -> "Lead | None":
         """That of a check which does not pass, and of a disparity, if there is one."""
-        bounded = [each for each in forecast.tests if _sign(each)]
+        bounded = [each for each in forecast.tests if _is_bounded(each)]
         if not bounded:
             return None
         first = min(bounded, key=lambda e: (e.check not in unmet, not _is_disparity(e.test.term)))
@@ -88,9 +89,9 @@ def changes(histograms: Histograms, rule: Indices) -> pl.DataFrame:
     """As the table `decision_changes`: `gained` become positive, and `lost` negative."""
     tables = []
     for by in histograms.survey.groupings:
-        grid = histograms.view((), by=by).grid
+        grid = histograms.histogram((), AggregateSpec.by(by)).cube.grouped(by)
         sums = histograms.confusion((), s.Outcome("predicted"), "size", by)
-        counts = sums.at(np.stack([0 * rule, rule]), np.arange(grid.size)).round().astype(np.int64)
+        counts = sums.at(np.stack([0 * rule, rule]))[:, :-1].round().astype(np.int64)
         (positive, kept), (negative, gained) = counts.transpose(0, 2, 1)
         columns = {"by": pl.Series([[*by]] * grid.size, dtype=pl.List(pl.String))}
         columns |= {"key": grid.key_column, "rows": positive + negative}
@@ -100,7 +101,7 @@ def changes(histograms: Histograms, rule: Indices) -> pl.DataFrame:
     return pl.concat(tables).filter(pl.col("rows") >= least)
 
 
-def _sign(each: Foreseen) -> bool:
+def _is_bounded(each: Foreseen) -> bool:
     allowed = each.test.allowed
     return isinstance(allowed, s.Bound) and allowed.operator[0] in "<>"
 

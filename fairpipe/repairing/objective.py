@@ -41,13 +41,13 @@ class Objective:
         self._everyone = 0 * histograms.now
         self.constants = np.concatenate([self._everyone, histograms.now - 1])
         """The rules that decide all alike."""
-        self._confusion = histograms.confusion(scope, truth, "w")
+        self._confusion = histograms.confusion(scope, truth, "w").of([0])
         self._cases = histograms.confusion(scope, truth, "size").at(self._everyone).sum()
-        self._changes = histograms.confusion((), decided, "w")
+        self._changes = histograms.confusion((), decided, "w").of([0])
         if term is None:
-            kept, turned = self._confusion.table
-            right, all_ = kept + turned[..., :1] - turned, (kept + turned)[..., :1] + 0 * kept
-            self.sums = Sums(np.stack([right, all_]))
+            kept, turned = np.moveaxis(self._confusion.table, 2, 0)
+            same, everyone = kept + turned[:, :1] - turned, (kept + turned)[:, :1] + 0 * kept
+            self.sums = Sums(np.stack([same, everyone], axis=2))
             return
         rows = survey.structure.emptiness(scope)
         reason = rows or survey.structure.measure(scope, s.Statistic("accuracy")).reason
@@ -57,7 +57,7 @@ class Objective:
                 f"{term.name} cannot be judged, since {reason}; maximize `{AGREEMENT}` instead",
                 shared=f"{term.name} cannot be judged",
             )
-        self.sums = found[1]
+        self.sums = found[1].of([0])
 
     def __call__(self, rules: Indices) -> Floats:
         """Where it is undefined, the worst."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.repairing.forecast import Forecast
-from fairpipe.repairing.histograms import Histograms
+from fairpipe.repairing.histograms import Histograms, Sums
 from fairpipe.repairing.objective import Objective
 from fairpipe.statel import syntax as s
 
@@ -61,6 +61,8 @@ class Search:
         parents = np.lexsort(ranks[::-1])[:_PARENTS]
         for _ in range(_MOST_ROUNDS if self.histograms.groups > 1 else 0):
             children, best = self._varied(rules[parents], random), ranks[:2, parents[0]]
+            if not ranks[0, parents].any():
+                children = children[-self.objective(children) <= ranks[1, parents[-1]]]
             pool = np.concatenate([parents, len(rules) + np.arange(len(children))])
             rules, ranks = np.concatenate([rules, children]), np.hstack([ranks, ranked(children)])
             parents = pool[np.lexsort(ranks[::-1, pool])[:_PARENTS]]
@@ -83,7 +85,7 @@ class Search:
         return children[moves.any(axis=1)].clip(0, self._last)
 
     def _in_bands(self, coarse: Indices) -> Iterator[Indices]:
-        top, bottom = self.objective.sums.table[:, 0][..., coarse]
+        top, bottom = _by_group(self.objective.sums, coarse)
         # Near its best value, a ratio rises with its numerator less that many denominators.
         gain = top - self.objective(coarse[:, None].repeat(len(top), axis=1)).max() * bottom
         gain = np.nan_to_num(gain / np.ptp(gain, axis=1, keepdims=True))
@@ -105,14 +107,20 @@ class Search:
         found, by = {}, {*self.histograms.survey.by}
         for each in self.forecast.tests:
             term, allowed = each.test.term, each.test.allowed
-            if isinstance(term, s.Disparity) and isinstance(allowed, s.Bound) and by & {*term.by}:
-                top, bottom = each.sums[0].table.sum(axis=1)[..., coarse] if each.sums else (0, 0)
-                rates, bound = np.divide(top, bottom), float(allowed.number)
+            if not (isinstance(term, s.Disparity) and isinstance(allowed, s.Bound) and each.sums):
+                continue
+            if by & {*term.by} and (term.term, term.kind) not in found:
+                top, bottom = _by_group(each.sums[0], coarse)
+                rates, bound = top / bottom, float(allowed.number)
                 if term.kind == "ratio":
                     rates, bound = np.log(rates), -np.log(max(bound, 1e-3))
-                if each.sums:
-                    found[term.term, term.kind] = rates, bound
+                found[term.term, term.kind] = rates, bound
         return [*found.values()][:_MOST_RATES]
+
+
+def _by_group(sums: Sums, cuts: Indices) -> Floats:
+    """(measures, the groups that have a cut, cuts)"""
+    return np.moveaxis(sums.table[:, cuts].sum(axis=-1), 2, 0)
 
 
 def _distinct(rules: Indices) -> Indices:

@@ -1,7 +1,9 @@
 """Deciding again from the score: by a cut-off, or by rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
+from math import prod
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -20,7 +22,7 @@ REACHED = HIDDEN + "reached"
 _CUT = HIDDEN + "cut"
 # In floating point, 0.07 of 100 rows is a little more than 7.
 _ROUNDING = 1e-12
-MOST_CUTS = 1000
+MOST_CUTS = 200_000
 _BY_GROUP = (
     f"`by` and `at` take a number for each of up to {MOST_CUTS:,} groups, as in "
     "{by: sex, at: {F: 0.3, M: 0.5}}, with one more level of `at` for each further column"
@@ -66,7 +68,8 @@ class Threshold(Step):
         if self.at is not None and self.ties != "include":
             raise ValueError("ties goes only with top or share")
         if isinstance(self.at, dict) or (self.at is not None and self.by):
-            if not self.by or not 0 < len([*_flat(self.at, len(self.by))]) <= MOST_CUTS:
+            names = _names_in(dict(_flat(self.at, len(self.by))))
+            if not names or prod(map(len, names)) > MOST_CUTS:
                 raise ValueError(_BY_GROUP)
         elif self.otherwise is not None:
             raise ValueError("otherwise goes only with a cut for each group")
@@ -112,11 +115,16 @@ class Threshold(Step):
         return ranked.with_roles(prediction=SELECTED, positive_prediction=None, threshold=None)
 
     def reached(self, world: World, score: str) -> pl.Expr:
-        cuts = (
-            pl.when(keys(world, c) == v for c, v in zip(self.by, key, strict=True)).then(cut)
-            for key, cut in _flat(self.at, len(self.by))
-        )
-        cut = pl.coalesce(*cuts, pl.lit(self.otherwise, pl.Float64))
+        """Each row looks its cut up by its place among all combinations of the names."""
+        cuts, place = dict(_flat(self.at, len(self.by))), pl.lit(0, pl.UInt32)
+        names = _names_in(cuts)
+        for column, own in zip(self.by, names, strict=True):
+            is_text = world.dtype(column) in (pl.String, pl.Categorical)
+            values = world.column(column) if is_text else keys(world, column)
+            place = place * len(own) + values.cast(pl.Enum(own), strict=False).to_physical()
+        table = pl.Series([cuts.get(key) for key in product(*names)], dtype=pl.Float64)
+        cut = pl.lit(table).gather(place)
+        cut = cut if self.otherwise is None else cut.fill_null(self.otherwise)
         # In the score's own type, so that a stored 0.7 reaches 0.7.
         is_single = world.dtype(score) == pl.Float32
         return (
@@ -178,6 +186,11 @@ def _named(at: Any) -> Any:
     if not isinstance(at, dict):
         return at
     return {str(as_name(value)): _named(inner) for value, inner in at.items()}
+
+
+def _names_in(groups: Iterable[tuple[str, ...]]) -> list[list[str]]:
+    """For each column."""
+    return [[*dict.fromkeys(names)] for names in zip(*groups, strict=True)]
 
 
 def _flat(at: Any, depth: int) -> Iterator[tuple[tuple[str, ...], float]]:

@@ -120,7 +120,10 @@ class SourceRead:
             keys.update([roles.label, roles.prediction], *(cube_of(s).group_columns for s in specs))
             job = world.dataset.inputs.job
             keys.update(job.wanted.codes, job.settings.features)
-            read.update(*(step.reads for step in world.dataset.steps))
+            # A cut for each group takes codes as well as text.
+            read.update(
+                *(each.reads for each in world.dataset.steps if each.keyword != "threshold")
+            )
         read.update(*(joined.join.key for joined in self.reader.joins))
         return frozenset(name for name in keys - read if name is not None)
 
