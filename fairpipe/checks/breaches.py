@@ -79,8 +79,12 @@ class Standing:
             return None
         if not measure.parts or measure.breakdown is None:
             return None
-        with np.errstate(all="ignore"):
-            return Standing(finding, test, measure.breakdown, names_higher)
+        # It is asked for several times, and there may be very many groups.
+        known: dict[object, Standing] = vars(measure.breakdown).setdefault("_standings", {})
+        if (key := (test, finding.status, finding.bounds, names_higher)) not in known:
+            with np.errstate(all="ignore"):
+                known[key] = Standing(finding, test, measure.breakdown, names_higher)
+        return known[key]
 
     def __init__(
         self, finding: Finding, test: s.Test, breakdown: Breakdown, names_higher: bool
@@ -94,7 +98,7 @@ class Standing:
             np.nan_to_num(each, nan=math.inf, posinf=math.inf)
             for each in (values - lows, highs - values)
         )
-        everyone, count = np.arange(len(values)), np.count_nonzero(~np.isnan(values))
+        everyone, count = np.arange(len(values)), int(np.count_nonzero(~np.isnan(values)))
         if test.term.against is None:
             self._is_low, pairs = np.full(len(values), not names_higher), count * (count - 1) / 2
             ahead, margin = (-values, self._above) if names_higher else (values, self._below)
@@ -113,7 +117,7 @@ class Standing:
         self._widening = critical_z(_USUAL_TAIL / pairs) / critical_z(_USUAL_TAIL)
         anchors = [*dict.fromkeys(anchors)]
         is_outside, differs, margins = np.stack([*map(self._against, anchors)], axis=1)
-        best = np.lexsort((-margins * is_outside, -differs * is_outside, -is_outside), axis=0)[0]
+        best = np.where(is_outside, 4 * differs + np.arctan(margins), -math.inf).argmax(axis=0)
         self._others, self._margins = np.array(anchors)[best], margins[best, everyone]
         self._differs, is_outside = differs[best, everyone] > 0, is_outside[best, everyone] > 0
 
@@ -145,7 +149,7 @@ class Standing:
     def rest(self, *, is_beyond_chance: bool) -> Indices:
         """The groups outside, after the surest."""
         rest = self.outside[1:]
-        return rest[self._differs[rest] == is_beyond_chance]
+        return rest.compress(self._differs[rest] == is_beyond_chance)
 
     @property
     def _scale(self) -> float:
@@ -163,7 +167,8 @@ class Standing:
             measure = self._breakdown.measure
             for place in np.flatnonzero(~np.isnan(self._values)).tolist():
                 allowance[place] *= pooled_deviation(measure(low[place]), measure(high[place]))
-        return self._scale * self._values[high] - self._values[low] - allowance
+        excess: Floats = self._scale * self._values[high] - self._values[low] - allowance
+        return excess
 
     def _against(self, anchor: int) -> Floats:
         """For each group: whether it is outside, whether it differs, and by how many margins."""

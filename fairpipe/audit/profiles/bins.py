@@ -74,7 +74,7 @@ class _ScoreSum(Quantity):
 
     def of(self, world: World) -> pl.Expr:
         score = world.roles.score
-        return pl.lit(None, pl.Float64) if score is None else world.number(score)
+        return (pl.lit(None) if score is None else named(score)).cast(pl.Float64)
 
 
 def are_wanted(config: Config) -> bool:

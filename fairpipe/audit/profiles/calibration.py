@@ -46,8 +46,10 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
         )
         total = weights.sum(axis=0)
         cells = groups, bands = np.nonzero(total)
-        sums = (each[label][cells] for each in (weights, squares) for label in (1, 0))
-        rates = Rates(*map(torch.from_numpy, sums))
+        misses, hits, miss_squares, hit_squares = (
+            torch.from_numpy(each[cells]) for each in (*weights, *squares)
+        )
+        rates = Rates(hits, misses, hit_squares, miss_squares)
         columns = {
             "by": pl.Series([by] * len(groups), dtype=NAMES),
             "key": pl.Series(found.keys, dtype=NAMES).gather(groups),
@@ -79,7 +81,7 @@ def _bands(ruler: bins.Ruler, found: bins.Histograms) -> Indices:
             return tenths
         # Tenths would put a rare outcome in one band. These expect equally many events.
         before = (expected.cumsum() - expected) / expected.sum()
-        return (before * BANDS).astype(np.intp).clip(max=BANDS - 1)
+        return np.asarray(before * BANDS, np.intp).clip(max=BANDS - 1)
     if np.count_nonzero(rows) <= BANDS + 2:
         # Deciles and grades.
         return places

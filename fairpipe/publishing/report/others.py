@@ -76,7 +76,7 @@ def groups(test: Finding, standing: Standing, result: Result) -> Iterator[Markup
 
 
 def not_compared(test: Finding) -> Markup:
-    breakdown = test.measure and test.measure.breakdown
+    breakdown = test.measure.breakdown if test.measure else None
     if breakdown is None:
         return Markup()
     found = breakdown.groups
