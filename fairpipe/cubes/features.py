@@ -109,4 +109,6 @@ class Feature(Dimension):
 
 def features_in(cube: pl.DataFrame) -> list[Feature]:
     names = (name.removeprefix(FEATURE) for name in cube.columns if name.startswith(FEATURE))
-    return [Feature(*fields[:3], marks=tuple(fields[3])) for fields in map(json.loads, names)]
+    return [
+        Feature(name, kind, cut, (*marks,)) for name, kind, cut, marks in map(json.loads, names)
+    ]

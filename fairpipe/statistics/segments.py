@@ -71,7 +71,7 @@ def find_segments(
     floor = LEAST_PART * float(gap(totals(sums)))
     for _ in range(MOST_SEGMENTS):
         whole = totals(sums)
-        if not gap(whole) >= max(floor, 2 * np.sqrt(inflation * variance(whole))):
+        if not float(gap(whole)) >= max(floor, 2 * math.sqrt(inflation * float(variance(whole)))):
             return
         standing = _standing(sums, conditions, floor, least, alpha, inflation)
         if (best := max(standing, key=lambda each: each.evidence, default=None)) is None:
@@ -111,9 +111,11 @@ def _standing(
             if stands.any():
                 # A second condition has to earn its place, as the search among pairs is wider.
                 evidence = np.where(stands, z**2 / inflation - critical**2, -np.inf)
-                at = np.unravel_index(evidence.argmax(), evidence.shape)
-                chosen = tuple(zip(axes, map(int, at), strict=True))
-                yield Segment(chosen, float(shrinks[at]), inside[(..., *at)], float(evidence[at]))
+                at = int(evidence.argmax())
+                rows = map(int, np.unravel_index(at, evidence.shape))
+                own = inside.reshape(*whole.shape, -1)[..., at]
+                chosen = tuple(zip(axes, rows, strict=True))
+                yield Segment(chosen, float(shrinks.flat[at]), own, float(evidence.flat[at]))
 
 
 def _without(whole: Floats, inside: Floats) -> tuple[Floats, Floats]:

@@ -53,7 +53,7 @@ def test_the_report_says_and_draws_it():
     page = Page(report_of(result))
     charts = {attributes.get("aria-label") for tag, attributes in page.tags if tag == "svg"}
     assert charts >= {
-        "What makes up the gap",
+        "What makes up the gap between F and M",
         "From the baseline to now",
         "The two groups, day by day",
         "Drift from the baseline",
@@ -139,6 +139,19 @@ def test_cached_counts_give_the_same_explanation(tmp_path):
         cached = stages.run(make_plan(config, as_of=AS_OF, incremental=True))
         assert cached.verdicts[0].why == fresh.verdicts[0].why
         assert_frame_equal(cached.tables["drift"], fresh.tables["drift"])
+
+
+def test_a_database_counts_the_same_explanation(tmp_path):
+    duckdb, features = pytest.importorskip("duckdb"), (*FEATURES, "case")
+    case = pl.when(ID % 3 == 0).then(pl.lit("usual")).otherwise(ID.cast(pl.String))
+    rows = ROWS.with_columns(pl.when(ID % 9 > 0).then("income"), case=case)
+    with duckdb.connect(tmp_path / "loans.duckdb") as database:
+        database.from_arrow(rows.to_arrow()).create("loans")
+    source = {"database": str(tmp_path / "loans.duckdb"), "table": "loans"}
+    counted = audit(None, *features, source=source, engine="sql", **BASELINE)
+    expected = audit(rows, *features, **BASELINE)
+    assert counted.verdicts[0].why == expected.verdicts[0].why
+    assert_frame_equal(counted.tables["drift"], expected.tables["drift"])
 
 
 def test_the_walk_from_an_alert_to_a_fix_is_as_the_manual_says(tmp_path):

@@ -42,7 +42,8 @@ class Tally:
     def widened(self, levels: list[list[Level]]) -> "Tally":
         sums = np.zeros((*self.sums.shape[:2], *map(len, levels)))
         pairs = zip(self.levels, levels, strict=True)
-        sums[(..., *np.ix_(*([*map(wide.index, own)] for own, wide in pairs)))] = self.sums
+        places = [[*map(wide.index, own)] for own, wide in pairs]
+        sums[np.ix_(*map(range, sums.shape[:2]), *places)] = self.sums
         return Tally(self.features, levels, sums)
 
 
@@ -76,7 +77,8 @@ class Block(Memo):
 
         def table(measure: str) -> Floats:
             places, values = groups.group * count + self._codes[axis], self.frame[measure]
-            return np.bincount(places, values.to_numpy(), groups.size * count).reshape(-1, count)
+            sums = np.bincount(places, values.to_numpy(), groups.size * count)
+            return sums.astype(np.float64, copy=False).reshape(-1, count)
 
         def summed(measure: str) -> Floats:
             sums = np.zeros((grid.size, count))

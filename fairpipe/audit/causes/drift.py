@@ -17,17 +17,19 @@ from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statistics.jumps import find_jump
 
-SCHEMA = {
-    "feature": pl.String,
-    "by": KEY,
-    "key": KEY,
-    "rows": pl.Float64,
-    "distance": pl.Float64,
-    "new_values": KEY,
-    "missing": pl.Float64,
-    "baseline_missing": pl.Float64,
-    "missing_jumped": pl.Boolean,
-}
+SCHEMA = pl.Schema(
+    {
+        "feature": pl.String(),
+        "by": KEY,
+        "key": KEY,
+        "rows": pl.Float64(),
+        "distance": pl.Float64(),
+        "new_values": KEY,
+        "missing": pl.Float64(),
+        "baseline_missing": pl.Float64(),
+        "missing_jumped": pl.Boolean(),
+    }
+)
 
 
 def tables(config: Config, cubes: Cubes, as_of: datetime) -> Iterator[pl.DataFrame]:

@@ -42,7 +42,7 @@ def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> 
     # A rare class goes by another name in what is published, and no cube has that name.
     if not gap.tallies or not math.isclose(gap.value, _value(higher) - _value(lower), rel_tol=1e-6):
         return verdict
-    tables = gap.drivers, gap.segments, gap.days, gap.change and gap.change.table
+    tables = gap.drivers, gap.segments, gap.days, gap.change.table if gap.change else None
     found = {name: table for name, table in zip(TABLES, tables, strict=True) if table is not None}
     others: Any = verdict.tables
     return replace(verdict, why=sentences(gap), tables=ChainMap(others, found))

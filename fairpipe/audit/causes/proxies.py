@@ -15,7 +15,7 @@ from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 
-SCHEMA = {"feature": pl.String, "by": KEY, "key": KEY, "strength": pl.Float64}
+SCHEMA = pl.Schema({"feature": pl.String(), "by": KEY, "key": KEY, "strength": pl.Float64()})
 
 
 def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
@@ -37,8 +37,9 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
                     best = int(skill.round(9).argmax())
                     key = margin.keys[known[tried[best]]]
                     rows.append((feature.column, [*by], [*key], max(float(skill[best]), 0.0)))
-        table = pl.DataFrame(rows, SCHEMA, orient="row")
-        yield table.sort("strength", descending=True, maintain_order=True)
+        if rows:
+            table = pl.DataFrame(rows, SCHEMA, orient="row")
+            yield table.sort("strength", descending=True, maintain_order=True)
 
 
 def _skill(members: Floats, everyone: Floats) -> Floats:
