@@ -149,7 +149,7 @@ def test_a_database_counts_the_same_explanation(tmp_path):
         database.from_arrow(rows.to_arrow()).create("loans")
     source = {"database": str(tmp_path / "loans.duckdb"), "table": "loans"}
     counted = audit(None, *features, source=source, **BASELINE)
-    assert any("`features` choose their levels" in text for text in counted.warnings)
+    assert not any("rows are fetched" in text for text in counted.warnings)
     expected = audit(rows, *features, **BASELINE)
     assert counted.verdicts[0].why == expected.verdicts[0].why
     assert_frame_equal(counted.tables["drift"], expected.tables["drift"])
