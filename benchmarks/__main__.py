@@ -17,6 +17,7 @@ TOPICS = (
     "inference",
     "widths",
     "attack",
+    "repair",
     "reports",
     "check_start",
     "flow_start",

@@ -14,6 +14,7 @@ from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data import classes
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.inputs import Inputs
+from fairpipe.data.steps.threshold import REACHED
 from fairpipe.data.world import HIDDEN, Roles, World
 
 
@@ -134,6 +135,8 @@ def _flaws(
 
 def _described(column: str, roles: Roles) -> str:
     """A column that a step made has no name that the user knows."""
+    if column == REACHED:
+        return "the score, or a cut for the row's group under `at` or `otherwise`,"
     made = {roles.prediction: "the decision", roles.score: "the score", roles.weight: "the weight"}
     return made[column] if column.startswith(HIDDEN) and column in made else f"column {column!r}"
 

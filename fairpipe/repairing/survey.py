@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from fairpipe.audit import stages
+from fairpipe.audit.engines import sample_of
 from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import ConfigError
 from fairpipe.checks.accounting import names_decision
@@ -24,7 +25,7 @@ from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.rates import Rate
 from fairpipe.metrics.routes import route
 from fairpipe.metrics.shares import Count, Probability
-from fairpipe.repairing.bins import FineBin, digits_for
+from fairpipe.repairing.bins import DIGITS, FineBin, digits_for
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes, all_of
 from fairpipe.statel.scope import Member, Restrict, Scope, is_previous
@@ -61,11 +62,15 @@ class Survey:
         self, plan: Plan, by: s.Grouping, scores: Sequence[str | None], objective: s.Term | None
     ) -> None:
         self.config, self.by, self._objective = plan.config, by, objective
+        self.asked: dict[tuple[Scope, AggregateSpec], None] = {}
+        """The world and the spec of each histogram, without its bins."""
+        # Loading from a database plans once already, to learn the windows.
+        self._digits = dict.fromkeys(scores, DIGITS[0])
         terms = [*(s.Mean(name) for name in scores if name), *filter(None, [objective])]
         checks = (*self.config.checks, _Asking(name="the repair", terms=terms, planning=self._plan))
         groups = (*self.config.groups, *filter(None, [by]))
         source = stages.load(with_keys(plan, checks=checks, groups=groups, features=()))
-        sample = source.prepared.first(ROWS_SAMPLED)
+        sample = sample_of(source.prepared, ROWS_SAMPLED)
         if sample.roles.score is None or not sample.roles.has_decisions:
             raise ConfigError(
                 "a repair moves a threshold, so it needs scores and decisions: name columns.score, "
@@ -76,8 +81,6 @@ class Survey:
         firsts = (sample.frame.head(ROWS_SAMPLED).select(each).collect() for each in numbers)
         digits = (digits_for(each.to_series().to_numpy()) for each in firsts)
         self._digits = dict(zip(scores, digits, strict=True))
-        self.asked: dict[tuple[Scope, AggregateSpec], None] = {}
-        """The world and the spec of each histogram, without its bins."""
 
         aggregates = stages.aggregate(source)
         self.cubes = aggregates.cubes

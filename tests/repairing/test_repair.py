@@ -338,3 +338,15 @@ def test_the_command_prints_a_step_that_pastes_and_draws_the_frontier(tmp_path):
     chart.write_text("mine")
     assert command_on(tmp_path, "repair", settings(), rows, "--chart", chart).status == 2
     assert chart.read_text() == "mine"
+
+
+@pytest.mark.parametrize("prepare", [[], [{"deduplicate": ["s", "g", "y", "w", "r"]}]])
+def test_a_database_gives_the_same_repair(tmp_path, prepare):
+    duckdb, rows = pytest.importorskip("duckdb"), ROWS.to_arrow()
+    with duckdb.connect(tmp_path / "d.duckdb") as database:
+        database.from_arrow(rows).create("decisions")
+    source = {"database": str(tmp_path / "d.duckdb"), "table": "decisions"}
+    here = fairpipe.repair(settings(prepare=prepare), ROWS, by="g")
+    there = fairpipe.repair(settings(prepare=prepare, source=source), by="g")
+    assert here.found
+    assert there.step == here.step

@@ -482,6 +482,27 @@ def random_steps(audit):
         _prepare(audit, *steps[:3])
 
 
+@feature(0.4, needs=["times"], naive=False)
+def baseline(audit):
+    end = audit.nights[0].date() - timedelta(days=3)
+    audit.config["baseline"] = {"from": str(end - timedelta(days=DAYS)), "to": str(end)}
+    change = audit.test(lambda: s.Change(audit.term(1), "baseline"))
+    audit.add_check(audit.rng.choice([change, s.Given(audit.row(), change)]))
+    audit.add_check(s.After(audit.name(), s.After("baseline", audit.test())))
+
+
+@feature(0.25, needs=["binary"], unless=["decisions", "risks"], naive=False)
+def group_cuts(audit):
+    _prepare(audit, {"threshold": {"by": "g", "at": {"a": 0.375, "b": 0.625}, "otherwise": 0.5}})
+
+
+@feature(0.25, naive=False)
+def waivers(audit):
+    for check in audit.config["checks"][::2]:
+        until = audit.nights[0].date() + timedelta(days=audit.rng.choice([-1, 0, 9]))
+        check["waiver"] = {"until": str(until), "reason": "known", "owner": "risk"}
+
+
 @feature(0.6, needs=["times"])
 def own_windows(audit):
     for check in audit.config["checks"]:
