@@ -47,6 +47,9 @@ class Dimension(Field):
 class Quantity(Field):
     """A real number a row. Cells hold its weighted first and second moments."""
 
+    is_sum_only: ClassVar[bool] = False
+    """Cells hold Σw·x alone, which is quicker."""
+
 
 @dataclass(frozen=True)
 class GroupKey(Dimension):

@@ -98,8 +98,8 @@ class AggregateSpec:
 
     @cached_property
     def measures(self) -> list[str]:
-        names = sorted(quantity.name for quantity in self.quantities)
-        return [ROWS, *WEIGHTS, *(f"{moment}:{name}" for name in names for moment in MOMENTS)]
+        quantities = sorted(self.quantities, key=lambda each: each.name)
+        return [ROWS, *WEIGHTS, *(name for each in quantities for name in moments_of(each))]
 
     @cached_property
     def id(self) -> str:
@@ -166,6 +166,11 @@ class CalendarSpec:
     """Also so many of the last days that have rows."""
     counts_later: bool = False
     """Also the rows from the as-of time on."""
+
+
+def moments_of(quantity: Quantity) -> list[str]:
+    moments = MOMENTS[:1] if quantity.is_sum_only else MOMENTS
+    return [f"{moment}:{quantity.name}" for moment in moments]
 
 
 def size_measure(roles: Roles) -> str:

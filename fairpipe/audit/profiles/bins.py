@@ -71,6 +71,7 @@ class ScoreBin(Dimension):
 @dataclass(frozen=True)
 class _ScoreSum(Quantity):
     name = "binned score"
+    is_sum_only = True
 
     def of(self, world: World) -> pl.Expr:
         score = world.roles.score

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from fairpipe.cubes.specs import MOMENTS, AggregateSpec, ColumnsSpec, Spec
+from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, Spec, moments_of
 from fairpipe.data import outcomes
 from fairpipe.data.categories import is_own
 from fairpipe.data.world import World
@@ -37,8 +37,7 @@ def expressions(world: World, specs: Iterable[Spec]) -> dict[str, pl.Expr]:
         moments = [x, x * x]
         if weight is not None:
             moments = [factor * each for factor in (weight, weight * weight) for each in moments]
-        names = (f"{moment}:{quantity.name}" for moment in MOMENTS)
-        columns |= dict(zip(names, moments, strict=False))
+        columns |= dict(zip(moments_of(quantity), moments, strict=False))
     # A source's own categories are numbered with everyone's, too sparsely to pack.
     schema = world.frame.select(**columns).collect_schema()
     for name in {field.name for field in fields}:
