@@ -12,8 +12,7 @@ from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
 from fairpipe.audit.refusals import refuse_idle_threshold
-from fairpipe.base.notices import Notice, Notices, notice
-from fairpipe.base.wording import some
+from fairpipe.base.notices import Notice, Notices
 from fairpipe.checks.guards import Arrivals
 from fairpipe.checks.planner import Planner
 from fairpipe.cubes.cube import WorldCubes
@@ -82,7 +81,7 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     found_all, is_default = Notices(), config.columns.cluster is None
     if clustered := clustering.marked(cubes.worlds, is_default=is_default):
         cubes = cubes.with_worlds(clustered)
-        found_all.add(*[notice("default_cluster", key=some(key))] * is_default)
+        found_all.add(*clustering.notices(cubes.world(()), key, is_default=is_default))
     found_all.add(*(notice for each in inputs.sources for notice in each.notices))
     found_all.add(*(notice.at(world) for notice, world in notices.items()))
     found_all.add(*misspellings.in_formulas(engine, cubes, planner, datasets), *spelling.notices())

@@ -1,11 +1,13 @@
 """Which columns name the clusters, and the specs that follow from that."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from fairpipe.audit.plan import Plan
+from fairpipe.base.notices import Notice, People, notice
+from fairpipe.base.wording import some
 from fairpipe.checks.previous import nodes_in
 from fairpipe.cubes.clusters import NO_SPREADS, SPREADS, Cluster
 from fairpipe.cubes.cube import WorldCubes
@@ -27,13 +29,11 @@ def cluster_key(plan: Plan, inputs: Inputs) -> tuple[str, ...]:
     if config.columns.cluster is not None:
         return (config.columns.cluster,) if config.columns.cluster else ()
     unsure = (check for check in config.checks if check.confidence_in(config) is not None)
-    formulas = (nodes_in(check.outline(config), config) for check in unsure)
-    named = config.lineage.origins(
-        name
-        for nodes in formulas
-        for node in nodes
-        for name in config.columns_behind(s.columns_in(node))
-    )
+    nodes = [node for check in unsure for node in nodes_in(check.outline(config), config)]
+    names = [name for node in nodes for name in config.columns_behind(s.columns_in(node))]
+    # A filter picks out a group as `given` does.
+    steps = (step for steps in plan.usage.step_lists.values() for step in steps if nodes)
+    named = config.lineage.origins(names + [n for x in steps if x.only_filters for n in x.reads])
     tables = [
         (joined.lookup.height, joined.join.key)
         for joined in inputs.readers[None].joins
@@ -66,16 +66,24 @@ def marked(worlds: Mapping[str, WorldCubes], *, is_default: bool) -> dict[str, W
     }
 
 
+def notices(world: WorldCubes, key: tuple[str, ...], *, is_default: bool) -> Iterator[Notice]:
+    if is_default:
+        yield notice("default_cluster", key=some(key))
+    if (ids := _ids(world)) is not None:
+        lacking = ids.select((pl.first() == Cluster.MISSING).sum()).collect().item()
+        if lacking > 1:
+            yield notice("missing_cluster", key=some(key), rows=People(lacking))
+
+
 def _ids(world: WorldCubes) -> pl.LazyFrame | None:
     own = (rows for rows in world.rows.values() if Cluster().name in rows[0].collect_schema())
     return next((pl.concat(rows).select(Cluster().name) for rows in own), None)
 
 
 def _repeat(ids: pl.LazyFrame) -> bool:
-    """Whether there are many, and some of them several times."""
-    for some in (ids.head(_GLANCE), ids):
-        known = some.collect().to_series()
+    for part in (ids.head(_GLANCE), ids):
+        known = part.collect().to_series()
         known = known.filter(known != Cluster.MISSING)
-        if FEWEST_KEYS <= known.n_unique() < len(known):
+        if known.n_unique() < len(known):
             return True
     return False

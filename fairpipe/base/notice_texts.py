@@ -60,6 +60,8 @@ TEXTS = {
     "withheld": "groups of fewer than {least} people are withheld (withhold_under)",
     "default_cluster": "the groups come from a join on {key}, which repeats, so intervals take the "
     "rows of each for one cluster; `columns.cluster` can name another column, or be false",
+    "missing_cluster": "the cluster, {key}, is missing in {rows}, which count as one cluster and "
+    "so widen the intervals; fill it in, or `filter` them out",
     # Strata.
     "unshared_strata": "by {by}, {term} leaves out {rows} that no other group shares {control} "
     "with: {strata}",

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fairpipe.base.errors import naming
 from fairpipe.base.schema import Section
@@ -28,12 +28,12 @@ from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope, scope_text
 
 ANY_CLASS = "…"
-DEFAULT_CONFIDENCE = 0.95
-"""Of the kinds of check that have no meaning without one."""
 
 
 class Check(Section):
     keyword: ClassVar[str]
+    default_confidence: ClassVar[float | None] = None
+    """Of a kind of check that has no meaning without one."""
     is_a_survey: ClassVar[bool] = False
     """It only asks for cubes, in a read after which no guard or table is worked out."""
 
@@ -51,6 +51,12 @@ class Check(Section):
     waiver: Waiver | None = None
     """Accept a failure for a time, in somebody's name."""
 
+    @model_validator(mode="after")
+    def _may_go_without_confidence(self) -> Self:
+        if self.confidence is False and self.default_confidence:
+            raise ValueError(f"a {self.keyword} weighs evidence, so its `confidence` is a number")
+        return self
+
     @abstractmethod
     def expand(self, settings: CheckSettings, classes: Classes) -> s.Formula:
         """The formula that the check stands for, given the classes in the data."""
@@ -66,7 +72,9 @@ class Check(Section):
         return []
 
     def confidence_in(self, settings: CheckSettings) -> float | None:
-        return settings.confidence if self.confidence is None else self.confidence or None
+        if self.confidence is False:
+            return None
+        return self.confidence or settings.confidence or self.default_confidence
 
     def waits(self, settings: CheckSettings) -> bool:
         """Whether it is judged on the rows that are mature."""

@@ -9,7 +9,6 @@ from pydantic import model_validator
 from fairpipe.base.errors import ConfigError, naming
 from fairpipe.base.wording import choices
 from fairpipe.checks.alarm import judge_ledger
-from fairpipe.checks.base import DEFAULT_CONFIDENCE
 from fairpipe.checks.disparity import DisparityCheck
 from fairpipe.checks.ledger import ledger_spec, read_ledger
 from fairpipe.checks.planner import Planner
@@ -30,6 +29,7 @@ class MonitorCheck(DisparityCheck):
     """Fails once all days together give strong evidence that a disparity is beyond its bound."""
 
     keyword = "monitor"
+    default_confidence = 0.95
 
     monitor: Name
     """A statistic that is a share of rows, or a fairness notion as for `parity`."""
@@ -65,9 +65,6 @@ class MonitorCheck(DisparityCheck):
 
     def expand(self, settings: CheckSettings, classes: presets.Classes) -> s.Formula:
         return self._bounded(classes)
-
-    def confidence_in(self, settings: CheckSettings) -> float:
-        return super().confidence_in(settings) or DEFAULT_CONFIDENCE
 
     def start(self, settings: CheckSettings) -> Scope:
         lag = settings.maturity if self.waits(settings) else None

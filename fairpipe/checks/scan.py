@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, StrictInt, model_validator
 
 from fairpipe.base.errors import naming
-from fairpipe.checks.base import DEFAULT_CONFIDENCE, Check
+from fairpipe.checks.base import Check
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.scanning import Scan
 from fairpipe.checks.settings import CheckSettings
@@ -26,6 +26,7 @@ class ScanCheck(Check):
     """No subgroup is shown to differ from the other rows by more than `max_gap`."""
 
     keyword = "scan"
+    default_confidence = 0.95
 
     scan: Name
     """The statistic."""
@@ -71,9 +72,6 @@ class ScanCheck(Check):
         if settings.task == "multiclass" and names_no_class and not is_overall(self.scan):
             return [f"a multiclass scan of {self.scan} needs `class`"]
         return []
-
-    def confidence_in(self, settings: CheckSettings) -> float:
-        return super().confidence_in(settings) or DEFAULT_CONFIDENCE
 
     def plan(self, planner: Planner) -> None:
         start = self.start(planner.settings)

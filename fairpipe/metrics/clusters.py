@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairpipe.cubes.clusters import SPREADS, as_spread, as_table, by_comparison
+from fairpipe.cubes.clusters import NO_SPREADS, SPREADS, as_spread, as_table, by_comparison
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.cubes.view import View
 from fairpipe.metrics.cluster_pulls import (
@@ -32,7 +32,9 @@ Sizes = tuple[Floats, Floats]
 
 
 def has_clusters(cubes: Cubes, scope: Scope) -> bool:
-    return SPREADS in cubes.world(scope).cubes
+    """An earlier run that knew of none is taken to have had tonight's."""
+    worlds = {scope, at_present(cubes.route(scope).world)}
+    return any(SPREADS in cubes.world(world).cubes for world in worlds)
 
 
 def sample_in(
@@ -147,7 +149,9 @@ def _kept(
     if not count:
         return None
     name = hashlib.sha256(repr(about).encode()).hexdigest()[:24]
-    stored = cubes.remember((SPREADS, world), lambda: by_comparison(world.cubes[SPREADS]))
+    stored = cubes.remember(
+        (SPREADS, world), lambda: by_comparison(world.cubes.get(SPREADS, NO_SPREADS))
+    )
     if (table := stored.get(name, world.spreads.get(name))) is None:
         try:
             table = world.spreads[name] = as_table(name, work_out(), *sizes)

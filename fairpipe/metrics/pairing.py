@@ -24,6 +24,7 @@ from fairpipe.statel.evidence import Measure
 from fairpipe.statel.scope import Member, Scope, Transform
 from fairpipe.statistics.cluster_sums import MOST_CORRELATED
 from fairpipe.statistics.clustered import Clustered
+from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Means
 from fairpipe.statistics.paired import Noise, Paired, PairedClusters
 
 
@@ -69,6 +70,8 @@ def paired_limits(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt | Non
         return _by_its_own_method(cubes, here, there)
     elif _is_another_period(cubes, there.scope):
         pairs = Paired(now, before, Noise(now.noise, before.noise, torch.zeros_like(now.value)))
+    elif isinstance(now, Means) and _drops_few(cubes, here, there):
+        return None
     elif (noise := _by_rows(cubes, here, there)) is not None:
         pairs = Paired(now, before, noise)
     if pairs is None:
@@ -91,6 +94,19 @@ def _is_another_period(cubes: Cubes, there: Scope) -> bool:
     last = there[-1]
     assert isinstance(last, Transform)
     return cubes.settings.time is not None and last.name not in cubes.settings.transforms
+
+
+def _drops_few(cubes: Cubes, here: Measure, there: Measure) -> bool:
+    """The change in a mean then hangs on values of which too few were seen."""
+    if len(joint_specs(there.scope, here.term, cubes.settings)) < 2:
+        return False
+    term = here.term
+    inner, by = (term.term, term.by) if isinstance(term, s.Disparity) else (term, ())
+    before, after = (
+        cubes.estimate(each.scope, inner, by).view.total("size")[places_of(cubes, each)]
+        for each in (here, there)
+    )
+    return bool((before - after < FEWEST_ROWS_FOR_A_MEAN).any())
 
 
 def _by_clusters(

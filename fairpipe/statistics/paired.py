@@ -1,7 +1,7 @@
 """Limits for the change in a statistic, or in its gap or ratio, between two worlds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fairpipe.statistics.cluster_sums import Spread
 from fairpipe.statistics.clustered import FEWEST_DEGREES, Clustered, inflation
-from fairpipe.statistics.estimates import Estimates, Limits, critical_z
+from fairpipe.statistics.estimates import Estimates, Limits, Means, critical_z
 from fairpipe.statistics.pairwise import Direction, Kind, disparity_limits
 
 # How a change in the worst of several comparisons spends its error rate.
@@ -163,7 +163,9 @@ class PairedClusters(Paired):
         # Where the worlds differ in a few clusters only, a whole further one may have been missed.
         carriers = torch.from_numpy(joint.carriers[2 * count :])
         rows_each = now.effective.size / torch.from_numpy(joint.clusters[:count])
-        whole = now.grown(1 / rows_each.clamp(min=1)).step.nan_to_num(inf, inf)
+        each = now.effective
+        each = replace(each, skewness=None) if isinstance(each, Means) else each
+        whole = each.grown(1 / rows_each.clamp(min=1)).step.nan_to_num(inf, inf)
         step = whole.where(whole < inf, now.step) * (_FEW_CARRIERS / carriers).clamp(max=1) ** 2
         freedom = torch.minimum(now.freedom, before.freedom)
         return PairedClusters(now, before, noise, covariance, step, freedom)

@@ -197,6 +197,8 @@ def test_the_previous_run_brings_its_clusters(tmp_path):
         assert publishing.verified(result.run_dir)["verified"]
         widths.append(np.ptp(span(result)))
     assert 2.5 * widths[0] < widths[1] < 5 * widths[0]
+    after_a_plain_run = nights.audit(config | {"name": "plain"}, nights.night(19))
+    assert np.ptp(span(after_a_plain_run)) > widths[1]
 
 
 @pytest.mark.parametrize(
@@ -215,6 +217,21 @@ def test_a_few_customers_raise_no_alarm_unless_the_gap_is_wide(tmp_path, check):
     alike, apart = customers(range(100)), customers(range(100), (0.3, 0.7), 200)
     assert [status(alike, False), status(alike, "who")] == ["fail", "pass"]
     assert status(apart, "who") == "fail"
+
+
+def test_a_filter_on_a_joined_column_brings_the_default_too(tmp_path):
+    rows = population(np.random.default_rng(0), False, True, 300)
+    rows.select("cluster", "group").unique().write_parquet(tmp_path / "people.parquet")
+    keys = PLAIN | {"join": {"source": str(tmp_path / "people.parquet"), "key": "cluster"}}
+    given = audit(rows.drop("group"), "given group == 1: recall <= 1", **keys)
+    filtered = audit(rows.drop("group"), "recall <= 1", prepare=[{"filter": "group == 1"}], **keys)
+    assert any("one cluster" in each for each in filtered.warnings)
+    assert span(filtered) == pytest.approx(span(given))
+
+
+def test_rows_without_a_cluster_are_pointed_out(branches):
+    rows = branches.with_columns(cluster=pl.when(pl.int_range(pl.len()) >= 50).then("cluster"))
+    assert "missing in 50 rows" in " ".join(audit(rows, "recall <= 1", **CLUSTERED).warnings)
 
 
 def test_too_many_clusters_are_refused(branches):

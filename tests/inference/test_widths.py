@@ -97,8 +97,22 @@ def test_a_heavy_tail_widens_its_own_side_alone():
     assert high - errors.mean() > 1.5 * (most - errors.mean())
 
 
-def test_a_confidence_of_zero_is_no_opting_out(people):
-    checks = [{"name": "c", "formula": "recall >= 0.8", "confidence": 0}]
+def test_a_mean_is_not_paired_on_a_few_dropped_rows(people):
+    keys = REGRESSION | {"transforms": {"most": [{"filter": "amount < 0.945"}]}}
+    few, many = people[:1000], people[:10_000]
+    assert width(few, "change(mean_error from most)", keys) > width(few, "mean_error", keys)
+    assert width(many, "change(mean_error from most)", keys) < width(many, "mean_error", keys) / 4
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"formula": "recall >= 0.8", "confidence": 0},
+        {"scan": "recall", "over": ["group"], "max_gap": 0.1, "confidence": False},
+    ],
+)
+def test_what_is_no_opting_out_is_refused(people, check):
+    checks = [{"name": "c", **check}]
     with pytest.raises(fairpipe.InputError, match="confidence"):
         fairpipe.check(settings(**DECISIONS, checks=checks), people)
 
