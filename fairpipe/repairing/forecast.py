@@ -10,6 +10,7 @@ import numpy as np
 from fairpipe.checks.accounting import names_decision
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.metrics.catalog import innermost
+from fairpipe.metrics.cubes import NotKeptError
 from fairpipe.repairing.histograms import Histograms, Sums
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding
@@ -80,6 +81,8 @@ class Forecast:
             if not self._moves(scope, test.term):
                 return fixed
             spans = self._spans(scope, test.term)
+        except NotKeptError:
+            return fixed
         except _UnforeseenError:
             return self._unknown()
         if must_hold:

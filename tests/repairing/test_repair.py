@@ -350,3 +350,8 @@ def test_a_database_gives_the_same_repair(tmp_path, prepare):
     there = fairpipe.repair(settings(prepare=prepare, source=source), by="g")
     assert here.found
     assert there.step == here.step
+
+
+def test_a_first_night_has_no_previous_run_to_hold_it_back(tmp_path):
+    config = settings(GAP, "change(recall from previous) >= 0", output=str(tmp_path))
+    assert "leaves c1 unmet" in fairpipe.repair(config, ROWS, by="g").summary

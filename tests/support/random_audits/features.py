@@ -486,7 +486,7 @@ def random_steps(audit):
 def baseline(audit):
     end = audit.nights[0].date() - timedelta(days=3)
     audit.config["baseline"] = {"from": str(end - timedelta(days=DAYS)), "to": str(end)}
-    change = audit.test(lambda: s.Change(audit.term(1), "baseline"))
+    change = s.Test(s.Change(audit.term(1), "baseline"), s.Bound("<=", Fraction(1, 20)))
     audit.add_check(audit.rng.choice([change, s.Given(audit.row(), change)]))
     audit.add_check(s.After(audit.name(), s.After("baseline", audit.test())))
 
