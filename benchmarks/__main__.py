@@ -6,6 +6,7 @@ import sys
 
 TOPICS = (
     "nightly",
+    "databases",
     "features",
     "incidents",
     "counting",

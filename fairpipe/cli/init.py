@@ -14,7 +14,9 @@ _PRINT = "-"
 def add_parser(commands: Commands) -> None:
     summary = "write a first config from a look at the data; never overwrites"
     parser = commands.add_parser("init", help=summary, description=summary)
-    parser.add_argument("data", metavar="DATA", help="a file, folder, glob or bucket address")
+    parser.add_argument(
+        "data", metavar="DATA", help="a file, folder, glob or bucket address; or a database"
+    )
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="default: DATA's name with .yaml, here; - prints it"
     )
@@ -38,6 +40,9 @@ def add_parser(commands: Commands) -> None:
     )
     told.add_argument("--names", metavar="A,B,C", help="column names, for a file without a header")
     told.add_argument("--sheet", help="the workbook's sheet")
+    stored = parser.add_argument_group("where DATA is a database")
+    stored.add_argument("--table", help="the table, as name or schema.name")
+    stored.add_argument("--password-env", metavar="NAME", help="the password's variable")
     parser.set_defaults(command=_init)
 
 
@@ -48,7 +53,7 @@ def _init(options: argparse.Namespace) -> int:
     from fairpipe.drafting import Hints, draft, name_for
 
     is_printed = options.output == _PRINT
-    path = Path(options.output or f"{name_for(options.data)}.yaml")
+    path = Path(options.output or f"{name_for(options.data, options.table)}.yaml")
     if scheme := scheme_in(path):
         raise InputError(f"--output names a local file, and cannot be at {scheme}://")
     taken = InputError(f"{path} exists and is left as it is; name another file with --output")
@@ -65,6 +70,8 @@ def _init(options: argparse.Namespace) -> int:
         groups=tuple(options.group),
         names=tuple(map(str.strip, options.names.split(","))) if options.names else None,
         sheet=options.sheet,
+        table=options.table,
+        password_env=options.password_env,
     )
     is_attended = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
     text, notes, blanks = draft(options.data, path.parent, hints, _ask if is_attended else None)

@@ -3,14 +3,16 @@
 import math
 import os
 import re
+from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any
 
+import polars as pl
 from pydantic import ValidationError
 
 from fairpipe.base.errors import InputError, list_problems
 from fairpipe.base.wording import did_you_mean, some
-from fairpipe.data.sources import Source, SourceSpec, Wanted, open_source
+from fairpipe.data.sources import Databases, Source, SourceSpec, Wanted, open_source
 from fairpipe.data.world import Roles, World
 from fairpipe.drafting.classes import Classes, guess_classes
 from fairpipe.drafting.groups import Group, can_group, guess_groups
@@ -19,11 +21,14 @@ from fairpipe.drafting.profile import UNKNOWN, Profile, profile
 from fairpipe.drafting.questions import Ask, Interview
 from fairpipe.drafting.text import Draft, render
 
+MOST_ROWS = 200_000
+"""That are fetched from a database."""
 
-def name_for(data: str) -> str:
+
+def name_for(data: str, table: str | None = None) -> str:
     """A name for the audit that also suits a file and a folder."""
     names = [name for name in PurePath(data).parts if not re.search(r"[*?\[]", name)]
-    stem = names[-1].partition(".")[0] if names else ""
+    stem = table.rpartition(".")[2] if table else names[-1].partition(".")[0] if names else ""
     return re.sub(r"[^\w-]+", "-", stem)[:24].strip("-") or "audit"
 
 
@@ -33,7 +38,8 @@ def draft(
     """A config to be kept in `folder`, warnings, and the questions that its blanks stand for."""
     if hints.threshold is not None and (hints.prediction or not math.isfinite(hints.threshold)):
         raise InputError("--threshold must be a finite number, and goes with --score")
-    options: dict[str, Any] = {"names": hints.names, "sheet": hints.sheet}
+    options: dict[str, Any] = {"names": hints.names, "sheet": hints.sheet, "table": hints.table}
+    options["password_env"] = hints.password_env
     options = {key: value for key, value in options.items() if value is not None}
     source, world, columns = _look(data, options, hints)
     if unknown := {column.name: [UNKNOWN] for column in columns if column.has_unknowns}:
@@ -56,11 +62,15 @@ def draft(
     typed = [*cast.columns, *(group.column for group in groups if group.column.is_numeric)]
     if marked := {each.name: unknown[each.name] for each in typed if each.name in unknown}:
         options["missing"] = marked
-    place = {"path": _seen_from(folder, data), **options}
+    place = {"database" if hints.table else "path": _seen_from(folder, data), **options}
     missing = _missing(cast, hints, interview)
     questions = interview.unanswered
-    found = Draft(name_for(data), place, cast, classes, threshold, missing, groups, questions)
+    found = Draft(
+        name_for(data, hints.table), place, cast, classes, threshold, missing, groups, questions
+    )
     warnings = list(map(str, source.notices))
+    if source.remote is not None and world.frame.select(pl.len()).collect().item() == MOST_ROWS:
+        warnings.append(f"the guesses rest on the table's first {MOST_ROWS:,} rows")
     if questions.pop("--positive-is", None):
         warnings.append(
             "either outcome may be the good one, so both are checked; see --positive-is"
@@ -70,13 +80,14 @@ def draft(
 
 def _look(data: str, options: dict[str, Any], hints: Hints) -> tuple[Source, World, list[Profile]]:
     try:
-        spec = SourceSpec(path=data, **options)
+        spec = SourceSpec(**{"database" if hints.table else "path": data}, **options)
     except ValidationError as error:
         raise InputError(f"DATA is not usable: {error.errors()[0]['msg']}") from None
     numbers = frozenset([hints.score] if hints.score else [])
     wanted = Wanted(frozenset(hints.columns), numbers, everything=True)
-    source = open_source(spec, wanted, Path()).examined()
-    world = World(source.scan(), Roles())
+    with closing(Databases(most_rows=MOST_ROWS)) as databases:
+        source = open_source(spec, wanted, Path(), databases).examined()
+        world = World(source.scan(), Roles())
     # The others are unnamed or repeated, and a config could not name them.
     names = [n for n in source.schema if n in source.columns or n in hints.columns]
     rows, columns = profile(world, names)

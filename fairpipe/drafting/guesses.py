@@ -46,6 +46,8 @@ class Hints:
     groups: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     sheet: str | None = None
+    table: str | None = None
+    password_env: str | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -61,7 +61,7 @@ def in_spark(session, address, folder):
 def spark(folder):
     """Gives a local session, and the address of a Spark Connect server inside it."""
     pyspark = pytest.importorskip("pyspark.sql")
-    services.program("java")
+    java = services.program("java")
     (port,) = services.free_ports(1)
     options = {
         "spark.ui.enabled": "false",
@@ -76,6 +76,7 @@ def spark(folder):
         "spark.sql.session.timeZone": "America/Los_Angeles",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
     }
+    os.environ.setdefault("JAVA_HOME", str(java.parents[1]))
     os.environ |= {"SPARK_LOCAL_IP": services.HOST, "PYSPARK_PYTHON": sys.executable}
     session = pyspark.SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
     try:

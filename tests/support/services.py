@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -22,7 +23,7 @@ ACCESS_KEY = "key-of-the-tests"
 def program(name):
     prefix = Path(os.environ.get("FAIRPIPE_SERVICES", Path.home() / ".cache/fairpipe/services"))
     folders = [os.environ["PATH"], prefix / "bin", f"{prefix}-npm/bin"]
-    folders += Path("/usr/lib/postgresql").glob("*/bin")
+    folders += ["/usr/sbin", *Path("/usr/lib/postgresql").glob("*/bin")]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         pytest.skip(f"{name} is not installed; .ci/install-services installs it")
@@ -86,6 +87,30 @@ def postgres():
         command = [initdb.with_name("postgres"), "-Ddata", "-F", f"-h{HOST}", f"-p{port}", "-k", ""]
         with running(command, folder, is_ready, stop="terminate", **user):
             yield address
+
+
+@contextmanager
+def pgbouncer(address):
+    """Gives the address of a pool in transaction mode, with one connection to that server."""
+    bouncer, (port,), behind = program("pgbouncer"), free_ports(1), urlsplit(address).port
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
+    settings = f"""[databases]
+postgres = host={HOST} port={behind}
+[pgbouncer]
+listen_addr = {HOST}
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users
+pool_mode = transaction
+default_pool_size = 1
+"""
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o755)
+        (folder / "users").write_text(f'"auditor" "{PASSWORD}"\n')
+        (folder / "pool.ini").write_text(settings)
+        with running([bouncer, "pool.ini"], folder, lambda: _listens(port), **user):
+            yield address.replace(f":{behind}/", f":{port}/")
 
 
 @contextmanager

@@ -54,6 +54,8 @@ def open_source(
         database = (databases or Databases()).table(spec, wanted, folder)
         return Source(database.name, [database], spec, wanted)
     scheme = _scheme(spec.path)
+    if scheme in ("postgres", "postgresql", "sc"):
+        raise _not_a_file(spec.path)
     cloud = cloud_at(scheme, spec) if scheme else None
     listing = list_bucket(spec.path, cloud) if cloud else list_local(spec.path, folder)
     name = listing.description
@@ -126,11 +128,8 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
             f"{file.name} is empty, without even a header, as a failed export leaves a file; "
             "write it again, or delete it if no rows belong in it"
         )
-    if database := file_kind(start):
-        raise InputError(
-            f"{file.name} is a database ({database}); in `source`, give `database`, and `table` "
-            "or `query` (for `init`: --table)"
-        )
+    if file_kind(start):
+        raise _not_a_file(file.name)
     shown = next((kind for first, kind in _FIRST_BYTES.items() if start.startswith(first)), None)
     if start.startswith(b"PK\x03\x04") and _is_workbook(file):
         shown = "excel"
@@ -150,6 +149,13 @@ def _open_file(file: File, spec: SourceSpec, wanted: Wanted) -> Table | None:
         table = table if table.headers else table.examined()
         return table if table.headers else None
     return DelimitedTable(text, spec, wanted)
+
+
+def _not_a_file(name: str) -> InputError:
+    return InputError(
+        f"{name} is a database; in `source`, give it as `database`, with `table` or `query` "
+        "(for `init`, with --table)"
+    )
 
 
 def _is_workbook(file: File) -> bool:

@@ -117,7 +117,7 @@ class SourceSpec(Section):
         if isinstance(given, str) and "\0" in given:
             raise ValueError("must not hold a NUL character")
         if isinstance(given, str) and re.search(
-            r"://[^/]*:.*@|[?&;\s]\w*(password|token)\s*=", given
+            r"://[^/]*:.*@|[?&\s]\w*password\s*=|;token=", given
         ):
             raise ValueError(
                 "must not hold a password; put it in an environment variable "

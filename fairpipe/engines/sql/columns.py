@@ -7,7 +7,8 @@ import polars as pl
 
 from fairpipe.data.sources import Part, Source
 from fairpipe.data.sources.databases.table import DatabaseTable, Stored
-from fairpipe.engines.sql.terms import Term, Translator, UncountableError, kind_of
+from fairpipe.engines.sql.terms import Term, UncountableError, kind_of
+from fairpipe.engines.sql.translation import Translator
 
 
 def table_of(source: Source) -> DatabaseTable:

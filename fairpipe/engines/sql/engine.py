@@ -64,7 +64,8 @@ def give_up(inputs: Inputs, cause: str, most: int | None = None) -> None:
             "are fetched"
         )
     code = "rows_fetched" if most is None else "rows_sampled"
-    inputs.source.parts[0].table.notices += (notice(code, cause=cause, most=most),)
+    opened = inputs.source.parts[0].table
+    opened.notices = (*dict.fromkeys([*opened.notices, notice(code, cause=cause, most=most)]),)
 
 
 def fetch_only(reader: Reader, intervals: Sequence[tuple[int | None, int | None]]) -> None:
@@ -82,7 +83,7 @@ def sample(dataset: Dataset, most: int, share: float) -> World | None:
     with suppress(UncountableError):
         refuse_whole_steps(dataset.steps)
         rows = reader.remember("in SQL", lambda: SqlRows(reader))
-        give_up(inputs, "`features` choose their levels from a sample of the rows", most)
+        give_up(inputs, "`features` and `repair` choose their bins from a sample", most)
         return dataset.made_from(rows.some(reader.timeline.ticks(dataset.interval), most, share))
     return None
 

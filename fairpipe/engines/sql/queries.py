@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from sqlglot import exp
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.data.clock import DAY
 from fairpipe.data.reader import SPAN
-from fairpipe.data.sources.databases.sql import Sql, form
+from fairpipe.data.sources.databases.sql import Sql, aliased, form
 from fairpipe.data.timeline import Spans
 from fairpipe.data.world import HIDDEN, with_series
 from fairpipe.engines.sql.rows import BY_DAY, SqlRows, ticks_of
@@ -69,39 +69,46 @@ class Query:
     @cached_property
     def sql(self) -> Sql:
         rows, times, (start, _) = self.rows, self.rows.times, self.ticks
-        columns: dict[str, Sql] = {COUNT: form("COUNT(*)")}
-        groups = []
-        for place, key in enumerate(self.keys):
-            if key.test is not None:
-                groups.append(columns.setdefault(f"k{place}", key.test))
-            elif key != BY_DAY:
-                stored = rows.stored[min(key.columns)]
-                columns[f"k{place}"] = stored.sent()
-                groups.append(stored.sql)
-        columns |= {f"v{place}": self._example(each) for place, each in enumerate(self._examples)}
-        columns |= {f"s{n}": form("SUM(x)", x=x) for n, x in enumerate(self._sums)}
+        inner: dict[str, Sql] = {"one": exp.true()}
+        outer, groups = {COUNT: form("COUNT(*)")}, list[Sql]()
+
+        def each_row(name: str, values: Sql) -> Sql:
+            inner[name] = values
+            return exp.column(name)
+
+        for name, key in self._named.items():
+            stored = None if key.test else rows.stored[min(key.columns)]
+            groups.append(each_row(name, key.test or rows.stored[min(key.columns)].sql))
+            outer[name] = stored.sent(groups[-1]) if stored else groups[-1]
+        for place, names in enumerate(self._examples):
+            first, *others = columns = [rows.stored[name] for name in names]
+            together = exp.array(*(form("CAST(x AS DOUBLE)", x=each.sql) for each in columns))
+            least = form("MIN(x)", x=each_row(f"v{place}", together if others else first.sql))
+            outer[f"v{place}"] = first.sent(least)
+        for place, values in enumerate(self._sums):
+            outer[f"s{place}"] = form("SUM(x)", x=each_row(f"s{place}", values))
         if times is not None and len(self.spans) > 1:
-            groups.append(columns.setdefault("span", times.span(self.cuts, self.spans)))
-        doubts = (join.may_match for join in rows.joins_for(columns.values()))
-        for place, doubt in enumerate(doubts):
-            if doubt is not None:
-                columns[f"untidy{place}"] = form("COUNT(CASE WHEN x THEN 1 END)", x=doubt)
-        selected: list[Sql] = [exp.alias_(sql, name) for name, sql in columns.items()]
+            groups.append(each_row("span", times.span(self.cuts, self.spans)))
+            outer["span"] = groups[-1]
         if times is not None and BY_DAY in self.keys:
-            selected, groups = [*selected, *times.ends], [*groups, *times.day(start)]
-        query = rows.select(selected).group_by(*(each.copy() for each in groups), copy=False)
-        query = query.where(rows.within(self.cuts, self.spans), copy=False)
-        return rows.table.database.for_counting(query.limit(MOST_GROUPS + 1, copy=False))
+            groups += [each_row(f"d{n}", day) for n, day in enumerate(times.day(start))]
+            outer |= times.ends(each_row("moment", times.stored.sql))
+        for join in rows.joins_for(inner.values()):
+            if join.may_match is not None:
+                doubt = each_row(name := f"untidy_{join.table.alias}", join.may_match)
+                outer[name] = form("COUNT(CASE WHEN x THEN 1 END)", x=doubt)
+        chosen = rows.select(aliased(inner)).where(rows.within(self.cuts, self.spans), copy=False)
+        query = exp.select(*aliased(outer)).group_by(*groups).limit(MOST_GROUPS + 1)
+        return query.from_(rows.table.database.to_group(chosen).subquery("r", copy=False))
 
     def counted(self, answer: pl.DataFrame) -> pl.DataFrame:
         """One of the reader's rows for each group, with its SPAN and its TIMES."""
         rows, values = self.rows, dict[str, pl.Series]()
-        joins = rows.joins_for(self.sql.find_all(exp.Column))
-        for place, join in enumerate(joins):
-            if f"untidy{place}" in answer and answer[f"untidy{place}"].sum():
+        for join in rows.joins:
+            if (name := f"untidy_{join.table.alias}") in answer and answer[name].sum():
                 raise join.doubt
-        for key in self.keys:
-            if key.test is None and key != BY_DAY:
+        for key in self._named.values():
+            if key.test is None:
                 values[min(key.columns)] = self.values(answer, key)
         for place, names in enumerate(self._examples):
             for index, name in enumerate(names):
@@ -147,12 +154,9 @@ class Query:
         alone = sorted({name for names in tested for name in names} - linked)
         return [*([name] for name in alone), *filter(None, [sorted(linked)])]
 
-    def _example(self, names: Sequence[str]) -> Sql:
-        first, *others = stored = [self.rows.stored[name] for name in names]
-        if not others:
-            return first.sent(form("MIN(x)", x=first.sql))
-        together = exp.Array(expressions=[form("CAST(x AS DOUBLE)", x=e.sql) for e in stored])
-        return form("MIN(x)", x=together)
+    @cached_property
+    def _named(self) -> dict[str, Key]:
+        return {f"k{place}": key for place, key in enumerate(self.keys) if key != BY_DAY}
 
 
 def packed(rows: SqlRows, cuts: Spans, needs: Iterable[Need]) -> list[Query]:

@@ -14,11 +14,12 @@ from fairpipe.data import classes
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN
-from fairpipe.data.sources.databases.sql import Sql, form, ladder, literal
+from fairpipe.data.sources.databases.sql import Sql, aliased, form, ladder, literal
 from fairpipe.data.world import HIDDEN
 from fairpipe.engines.sql.queries import Need, Query
 from fairpipe.engines.sql.rows import BY_DAY
-from fairpipe.engines.sql.terms import Key, Translator, UncountableError
+from fairpipe.engines.sql.terms import Key, UncountableError
+from fairpipe.engines.sql.translation import Translator
 from fairpipe.statel import syntax as s
 
 _MOST_BRANCHES = 10_000
@@ -102,7 +103,7 @@ class Ranking:
 
     def _query(self, query: Query, pile: Sql) -> Sql:
         columns = {"pile": pile, "score": self.score, "w": self.weight}
-        rows = query.rows.select([exp.alias_(sql, name) for name, sql in columns.items()])
+        rows = query.rows.select(aliased(columns))
         rows = rows.where(query.rows.within(query.cuts, self.spans))
         # For each class c and score: m, its weight; q, that weight as the variance takes it; and
         # b, the weight of the other class below it, with a tie as half.

@@ -12,8 +12,9 @@ from fairpipe.data.sources.databases.table import Stored
 from fairpipe.data.timeline import Spans
 from fairpipe.engines.sql.columns import StoredColumn, table_of
 from fairpipe.engines.sql.joins import SqlJoin
-from fairpipe.engines.sql.terms import Key, Term, Translator, kind_of
+from fairpipe.engines.sql.terms import Key, Term, kind_of
 from fairpipe.engines.sql.times import Times
+from fairpipe.engines.sql.translation import Translator
 
 BY_DAY = Key(frozenset([DAY]))
 

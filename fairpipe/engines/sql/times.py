@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import polars as pl
-from sqlglot import exp
 
 from fairpipe.data.calendar import Calendar
 from fairpipe.data.clock import Clock
 from fairpipe.data.reader import Reader
-from fairpipe.data.sources.databases.sql import Sql, form, ladder, literal
+from fairpipe.data.sources.databases.sql import Sql, aliased, form, ladder, literal
 from fairpipe.data.sources.databases.table import DatabaseTable, Stored
 from fairpipe.data.timeline import Spans
 from fairpipe.engines.sql.columns import StoredColumn, table_of
 from fairpipe.engines.sql.terms import UncountableError
 
-FIRST, LAST, COUNT = "first", "last", "n"
+FIRST, LAST, COUNT = "earliest", "latest", "n"
 _YEAR = timedelta(days=366)
 
 
@@ -62,12 +61,9 @@ class Times:
         template, offsets = self.table.database.day, {*map(self._ahead, (*weeks, end))}
         return [form(template, x=self.stored.sql, ahead=ahead) for ahead in sorted(offsets)]
 
-    @property
-    def ends(self) -> list[Sql]:
-        return [
-            exp.alias_(self.stored.sent(form(f"{end}(x)", x=self.stored.sql)), name, quoted=True)
-            for end, name in (("MIN", FIRST), ("MAX", LAST))
-        ]
+    def ends(self, times: Sql) -> dict[str, Sql]:
+        extremes = {FIRST: "MIN(x)", LAST: "MAX(x)"}
+        return {end: self.stored.sent(form(each, x=times)) for end, each in extremes.items()}
 
     def ticks(self, counted: pl.DataFrame, end: str) -> pl.Series:
         return self.clock.ticks(self.stored.received(counted[end]))
@@ -81,7 +77,7 @@ class Times:
     def calendar_query(self, without: tuple[int, int] | None = None) -> Sql:
         """Of all rows, or of those outside a stretch that another query counts by day."""
         lately = self.clock.tick(self.clock.moment(self.as_of) - 5 * _YEAR)
-        query = self.table.select([*self.ends, exp.alias_(form("COUNT(*)"), COUNT)])
+        query = self.table.select(aliased(self.ends(self.stored.sql) | {COUNT: form("COUNT(*)")}))
         if without is not None:
             start, end = (literal(self.clock.value(tick)) for tick in without)
             outside = form("x < a OR x >= z OR x IS NULL", x=self.stored.sql, a=start, z=end)

@@ -10,7 +10,8 @@ from fairpipe.base.wording import some
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.steps import Step
 from fairpipe.data.world import named
-from fairpipe.engines.sql.terms import Key, Term, Translator, UncountableError, opaque
+from fairpipe.engines.sql.terms import Key, Term, UncountableError, opaque
+from fairpipe.engines.sql.translation import Translator
 
 
 @dataclass(frozen=True)

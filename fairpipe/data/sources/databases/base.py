@@ -1,5 +1,6 @@
 """What a database must offer: Arrow for a query, in one snapshot, and the SQL that is its own."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -7,6 +8,7 @@ from threading import RLock
 from typing import Any, ClassVar
 
 import pyarrow as pa
+from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.databases.sql import Sql
@@ -51,6 +53,15 @@ class Database(ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=RLock())
 
+    @property
+    def password(self) -> str | None:
+        if self.password_env and self.password_env not in os.environ:
+            raise InputError(
+                f"{self.address} needs a password, but the environment variable "
+                "that `password_env` names is not set"
+            )
+        return os.environ.get(self.password_env or "")
+
     def ask(self, query: Sql, place: str) -> pa.Table:
         """For short answers. Errors name the `place`."""
         with self._sending(query, place) as sql:
@@ -88,9 +99,9 @@ class Database(ABC):
         """Of a column of an answer; None if it is to be read as text."""
         return field.type
 
-    def for_counting(self, query: Sql) -> Sql:
+    def to_group(self, rows: exp.Select) -> exp.Query:
         """The rows that are about to be grouped, put so that they are grouped fast."""
-        return query
+        return rows
 
     def timed_out(self, place: str) -> TransientError:
         return TransientError(f"{place} took longer than its `timeout` of {self.timeout:g} s")

@@ -1,5 +1,6 @@
 """From a config's `database` to a table in it."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,8 +37,8 @@ class Databases:
 
     def table(self, spec: SourceSpec, wanted: Wanted, folder: Path) -> Table:
         assert spec.database is not None
-        scheme, _, rest = spec.database.rpartition("://")
-        scheme = scheme.lower().partition("+")[0]
+        found = re.fullmatch(r"([A-Za-z]\w*)(?:\+\w+)?://(.*)", spec.database, re.DOTALL)
+        scheme, rest = (found[1].lower(), found[2]) if found else ("", spec.database)
         if scheme in _EXTRAS:
             extra = _EXTRAS[scheme]
             address = f"{'sc' if extra == 'spark' else 'postgresql'}://{rest}"

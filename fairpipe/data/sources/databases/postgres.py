@@ -1,7 +1,6 @@
 """A PostgreSQL server, through ADBC."""
 
 import math
-import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
@@ -9,12 +8,15 @@ from typing import Any
 from urllib.parse import quote
 
 import pyarrow as pa
+from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.databases.base import Database, OutOfRangeError
 from fairpipe.data.sources.extras import driver
 
 _AS_THEY_ARE = b"bool int2 int4 int8 float4 float8 date timestamp timestamptz".split()
+_FOR_GROUPING = "enable_sort = off", "parallel_tuple_cost = 0", "work_mem = '64MB'", "jit = off"
+"""So that each worker counts into a hash table, however many groups the planner expects."""
 _OUT_OF_RANGE = "22003"
 _TRANSIENT_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
 """SQLSTATEs of a lost connection, a conflict, a shortage, a lock, a shutdown, or a failing disk."""
@@ -39,11 +41,13 @@ class Postgres(Database):
     def connect(self) -> Any:
         options = {"connect_timeout": "10", "fallback_application_name": "fairpipe"}
         options = {key: value for key, value in options.items() if f"{key}=" not in self.address}
-        options |= {"client_encoding": "utf8"} | ({"password": p} if (p := self._password) else {})
+        options |= {"client_encoding": "utf8"} | ({"password": p} if (p := self.password) else {})
         pairs = "&".join(f"{key}={quote(value, safe='')}" for key, value in options.items())
         connection = self._driver.connect(self.address + "?&"["?" in self.address] + pairs)
         try:
             self._set(connection, "TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            for setting in _FOR_GROUPING:
+                self._set(connection, f"LOCAL {setting}")
             if self.timeout:
                 self._set(connection, f"LOCAL statement_timeout = {math.ceil(self.timeout * 1000)}")
             self.snapshot = str(self.whole(connection, "SELECT pg_current_snapshot()::text")[0][0])
@@ -67,6 +71,11 @@ class Postgres(Database):
         with connection.cursor() as cursor:
             yield from cursor.execute(sql).fetch_record_batch()
 
+    def to_group(self, rows: exp.Select) -> exp.Query:
+        """The planner expects a bin for each score, unless an empty UNION hides their origin."""
+        none = exp.select(*(exp.Null() for _ in rows.selects)).where(exp.false())
+        return rows.union(none, distinct=False, copy=False)
+
     def stored_type(self, field: pa.Field) -> pa.DataType | None:
         kind = field.metadata[b"POSTGRESQL:type"]
         if kind != b"numeric":
@@ -84,7 +93,7 @@ class Postgres(Database):
             cause = details.get(b"PG_DIAG_MESSAGE_PRIMARY", b"").decode(errors="replace")
             cause = cause or str(error).partition("Query was")[0].rpartition("[libpq]")[2]
             cause = " ".join(cause.split())
-            for secret in filter(None, [self._password, quote(self._password or "", safe="")]):
+            for secret in filter(None, [self.password, quote(self.password or "", safe="")]):
                 cause = cause.replace(secret, "***")
             if self.timeout and "statement timeout" in cause:
                 raise self.timed_out(place) from None
@@ -100,15 +109,6 @@ class Postgres(Database):
     @property
     def _driver(self) -> Any:
         return driver("adbc_driver_postgresql.dbapi", "postgres", "from PostgreSQL")
-
-    @property
-    def _password(self) -> str | None:
-        if self.password_env and self.password_env not in os.environ:
-            raise InputError(
-                f"{self.address} needs a password, but the environment variable "
-                "that `password_env` names is not set"
-            )
-        return os.environ.get(self.password_env or "")
 
     def _set(self, connection: Any, setting: str) -> None:
         with connection.cursor() as cursor:

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from threading import Timer
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -27,7 +28,12 @@ class Spark(Database):
     def connect(self) -> Any:
         connect = driver("pyspark.sql.connect.session", "spark", "from Spark")
         retries = driver("pyspark.sql.connect.client.retries", "spark", "from Spark")
-        session = connect.SparkSession(self.address)
+        address = self.address
+        if token := self.password:
+            address += "/" * (address.count("/") < 3) + f";token={quote(token, safe='')}"
+        session = connect.SparkSession(address)
+        # A session that the address names is somebody's.
+        session.release_session_on_close = "session_id=" not in address
         # By default it tries for ten minutes, where a flow has its own `retry_delays`.
         session.client.set_retry_policies([retries.DefaultPolicy(max_retries=3)])
         return session

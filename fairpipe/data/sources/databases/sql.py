@@ -1,6 +1,6 @@
 """Building SQL in no dialect. Names and values enter it only through `name` and `literal`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
@@ -31,6 +31,11 @@ def form(template: str, /, **parts: Sql | int | float) -> Sql:
 
 def name(column: str, table: str) -> Sql:
     return exp.Column(this=exp.Identifier(this=column, quoted=True), table=exp.to_identifier(table))
+
+
+def aliased(columns: Mapping[str, Sql]) -> list[Sql]:
+    """Under names of our own."""
+    return [exp.alias_(values, alias) for alias, values in columns.items()]
 
 
 def literal(value: object) -> Sql:
