@@ -45,7 +45,6 @@ SETTINGS = (
     Setting(200),
     Setting(2000),
     Setting(500, centre=-4),
-    Setting(3000, centre=-4),
     Setting(1000, weights=True),
     Setting(1000, clusters=10),
     Setting(1000, clusters=50),

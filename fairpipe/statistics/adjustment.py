@@ -37,7 +37,7 @@ def adjust(
     mean, slope = mean_and_slope(line)
     residual = outcome - mean
     try:
-        bread: Floats = np.linalg.inv((design.T * (weight * slope)) @ design)
+        bread = np.asarray(np.linalg.inv((design.T * (weight * slope)) @ design), np.float64)
     except np.linalg.LinAlgError:
         return None
     moves = design @ bread

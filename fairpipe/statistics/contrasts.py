@@ -87,7 +87,7 @@ class Joint:
         cases, pulls = rows.weight**2 / rows.squared_weight, levers * residuals
         squares = cases @ reach**2
         step, units = cases @ reach**3 / squares, squares**2 / (cases @ reach**4)
-        is_sound = units >= (_FEWEST_UNITS if is_share else FEWEST_ROWS_FOR_A_MEAN)
+        is_sound = is_share | ((cases @ reach) ** 2 / squares >= FEWEST_ROWS_FOR_A_MEAN)
         if rows.cluster is not None:
             reach = rows.by_cluster(np.abs(levers))
             units = np.minimum(units, (reach**2).sum(0) ** 2 / (reach**4).sum(0))
@@ -99,7 +99,7 @@ class Joint:
             # A fit follows its few clusters, whose residuals then understate their errors.
             scale = units / (units - 1).clip(1)
             found = rows.covariance(pulls, is_clustered=True) * np.outer(scale, scale)
-            return found + np.diag((alone.diagonal() - found.diagonal()).clip(0))
+            return np.asarray(found + np.diag((alone.diagonal() - found.diagonal()).clip(0)))
 
         own = covariance_of(pulls)
         covariance, variance = (

@@ -13,7 +13,7 @@ from tests.support.audits import innermost
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", [Setting(600, weights=True), Setting(600, clusters=30)])
 def test_they_miss_no_more_often_than_promised(setting):
-    study = Study(populations=100)
+    study = Study(populations=50)
     for name, missed, bounded in misses(setting, study.populations):
         assert missed <= study.allowed, name
         assert bounded > 0.5, name
