@@ -80,7 +80,7 @@ def draft(
 
 def _look(data: str, options: dict[str, Any], hints: Hints) -> tuple[Source, World, list[Profile]]:
     try:
-        spec = SourceSpec(**{"database" if hints.table else "path": data}, **options)
+        spec = SourceSpec.model_validate({"database" if hints.table else "path": data} | options)
     except ValidationError as error:
         raise InputError(f"DATA is not usable: {error.errors()[0]['msg']}") from None
     numbers = frozenset([hints.score] if hints.score else [])

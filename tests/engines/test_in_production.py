@@ -110,6 +110,13 @@ def test_rows_that_differ_between_two_queries_are_a_transient_error(duckdb):
         audit(duckdb(ROWS)["database"], query, groups=[f"c{n}" for n in range(12)])
 
 
+@slow
+def test_a_cube_that_takes_a_group_for_each_row_is_refused(duckdb):
+    query = "SELECT 1 AS y, 1 AS p, i::text AS name FROM range(1000001) r(i)"
+    with pytest.raises(InputError, match=r"'name'.* over 1,000,000 groups"):
+        audit(duckdb(ROWS)["database"], query, "P(name is missing) < 1", engine="sql")
+
+
 @pytest.mark.parametrize(
     ("address", "module", "extra"),
     [

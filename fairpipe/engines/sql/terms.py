@@ -47,7 +47,8 @@ class Term:
     @staticmethod
     def of_column(name: str, sql: Sql, dtype: pl.DataType) -> "Term":
         keys, kind = frozenset([Key(frozenset([name]))]), kind_of(dtype)
-        return Term(keys, kind and (doubled(sql) if kind == SINGLE else sql), kind)
+        values = doubled(sql) if kind == SINGLE else sql
+        return Term(keys, values if kind else None, kind)
 
 
 def kind_of(dtype: pl.DataType) -> str | None:

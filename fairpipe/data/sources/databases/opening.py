@@ -77,8 +77,8 @@ class Databases:
         from fairpipe.data.sources.databases.postgres import Postgres
         from fairpipe.data.sources.databases.spark import Spark
 
-        kind = {"duckdb": DuckDb, "postgres": Postgres, "spark": Spark}[extra]
-        database = self._opened.setdefault(address, kind(address, spec.password_env))
+        kinds: dict[str, type[Database]] = {"duckdb": DuckDb, "postgres": Postgres, "spark": Spark}
+        database = self._opened.setdefault(address, kinds[extra](address, spec.password_env))
         name = f"the {'query' if spec.table is None else f'table {spec.table}'} on {address}"
         return self._in(database, spec, wanted, name)
 

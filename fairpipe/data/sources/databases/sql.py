@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import TokenError
-from sqlglot.tokens import TokenType
 
 Sql: TypeAlias = exp.Expr
 
@@ -83,11 +82,11 @@ def _without_semicolons(query: str, dialect: str) -> str:
         tokens = sqlglot.tokenize(query, dialect)
     except TokenError:
         return query  # The database will say what is wrong with it.
-    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+    while tokens and tokens[-1].token_type == sqlglot.TokenType.SEMICOLON:
         query = query[: tokens.pop().start]
     return query
 
 
 @cache
 def _parsed(template: str) -> Sql:
-    return cast(Sql, sqlglot.parse_one(template))
+    return sqlglot.parse_one(template)
