@@ -19,7 +19,7 @@ FEWEST_ROWS_FOR_A_MEAN = 30
 _SKEWNESS_ALLOWED = 3.0
 # The samples that mislead are those that lack their largest values, and so understate the skewness.
 # These two make up for it; benchmarks/calibration.py shows for which tails.
-_SKEWNESS_UNDERSTATED, _ROWS_TO_DOUBLE_IT = 26.0, 15
+_SKEWNESS_UNDERSTATED, _ROWS_TO_DOUBLE_IT = 30.0, 15
 # A variance that the rows show is raised by this many rows that pull as far as any can.
 _UNSEEN_ROWS = 6.0
 # A variance this small beside the mean square is what rounding leaves of zero.
