@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,23 +17,29 @@ MOST_FILES = 50
 
 def extended(document: Any, path: Path | None) -> Any:
     """`path` is the document's file. Without one, paths start from the working directory."""
-    with naming(str(path or "the config")):
-        return _extended(document, [path] if path else [], count(1))
-
-
-def _extended(document: Any, chain: Sequence[Path], files: Iterator[int]) -> Any:
-    if not isinstance(document, Mapping) or (named := document.get("extends")) is None:
+    if not isinstance(document, Mapping) or document.get("extends") is None:
         return document
-    whole: Any = {}
-    for entry in named if isinstance(named, list) else [named]:
+    with naming(str(path or "the config")):
+        return reduce(_over, _layers(document, [path] if path else [], count(1), set()))
+
+
+def _layers(
+    document: Mapping[str, Any], chain: Sequence[Path], files: Iterator[int], seen: set[str]
+) -> Iterator[dict[str, Any]]:
+    """Each file once, before all that extend it. A second time it would undo their changes."""
+    named = document.get("extends")
+    for entry in named if isinstance(named, list) else [] if named is None else [named]:
         written, path = _located(entry, chain)
         if next(files) > MOST_FILES:
             raise ConfigError(f"`extends` leads to more than {MOST_FILES} files; merge some")
+        if (real := os.path.realpath(path)) in seen:
+            continue
+        seen.add(real)
         if not isinstance(base := read_document(path), Mapping):
             raise ConfigError(f"{path}, which it extends, must be a mapping of keys to values")
-        base = _extended(base, [*chain, path], files)
-        whole = _over(whole, seen_from_elsewhere(base, os.path.dirname(written)))  # noqa: PTH120
-    return _over(whole, {key: value for key, value in document.items() if key != "extends"})
+        for layer in _layers(base, [*chain, path], files, seen):
+            yield seen_from_elsewhere(layer, os.path.dirname(written))  # noqa: PTH120
+    yield {key: value for key, value in document.items() if key != "extends"}
 
 
 def _located(entry: object, chain: Sequence[Path]) -> tuple[str, Path]:
