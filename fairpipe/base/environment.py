@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)\}?")
 _NAME = re.compile(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}")
+_WILDCARD = re.compile(r"(\*\*/?|[*?]|\[[^/]+?\])")
 SHORTEST_SECRET = 6
 """A shorter value, such as `eu` or `prod`, would be found in any word."""
 
@@ -29,16 +30,44 @@ def expanded(text: str, taken: dict[str, str]) -> str:
         for each in (value, value.rstrip("/"), bare.rstrip("/"), bare.lstrip("~")):
             if len(each) >= SHORTEST_SECRET:
                 taken[each] = _taken[each] = found[0]
+        folder = _WILDCARD.split(bare.lstrip("~"))[0].rpartition("/")[0]
+        if _WILDCARD.search(bare) and len(folder) >= SHORTEST_SECRET:
+            for each_taken in (taken, _taken):
+                each_taken.setdefault(folder, f"{found[0]}/..")
         return value
 
     return _REFERENCE.sub(value_of, text)
 
 
 def hidden(text: str, taken: Mapping[str, str] = _taken) -> str:
-    """With `${NAME}` in the place of each value."""
-    if not (values := sorted(taken, key=len, reverse=True)):
-        return text
-    return re.sub("|".join(map(re.escape, values)), lambda found: taken[found[0]], text)
+    """With `${NAME}` in the place of each value.
+
+    A file that a glob matches is `${NAME}[…]`, told from the others by what the wildcards matched.
+    """
+    ways = [(way, taken[v]) for v in sorted(taken, key=len, reverse=True) for way in _patterns(v)]
+
+    def reference(found: re.Match[str]) -> str:
+        name = next(name for way, name in ways if re.fullmatch(way, found[0]))
+        matched = ", ".join(filter(None, found.groups()))
+        return f"{name}[{matched}]" if matched else name
+
+    return re.sub("|".join(way for way, _ in ways), reference, text) if ways else text
+
+
+def _patterns(value: str) -> list[str]:
+    """For the value, and for the paths that it matches as a glob."""
+    # Starting at a wildcard would take in the text before the path.
+    pieces = _WILDCARD.split(re.sub(rf"^{_WILDCARD.pattern}+", "", value))
+    # Every file of a format shares its ending.
+    fixed = re.sub(r"(\.\w+)+$", "", "".join(pieces[::2]))
+    if len(fixed) < SHORTEST_SECRET or not _WILDCARD.search(value):
+        return [re.escape(value)]
+    stands_for = {"**/": "((?:[^/]+/)*?)", "**": "(.*?)", "*": "([^/]*?)"}
+    parts = (
+        stands_for.get(piece, "([^/])") if place % 2 else re.escape(piece)
+        for place, piece in enumerate(pieces)
+    )
+    return [re.escape(value), "".join(parts)]
 
 
 def _hide_in(record: logging.LogRecord) -> bool:

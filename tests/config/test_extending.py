@@ -84,6 +84,16 @@ def test_a_dict_extends_a_list_of_which_the_later_wins():
     assert not fairpipe.check(config | {"extends": files[::-1]}).passed
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_shared_base_does_not_undo_a_file_that_extends_it(order):
+    write("base/lax.yaml", POLICY | {"checks": [ALIKE | {"min_ratio": 0.1}], "confidence": 0.9})
+    write("strict.yaml", {"extends": "base/lax.yaml", "checks": [ALIKE], "confidence": None})
+    write("base/other.yaml", {"extends": "lax.yaml", "seed": 1})
+    stored = manifest(own(extends=["../strict.yaml", "../base/other.yaml"][::order]))[1]["config"]
+    assert (stored["checks"][0]["min_ratio"], stored["seed"]) == ("0.8", 1)
+    assert "confidence" not in stored
+
+
 @pytest.mark.parametrize(
     ("policy", "keys", "problem"),
     [
@@ -135,4 +145,21 @@ def test_no_published_file_holds_a_value_from_the_environment(monkeypatch, tmp_p
     files = [path for path in Path("audits").rglob("*") if path.is_file()]
     assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
     monkeypatch.delenv("LAKE")
+    assert command("verify", run).status == 0
+
+
+@pytest.mark.parametrize(
+    "value", ["{folder}/{secret}/*/r*.csv", "./l?ke/{secret}/**/*.csv", "*/{secret}/[ab]/*"]
+)
+def test_nor_any_part_of_a_glob(monkeypatch, tmp_path, value):
+    monkeypatch.setenv("FILES", value.format(folder=tmp_path / "lake", secret=SECRET))
+    for part in "ab":
+        write_rows(Path("lake", SECRET, part, "rows.csv"), fair=part == "a")
+    keys = {"name": "a", "source": "${FILES}", "relations": {"files": {"sources": "${FILES}"}}}
+    keys["checks"] = [{"name": "each", "formula": "known files: positive_rate > 0.9"}]
+    run, stored = manifest(write("a.yaml", POLICY | keys))
+    assert stored["config"]["source"]["path"] == "${FILES}"
+    assert len({each["name"] for each in stored["inputs"]}) == 2
+    files = [path for path in Path("audits").rglob("*") if path.is_file()]
+    assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
     assert command("verify", run).status == 0
