@@ -97,7 +97,9 @@ class Accounts:
             )
         findings = [*verdict.finding.walk()] if verdict.finding else []
         # A relation may not reach every world that was read for it.
-        reached = {self._cubes.route(m.scope).world for f in findings for m in _parts(f.measure)}
+        reached = {
+            self._cubes.route(m.scope).world for f in findings for m in measures_in(f.measure)
+        }
         for scope, term in self._uses.get(check.name, ()):
             world = self._cubes.route(scope).world
             if (world in reached or not findings) and self._reads_decisions(scope, term):
@@ -135,7 +137,7 @@ class Accounts:
 
     def _other_rows(self, test: s.Test, measure: Measure) -> Iterator[str]:
         """A model must not win by leaving hard rows unscored."""
-        for change in _parts(measure):
+        for change in measures_in(measure):
             term, scope = change.term, change.scope
             if not isinstance(term, s.Change | s.FlipRate) or is_previous(
                 self._settings.resolved(scope)
@@ -169,16 +171,16 @@ def names_decision(node: s.Node) -> bool:
     return any(isinstance(each, s.Outcome) and each.kind != "actual" for each in s.walk(node))
 
 
-def _parts(measure: Measure | None) -> Iterator[Measure]:
+def measures_in(measure: Measure | None) -> Iterator[Measure]:
     if measure is not None:
         yield measure
         for part in measure.parts:
-            yield from _parts(part)
+            yield from measures_in(part)
 
 
 def _stands(test: s.Test, measure: Measure, weight: float) -> bool:
     """Whether the test comes out the same however rows of this weight had been decided."""
-    parts = [*_parts(measure)]
+    parts = [*measures_in(measure)]
     least = min((each.denominator for each in parts if each.denominator), default=0)
     is_ratio = any(getattr(each.term, "kind", None) == "ratio" for each in parts)
     if measure.value is None or not least or is_ratio or not innermost(test.term).is_proportion:

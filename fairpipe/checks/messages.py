@@ -156,6 +156,9 @@ def _parts(finding: Finding, measure: Measure) -> Iterator[str]:
     if isinstance(measure.term, s.Change):
         here, there = map(with_counts, measure.parts)
         yield f"{here} here, {there} after {measure.term.world}"
+        if (then := measure.parts[1]).gone and then.breakdown is not None:
+            names = [key_text(then.breakdown.groups.keys[place]) for place in then.gone]
+            yield f"that is without {some(names, most=_MOST_NAMED)}, no longer compared here"
         return
     parts, standing = leading_pair(finding), Standing.of(finding)
     both = ", ".join(f"{group_name(part)} has {with_counts(part)}" for part in parts)

@@ -37,7 +37,8 @@ def _of_disparity(cubes: Cubes, measure: Measure, term: s.Disparity) -> LimitsAt
     (defined, reference), breakdown = defined_groups(measure), measure.breakdown
     assert breakdown is not None
     if isinstance(breakdown, Fitted):
-        return breakdown.limits(term, reference)
+        # Its limits are those of all the groups in the fit.
+        return (lambda *_: (-inf, inf)) if measure.gone else breakdown.limits(term, reference)
     if (whole := compared_sample(cubes, measure)) is not None:
         sample, kind = whole.take(defined), term.kind
         if kind == "smd":

@@ -63,6 +63,7 @@ def defined_groups(disparity: Measure) -> tuple[torch.Tensor, int | None]:
     assert isinstance(term, s.Disparity)
     assert breakdown is not None
     defined = np.flatnonzero(~np.isnan(breakdown.values))
+    defined = defined[~np.isin(defined, disparity.gone)]
     if term.against is None:
         return torch.from_numpy(defined), None
     reference = breakdown.groups.keys.index(tuple(key_of(each.value) for each in term.against))

@@ -71,6 +71,8 @@ class Measure:
     breakdown: "Breakdown | None" = None
     spread: Spread | None = None
     """For the groups of `smd`."""
+    gone: tuple[int, ...] = ()
+    """The places of an earlier world's groups that count for nothing, as they are gone since."""
 
 
 @dataclass(frozen=True, eq=False)

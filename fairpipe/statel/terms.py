@@ -11,24 +11,30 @@ from fairpipe.statel.evidence import Breakdown, Counts, Measure, Number
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Member, Scope, Transform, key_text
 from fairpipe.statel.structure import Structure
-from fairpipe.statel.syntax import Change, Disparity, Term
+from fairpipe.statel.syntax import BASELINE, PREVIOUS, Change, Disparity, Term
 
 
-def measure_term(structure: Structure, scope: Scope, term: Term) -> Measure:
+def measure_term(
+    structure: Structure, scope: Scope, term: Term, now: Measure | None = None
+) -> Measure:
+    """`now` is the same term on later rows, whose groups are the only ones to compare."""
     match term:
         case Disparity():
-            return _disparity(structure, scope, term)
+            return _disparity(structure, scope, term, now)
         case Change():
-            return _change(structure, scope, term)
+            return _change(structure, scope, term, now)
     return structure.measure(scope, term)
 
 
-def _change(structure: Structure, scope: Scope, term: Change) -> Measure:
-    here = measure_term(structure, scope, term.term)
+def _change(structure: Structure, scope: Scope, term: Change, now: Measure | None) -> Measure:
+    here_now, there_now = (*(now.parts if now else ()), None, None)[:2]
+    here = measure_term(structure, scope, term.term, here_now)
     other = (*scope, Transform(term.world))
     if (reason := structure.emptiness(other)) is not None:
         return Measure(term, scope, None, reason=f"after {term.world}, {reason}", parts=(here,))
-    there = measure_term(structure, other, term.term)
+    # The gap to a group that has left would hide one that has grown among the others.
+    is_earlier = term.world in (PREVIOUS, BASELINE)
+    there = measure_term(structure, other, term.term, here if is_earlier else there_now)
     if here.value is not None and there.value is not None:
         return Measure(term, scope, here.value - there.value, parts=(here, there))
     where, part = ("here", here) if here.value is None else (f"after {term.world}", there)
@@ -36,10 +42,16 @@ def _change(structure: Structure, scope: Scope, term: Change) -> Measure:
     return Measure(term, scope, None, reason=reason, parts=(here, there))
 
 
-def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
-    breakdown = structure.breakdown(scope, term) or _group_by_group(structure, scope, term)
-    skipped = breakdown.without_value
-    result = Measure(term, scope, None, reason=_undefined_groups(breakdown), breakdown=breakdown)
+def _disparity(structure: Structure, scope: Scope, term: Disparity, now: Measure | None) -> Measure:
+    later = now.breakdown if now else None
+    breakdown = structure.breakdown(scope, term) or _group_by_group(structure, scope, term, later)
+    gone: tuple[int, ...] = ()
+    if later is not None:
+        left = {*later.groups.keys}
+        gone = tuple(place for place, key in enumerate(breakdown.groups.keys) if key not in left)
+    unknown = sorted({*breakdown.without_value}.difference(gone))
+    skipped, reason = [*unknown, *gone], _undefined_groups(breakdown, unknown)
+    result = Measure(term, scope, None, reason=reason, breakdown=breakdown, gone=gone)
 
     def undefined(reason: str) -> Measure:
         return replace(result, reason="; ".join(filter(None, (reason, result.reason))))
@@ -54,7 +66,7 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity) -> Measure:
                 why = "it is absent" + did_you_mean(key_text(key), map(key_text, keys[:1000]))
             return undefined(f"nothing can be compared with {key_text(key)}, as {why}")
     if len(breakdown.values) - len(skipped) < 2:
-        return undefined("fewer than two groups have a value")
+        return undefined(f"fewer than two groups have a value{' both then and now' * bool(gone)}")
 
     skipped = skipped if reference is None else [*skipped, reference]
     pairs = _contenders(term, breakdown, skipped, reference)
@@ -139,19 +151,23 @@ def _extreme(breakdown: Breakdown, skipped: Iterable[int], *, is_least: bool) ->
     return pick(map(breakdown.measure, ordered), key=_value)
 
 
-def _group_by_group(structure: Structure, scope: Scope, term: Disparity) -> Breakdown:
+def _group_by_group(
+    structure: Structure, scope: Scope, term: Disparity, later: Breakdown | None
+) -> Breakdown:
     groups = structure.groups(scope, term.by)
+    now = {key: later.measure(n) for n, key in enumerate(later.groups.keys)} if later else {}
     measures = [
-        measure_term(structure, (*scope, Member(term.by, key)), term.term) for key in groups.keys
+        measure_term(structure, (*scope, Member(term.by, key)), term.term, now.get(key))
+        for key in groups.keys
     ]
     values = [math.nan if each.value is None else float(each.value) for each in measures]
     return Breakdown(term.term, scope, groups, values, measures)
 
 
-def _undefined_groups(breakdown: Breakdown) -> str:
+def _undefined_groups(breakdown: Breakdown, undefined: list[int]) -> str:
     groups = breakdown.groups
     reasons = [f"{key_text(key)} is expected but {why}" for key, why in groups.lacking.items()]
-    if undefined := breakdown.without_value:
+    if undefined:
         names = some([key_text(groups.keys[index]) for index in undefined], most=5)
         why = breakdown.measure(undefined[0]).reason
         reasons.append(f"{to_text(breakdown.term)} is undefined for {names} ({why})")

@@ -139,15 +139,21 @@ def _is_set_aside(values, part, world):
     return is_small or any(values[column] in hiring.get("unknown", []) for column in categories)
 
 
-def _range(term, world):
+def _range(term, world, now=None):
     """The least and the greatest value that the term may have."""
     if not isinstance(term, s.Disparity):
         known = value(term, world)
         return None if known is None else (known, known)
     parts = groups(term.by, world)
-    values = {key: value(term.term, part) if part.rows else None for key, part in parts.items()}
+    later = groups(term.by, now) if now else {}
+    values = {
+        key: value(term.term, part, later.get(key)) if part.rows else None
+        for key, part in parts.items()
+    }
     if term.control:
         values = _standardised(term, parts)
+    if now:
+        values = {key: x for key, x in values.items() if key in later or not parts[key].rows}
     defined = {key: number for key, number in values.items() if number is not None}
     against = term.against and tuple(literal.value for literal in term.against)
     if len(defined) < 2 or (against and against not in defined):
@@ -199,7 +205,8 @@ def _standardised(term, parts):
     return {key: _as_float(standardised(key)) for key in parts}
 
 
-def value(term, world):
+def value(term, world, now=None):
+    """`now` is the world that an earlier one is compared with, in its groups alone."""
     match term:
         case s.Probability(event, condition):
             world = world if condition is None else world.where(condition)
@@ -214,13 +221,14 @@ def value(term, world):
             return _distance(term, world)
         case s.Change(inner, name):
             other = world.after(name)
-            values = [value(inner, world), value(inner, other)]
+            later = world if name == "previous" else now and now.after(name)
+            values = [value(inner, world, now), value(inner, other, later)]
             return None if None in values or not other.rows else values[0] - values[1]
         case s.FlipRate(name):
             marked = world.with_column("before", lambda row: row["predicted"]).after(name)
             flipped = s.Compare(s.Column("before"), "!=", s.Column("predicted"))
             return value(s.Probability(flipped), marked)
-    ends = _range(term, world)
+    ends = _range(term, world, now)
     return ends[0] if isinstance(ends, tuple) and ends[0] == ends[1] else None
 
 

@@ -17,7 +17,7 @@ from fairpipe.base.errors import MissingCubeError
 from fairpipe.base.version import __version__
 from fairpipe.base.wording import some
 from fairpipe.checks import verdict as verdicts
-from fairpipe.checks.accounting import Accounts
+from fairpipe.checks.accounting import Accounts, measures_in
 from fairpipe.checks.base import Check
 from fairpipe.checks.evidence_table import evidence_table
 from fairpipe.checks.ledger import ledger_spec
@@ -207,6 +207,10 @@ class _Replay:
         verdict = judged(check, structure, self.planner.recalled)
         if not self.has_other_methods:
             verdict = self._accounts.settled(check, verdict)
+        elif verdict.finding and any(
+            part.gone for each in verdict.finding.walk() for part in measures_in(each.measure)
+        ):
+            raise MissingCubeError("it was compared with groups that were gone")
         verdict = self._accounts.waived(check, verdict, self.run.manifest.as_of)
         if self.config.withhold_under is None:
             verdict = self._screen.verdict(check, verdict, self.planner, self.guards)
