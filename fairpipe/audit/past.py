@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from fairpipe.audit.likeness import cases_counted
 from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.base.memo import Memo
@@ -29,6 +30,8 @@ from fairpipe.store.run import Run
 from fairpipe.store.store import Store
 
 RUNS_SEARCHED_FOR_A_LEDGER = 10
+_OTHER_CASES = "counted other rows, labels, weights or groups, as its steps or columns differ"
+_GO_ON = "to go on from here, publish one run with this check at `severity: warn`"
 
 
 class Past(Memo):
@@ -127,6 +130,8 @@ class Past(Memo):
         then, lost = _recalled(worlds, scope, specs, cubes), None
         if all(each.run_id != run for each in self._all):
             lost = f"is not among the runs of {name!r}; restore it, or pin another"
+        elif (alike := self._counted_alike(run, then, scope, specs)) is not then:
+            then, lost = alike, f"{_OTHER_CASES}; pin a run of today's config, or name a period"
         elif any(spec.id not in then.cubes for spec in specs):
             lost = "lacks the counts that this needs; pin a run of today's checks and `groups`"
             lost = lost if _is_whole(worlds) else "is damaged; restore it, or pin another"
@@ -140,6 +145,8 @@ class Past(Memo):
         is_lacking = any(spec.id not in then.cubes for spec in specs)
         if run is None and self._plan.is_candidate:
             lost = "no run has passed yet, so a candidate has nothing to be compared with"
+        elif (alike := self._counted_alike(run, then, scope, specs)) is not then:
+            then, lost = alike, f"the previous run, {run}, {_OTHER_CASES}; {_GO_ON}"
         elif run is not None and is_lacking and not _is_whole(worlds):
             lost = (
                 f"the counts of the previous run, {run}, are damaged or gone; restore them, or "
@@ -148,11 +155,24 @@ class Past(Memo):
         elif is_lacking and any(
             each.run_id == run and self.agrees(each, "checks") for each in self.runs
         ):
-            lost = (
-                f"the previous run, {run}, counted other rows, as the config has changed; to go "
-                "on from here, publish one run with this check at `severity: warn`"
-            )
+            lost = f"the previous run, {run}, counted other rows, as the config has changed"
+            lost += f"; {_GO_ON}"
         return replace(then, run=run, lost=lost)
+
+    def _counted_alike(
+        self, run: str | None, then: WorldCubes, scope: Scope, specs: Sequence[AggregateSpec]
+    ) -> WorldCubes:
+        """Without the cubes that are about other cases than tonight's; itself if none is."""
+        listed = (self._config_of(each) for each in self._all if each.run_id == run)
+        if not then.cubes or (config := next(listed, None)) is None:
+            return then
+        unlike = {
+            spec.id
+            for spec in specs
+            if cases_counted(config, scope, spec) != cases_counted(self._as_stored, scope, spec)
+        }
+        kept = {name: cube for name, cube in then.cubes.items() if name not in unlike}
+        return then if len(kept) == len(then.cubes) else replace(then, cubes=kept)
 
     def _ledger(self, monitor: MonitorCheck, source: pl.DataFrame) -> pl.DataFrame | None:
         """The newest. Where going on without it could clear an alarm, the audit is refused."""
