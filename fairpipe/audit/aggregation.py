@@ -11,7 +11,7 @@ from fairpipe.audit.engines import sample_of
 from fairpipe.audit.past import Past
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.planning import Datasets, planned
-from fairpipe.audit.refusals import refuse_idle_threshold
+from fairpipe.audit.refusals import refuse_idle_threshold, refuse_immature_baseline
 from fairpipe.base.notices import Notice, Notices
 from fairpipe.checks.guards import Arrivals
 from fairpipe.checks.planner import Planner
@@ -49,6 +49,7 @@ class Aggregates:
 def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Dataset]) -> Aggregates:
     """One call to the engine, and one more wherever a transformation must see each group alone."""
     config, inputs, datasets = plan.config, source.inputs, Datasets(source, built)
+    refuse_immature_baseline(plan, inputs)
     periods = {config.period_of(check.window_start(config)) for check in config.checks}
     calendar = replace(plan.guards.calendar_spec(periods), counts_later=plan.is_as_of_now)
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)

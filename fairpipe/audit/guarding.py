@@ -10,7 +10,7 @@ from fairpipe.base.environment import hidden
 from fairpipe.base.notices import WITHHELD, Notice, People, notice
 from fairpipe.base.wording import counted, some
 from fairpipe.checks import trends
-from fairpipe.checks.baseline import baseline_fault
+from fairpipe.checks.baseline import baseline_fault, needs_labels, unlisted
 from fairpipe.checks.guards import JOINED, USABLE_BASELINE
 from fairpipe.checks.previous import uses_baseline
 from fairpipe.checks.usable import Usable, UsableGuards
@@ -81,12 +81,18 @@ def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
 
 def _without_baseline(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
     plan, config = aggregates.plan, aggregates.plan.config
-    if config.baseline and (fault := baseline_fault(aggregates.cubes, plan.as_of)):
-        if {c.severity for c in config.checks if uses_baseline(c, config)} == {"warn"}:
+    if config.baseline is None:
+        return
+    checks = [check for check in config.checks if uses_baseline(check, config)]
+    if not (fault := baseline_fault(aggregates.cubes, plan.as_of)):
+        checks = [check for check in checks if needs_labels(check, config)]
+        fault = unlisted(aggregates.cubes) if checks else None
+    if fault:
+        if {check.severity for check in checks} == {"warn"}:
             yield notice("tripped_for_advice", message=fault)
         else:
             yield TrippedGuard(USABLE_BASELINE, "baseline rows > 0", fault, 0.0)
-    elif config.baseline and (since := config.baseline.since):
+    elif since := config.baseline.since:
         clock, first = aggregates.arrivals.clock, aggregates.arrivals.calendar.first
         if clock and first is not None and clock.day(first) - since > LONGEST_WEEKEND:
             yield notice("baseline_cut_short", since=since, first=clock.day(first))

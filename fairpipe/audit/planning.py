@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fairpipe.audit.profiles import plan_profiles
 from fairpipe.checks import trends
 from fairpipe.checks.base import Check
-from fairpipe.checks.baseline import in_baseline
+from fairpipe.checks.baseline import in_baseline, listed_by
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.usable import Usable
@@ -28,6 +28,8 @@ def planned(
     planner.enter(())
     if config.baseline is not None:
         planner.enter(in_baseline())
+        if config.lists_only_positives:
+            planner.require(in_baseline(config.label_start), AggregateSpec.by(listed_by(config)))
     for column in config.expect_groups:
         planner.require((), AggregateSpec.by((column,)))
     for check in config.checks:

@@ -5,21 +5,27 @@ from dataclasses import replace
 from fractions import Fraction
 from math import inf
 
+import polars as pl
+
 from fairpipe.audit.plan import Plan
-from fairpipe.base.errors import ConfigError, InputError, list_problems
+from fairpipe.base.errors import ConfigError, InputError, list_problems, shareable_error
+from fairpipe.base.time import earlier
+from fairpipe.base.wording import counted
 from fairpipe.checks.base import Check
-from fairpipe.checks.previous import nodes_in
+from fairpipe.checks.previous import nodes_in, uses_baseline
 from fairpipe.checks.waiting import must_wait
 from fairpipe.config.model import Config
+from fairpipe.data.clock import Clock
 from fairpipe.data.inputs import Inputs
 from fairpipe.data.lineage import SELECTION
 from fairpipe.data.steps.median import AboveMedian
 from fairpipe.data.steps.threshold import Threshold
-from fairpipe.data.world import Roles
+from fairpipe.data.world import Roles, named
 from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import agreement, edges
+from fairpipe.statel.scope import BASELINE_FILE
 
 
 def refuse_unsound(config: Config) -> None:
@@ -81,6 +87,29 @@ def refuse_unawaited(plan: Plan, inputs: Inputs) -> None:
     ]
     if problems:
         raise InputError(list_problems(f"{inputs.source.description} cannot be audited", problems))
+
+
+def refuse_immature_baseline(plan: Plan, inputs: Inputs) -> None:
+    """No window applies to a baseline's file, so all of its rows must have waited for a table."""
+    config, reader = plan.config, inputs.readers.get(BASELINE_FILE)
+    users = (c for c in config.checks if config.features or uses_baseline(c, config))
+    if reader is None or config.time is None or not any(check.waits(config) for check in users):
+        return
+    source = reader.source
+    for maturity in filter(None, (joined.join.maturity for joined in reader.joins)):
+        problem = f"it lacks column {config.time!r}, which tells whether its rows are"
+        if config.time in source.schema:
+            clock = Clock(config.time, source.schema[config.time], config.zone)
+            times = source.scan().select(named(config.time)).collect().to_series()
+            is_mature = clock.ticks(times) < clock.tick(earlier(plan.as_of, maturity, config.zone))
+            if not (young := len(times) - int(is_mature.cast(pl.Int64).sum())):
+                continue
+            problem = f"it has {counted(young, 'row')} not known to be"
+        raise shareable_error(
+            f"the baseline, {source.description}, takes columns from a join, and {problem} older "
+            f"than its `maturity` of {maturity}; name dated rows that are, or give the file those "
+            "columns itself"
+        )
 
 
 def _without_a_window(check: Check, config: Config) -> Iterator[str]:

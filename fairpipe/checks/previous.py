@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fairpipe.checks.base import Check
-from fairpipe.checks.baseline import baseline_fault
+from fairpipe.checks.baseline import baseline_fault, needs_labels, unlisted
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.checks.verdict import Verdict
@@ -21,6 +21,8 @@ def judged(check: Check, structure: CubeStructure, recalled: Iterable[Scope]) ->
         return verdict
     settings, cubes, start = structure.settings, structure.cubes, check.start(structure.settings)
     fault = uses_baseline(check, settings) and baseline_fault(cubes, structure.as_of, start)
+    if not fault and uses_baseline(check, settings) and needs_labels(check, settings):
+        fault = unlisted(cubes) or ""
     if not fault:
         try:
             if not uses_previous(check, settings):

@@ -10,6 +10,7 @@ import polars as pl
 from fairpipe.base.wording import counted, figure
 from fairpipe.checks import guards as whole
 from fairpipe.checks.base import Check
+from fairpipe.checks.baseline import BEYOND_CHANCE
 from fairpipe.checks.guards import Arrivals, Guards, in_days, is_short, usual_age
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import nodes_in
@@ -28,8 +29,6 @@ from fairpipe.statel.scope import Period, Scope, scope_id, scope_text
 from fairpipe.store.cubes import TrippedGuard
 from fairpipe.store.manifest import RunSummary
 
-BEYOND_CHANCE = 14
-"""Where so many cases are expected, none comes less than once in a million."""
 _ENOUGH_PAUSES = 20
 
 

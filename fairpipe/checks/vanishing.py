@@ -6,10 +6,11 @@ from datetime import timedelta
 
 import polars as pl
 
+from fairpipe.checks.baseline import BEYOND_CHANCE
 from fairpipe.checks.guards import Guards
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.trends import with_run_up
-from fairpipe.checks.usable import BEYOND_CHANCE, Past
+from fairpipe.checks.usable import Past
 from fairpipe.cubes.cube import WorldCubes
 from fairpipe.cubes.fields import ClassOf, Dimension, GroupKey, Truth
 from fairpipe.cubes.specs import AggregateSpec, size_measure

@@ -155,10 +155,89 @@ def test_a_period_waits_for_its_labels():
 
 @pytest.mark.parametrize("dropped", ["id", "y"])
 def test_a_file_takes_from_a_join_only_what_it_lacks(dropped):
-    EARLY.drop("at", dropped).write_parquet("validation.parquet")
+    EARLY.drop(dropped).write_parquet("validation.parquet")
     keys = {"baseline": {"source": "validation.parquet"}, "join": late_labels()}
     result = audit(nightly("after baseline: base_rate >= 0", **keys), night(19))
     assert result.verdicts[0].value == pytest.approx(EARLY["y"].mean())
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [(ROWS, "2,000 rows not known to be older"), (EARLY.drop("at"), "lacks column 'at'")],
+)
+def test_a_file_that_takes_late_labels_must_show_that_it_is_mature(rows, problem):
+    rows.drop("y").write_csv("validation.csv")
+    keys = {"baseline": {"source": "validation.csv"}, "join": late_labels()}
+    with pytest.raises(fairpipe.InputError, match=problem):
+        audit(nightly("after baseline: base_rate >= 0", **keys), night(19))
+    assert audit(nightly("after baseline: positive_rate >= 0", **keys), night(19)).passed
+
+
+@pytest.mark.parametrize(
+    ("kind", "first_listed", "why"),
+    [
+        ("period", 0, None),
+        ("period", 2, "first days have no positive label in 400 cases"),
+        ("period", 5, "has no positive label"),
+        ("source", 0, None),
+        ("source", 5, "has no positive label"),
+    ],
+)
+def test_a_table_of_positives_must_reach_the_baseline(kind, first_listed, why):
+    ROWS.drop("y").write_parquet("rows.parquet")
+    EARLY.drop("y").write_parquet("early.parquet")
+    ROWS.filter(pl.col("at") >= day(first_listed), y=1).select("id").write_parquet("y.parquet")
+    keys = {"join": {"source": "y.parquet", "key": "id", "absent": "negative"}, "fail_on": "fail"}
+    keys["baseline"] = PERIOD if kind == "period" else {"source": "early.parquet"}
+    checks = "after baseline: positive_rate >= 0", "after baseline: base_rate >= 0"
+    result = run(nightly(*checks, **keys), night(19))
+    assert (result.passed, statuses(result)["c0"]) == (why is None, "pass")
+    assert result.verdicts[1].value == (None if why else pytest.approx(EARLY["y"].mean()))
+    assert (why or "") in result.verdicts[1].message
+    assert command("verify", result.run_dir).status == 0
+    assert audit(nightly(checks[0], **keys), night(19)).passed
+
+
+@pytest.mark.parametrize("kind", ["period", "run", "source", "previous"])
+@pytest.mark.parametrize("confidence", [None, 0.9])
+def test_a_group_that_is_gone_hides_no_gap_among_the_others(kind, confidence):
+    gone = days(range(5), rates=(0.05, 0.05)).with_columns(g=pl.lit("x"))
+    pl.concat([gone, ROWS]).write_parquet("rows.parquet")
+    pl.concat([gone, EARLY]).write_parquet("early.parquet")
+    keys = {"baseline": {"source": "early.parquet"} if kind == "source" else baseline_of(kind)}
+    if kind == "previous":
+        run(nightly("true"), night(4))
+    gate = GATE | {"than": "previous" if kind == "previous" else "baseline"}
+    checks = gate, gate | {"compare": "ratio"}
+    result = run(nightly(*checks, confidence=confidence, **keys), night(19))
+    assert statuses(result) == {"c0": "fail", "c1": "fail"}
+    assert result.verdicts[0].value == pytest.approx(gap(LATE) - gap(EARLY))
+    assert "without x" in result.verdicts[0].message
+    assert command("verify", result.run_dir).status == 0
+
+
+@pytest.mark.parametrize("world", ["baseline", "previous"])
+@pytest.mark.parametrize(
+    ("keys", "is_alike"),
+    [
+        ({"prepare": [{"filter": "id > 50"}]}, False),
+        ({"prepare": [{"derive": {"y": "1 - y"}}]}, False),
+        ({"prepare": [{"derive": {"g": "CASE WHEN y = 1 THEN 'a' ELSE g END"}}]}, False),
+        ({"prepare": [{"use": {"label": "p"}}]}, False),
+        ({"columns": {"prediction": "p", "label": "y", "weight": "id"}}, False),
+        ({"columns": {"score": "p", "label": "y"}, "threshold": 0.5}, True),
+        (
+            {"prepare": [{"derive": {"s": "p / 2"}}, {"use": {"score": "s", "threshold": 0.4}}]},
+            True,
+        ),
+    ],
+)
+def test_an_earlier_run_is_compared_only_if_it_counted_the_same_cases(world, keys, is_alike):
+    settings = nightly(GATE | {"than": world}, baseline=baseline_of("run"), **keys)
+    verdict = audit(settings, night(19)).verdicts[0]
+    assert verdict.severity == "error"
+    assert verdict.value == (pytest.approx(gap(LATE) - gap(EARLY)) if is_alike else None)
+    assert ("counted other rows" in verdict.message) != is_alike
 
 
 def test_a_transformation_may_be_named_baseline_without_the_key():
