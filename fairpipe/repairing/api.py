@@ -53,6 +53,12 @@ def repair(
         raise ConfigError(f"a repair moves a threshold, and a {settings.task} audit has none")
     if grouping and others:
         raise ConfigError("`scores` are compared under one cut for everyone; leave `by` out")
+    for name in others:
+        if settings.lineage.origins([name]) & settings.lineage.late:
+            raise ConfigError(
+                f"`scores`: column {name!r} is the label, is made from it or arrives late, so no "
+                "decision could rest on it; name a model's scores"
+            )
     term = term_of(maximize, settings)
     survey = Survey(plan, grouping, [None, *others], term)
     unmet = {each.check for each in survey.verdicts if each.status != "pass"}

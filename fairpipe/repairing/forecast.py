@@ -7,7 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fairpipe.base.errors import ConfigError
 from fairpipe.checks.accounting import names_decision
+from fairpipe.checks.previous import uses_baseline
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.cubes import NotKeptError
@@ -45,17 +47,21 @@ class Foreseen:
 class Forecast:
     def __init__(self, histograms: Histograms) -> None:
         self._histograms, self._survey = histograms, histograms.survey
+        self._holds_baseline = True
         self._structure, self._sums = self._survey.structure, list[Sums]()
         self.tests: list[Foreseen] = []
         self.unforeseen: set[str] = set()
         """The checks with a part that is taken to pass until the audit says otherwise."""
         self.excesses: dict[str, Excess] = {}
-        for verdict in self._survey.verdicts:
-            self._check = verdict.check
-            if verdict.finding is not None:
-                self.excesses[verdict.check] = self._excess(verdict.finding, must_hold=True)
-            else:
-                self.excesses[verdict.check] = self._unknown()
+        config = self._survey.config
+        for check, verdict in zip(config.checks, self._survey.verdicts, strict=True):
+            self._check, parts = check.name, list[Excess]()
+            # The step decides the baseline anew, and a rule must not pass by spoiling it.
+            is_read = self._survey.baseline and uses_baseline(check, config)
+            for holds in (True, False) if is_read else (True,):
+                self._holds_baseline, finding = holds, verdict.finding
+                parts.append(self._excess(finding, must_hold=True) if finding else self._unknown())
+            self.excesses[check.name] = _total(parts)
 
     def _excess(self, finding: Finding, *, must_hold: bool) -> Excess:
         formula = finding.formula
@@ -69,7 +75,7 @@ class Forecast:
         is_any = isinstance(formula, s.Or | s.Implies) or getattr(formula, "kind", "") == "possible"
         if is_any == must_hold:
             return lambda rules, margin: np.min([each(rules, margin) for each in parts], axis=0)
-        return lambda rules, margin: np.sum([each(rules, margin) for each in parts], axis=0)
+        return _total(parts)
 
     def _of_leaf(self, finding: Finding, must_hold: bool) -> Excess:
         test, scope = finding.formula, finding.scope
@@ -85,7 +91,7 @@ class Forecast:
             return fixed
         except _UnforeseenError:
             return self._unknown()
-        if must_hold:
+        if must_hold and self._holds_baseline:
             self.tests.append(Foreseen(self._check, test, spans, self._sums))
         errors = self._errors_in_interval(finding, spans)
         return lambda rules, margin: _beyond(test, spans(rules, errors * margin), must_hold)
@@ -111,15 +117,29 @@ class Forecast:
 
     def _moves(self, scope: Scope, term: s.Term) -> bool:
         if isinstance(term, s.Change):
-            return any(self._moves(each, term.term) for each in _both(scope, term))
+            here, there = _both(scope, term)
+            if self._survey.is_rival(self._check, term) and self._decides(there, term.term):
+                raise ConfigError(
+                    f"check {self._check!r}: {term.world} has no threshold of its own, so a repair "
+                    "could pass by making it worse; give it one, as in `use: {score: …, "
+                    "threshold: 0.5}` or with a `threshold` step"
+                )
+            return self._moves(here, term.term) or self._moves(there, term.term)
         if isinstance(term, s.Disparity):
             return self._moves(scope, term.term)
+        if self._holds_baseline and self._survey.is_baseline(scope):
+            return False
         is_of_scores = isinstance(term, s.Statistic) and innermost(term).needs_score
         if is_of_scores and self._histograms.score is not None:
             raise _UnforeseenError
-        return (
-            self._survey.follows(scope, term) and self._survey.cubes.roles(scope).score is not None
-        )
+        return self._decides(scope, term)
+
+    def _decides(self, scope: Scope, term: s.Term) -> bool:
+        """Whether the repair's threshold makes the decisions that the term is about."""
+        while isinstance(term, s.Change | s.Disparity):
+            term = term.term
+        survey = self._survey
+        return survey.follows(scope, term) and survey.cubes.roles(scope).score is not None
 
     def _spans(self, scope: Scope, term: s.Term) -> Spans:
         if self._structure.emptiness(scope) and not _names_decision(scope):
@@ -231,6 +251,10 @@ def _names_decision(scope: Scope) -> bool:
 
 def _both(scope: Scope, change: s.Change) -> tuple[Scope, Scope]:
     return scope, (*scope, Transform(change.world))
+
+
+def _total(parts: Sequence[Excess]) -> Excess:
+    return lambda rules, margin: np.sum([each(rules, margin) for each in parts], axis=0)
 
 
 def _constant(excess: float) -> Excess:

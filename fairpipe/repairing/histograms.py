@@ -10,6 +10,7 @@ import polars as pl
 
 from fairpipe.base.errors import InputError
 from fairpipe.base.memo import Memo
+from fairpipe.base.wording import counted
 from fairpipe.cubes.cube import FALSE, TRUE, Cube
 from fairpipe.cubes.fields import PREDICTED
 from fairpipe.cubes.grid import Floats, Grid, Indices
@@ -19,7 +20,7 @@ from fairpipe.data.world import named
 from fairpipe.repairing.bins import FineBin
 from fairpipe.repairing.survey import Survey
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Scope
+from fairpipe.statel.scope import Scope, Transform
 
 MOST_CUTS = 4000
 MOST_GROUPS = 50
@@ -99,6 +100,9 @@ class Histograms(Memo):
         found = {key for cube in kinds for key in cube.grouped(survey.by).key_list}
         self.groups = len(self.keys) + (not found <= {*self.keys})
         self.cuts = self._choose_cuts()
+        for scope in dict.fromkeys(world for world, _ in survey.asked):
+            if not any(isinstance(move, Transform) for move in scope):
+                self._refuse_other_rows(scope)
         self.now = np.full((1, self.groups), len(self.cuts))
         """The rule that decides as the audit does."""
 
@@ -161,6 +165,18 @@ class Histograms(Memo):
         said *= cube.measure(_SCORED)
         now = said * (cube.truth(s.Outcome("predicted")) == TRUE)
         return self._summed(histogram, cube.grouped(by), measure, said, 0 * said, now)
+
+    def _refuse_other_rows(self, world: Scope) -> None:
+        """A score must not win by leaving the hard rows out."""
+        cells = next(cells for scope, cells in self.survey.asked if scope == world)
+        histogram = self.histogram(world, cells)
+        differs = (histogram.cube.measure(_SCORED) > 0) != histogram.cube.is_known(PREDICTED.name)
+        if rows := int(histogram.measures[ROWS][differs[histogram.kind]].sum()):
+            raise InputError(
+                f"column {self.score or self.survey.own_score!r} does not score the rows that the "
+                f"audit decides ({counted(rows, 'row')} with only one of the two), so a repair "
+                "would be judged on other people; fill them, or `drop_missing` in `prepare`"
+            )
 
     def _choose_cuts(self) -> Floats:
         """Where each bin starts, and one above all. Of very many, some for each kind of row."""

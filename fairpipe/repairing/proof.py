@@ -7,13 +7,17 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from fairpipe.audit import stages
+from fairpipe.audit.aggregation import Aggregates
 from fairpipe.audit.plan import Plan
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import counted, figure, some
+from fairpipe.checks.previous import judged, uses_baseline
+from fairpipe.checks.structure import CubeStructure
+from fairpipe.checks.verdict import Verdict
 from fairpipe.cubes.grid import Indices
 from fairpipe.data.steps import AnyStep
 from fairpipe.repairing.search import Search
-from fairpipe.repairing.survey import with_keys
+from fairpipe.repairing.survey import Survey, with_keys
 
 MARGINS = (2.0, 1.5, 1.02)
 """In half-widths of the audit's intervals: one for the interval itself, and one for new rows."""
@@ -37,11 +41,13 @@ def proved(plan: Plan, search: Search, name: str) -> Proof:
         for each in verdicts
         if each.severity == "warn" or each.status not in ("pass", *config.fail_on)
     }
-    audits, last = 0, None
+    audits, last, spoilt = 0, None, list[Verdict]()
     for checks, margin, rule in _proposals(search, spared, unmet):
         step = TypeAdapter(AnyStep).validate_python(search.histograms.step(rule))
-        audits, last = audits + 1, stages.run(with_keys(plan, prepare=(*config.prepare, step)))
-        left = {each.check for each in last.verdicts if each.status != "pass"}
+        read = stages.aggregate(stages.load(with_keys(plan, prepare=(*config.prepare, step))))
+        audits, last = audits + 1, stages.judge(stages.estimate(read), stages.guard(read))
+        spoilt = _unmet_as_it_was(read, search.histograms.survey)
+        left = {each.check for each in (*last.verdicts, *spoilt) if each.status != "pass"}
         if last.passed and left <= spared and left.isdisjoint(checks - search.forecast.unforeseen):
             if left and unmet <= left:
                 break
@@ -53,9 +59,19 @@ def proved(plan: Plan, search: Search, name: str) -> Proof:
     if last is None:
         return Proof(None, None, [_why_none(search, {*search.forecast.excesses} - spared, name)])
     failing = last.violations or [each for each in last.verdicts if each.status != "pass"]
-    reasons = [f"{each.check} is {each.status}: {each.message}." for each in failing[:3]]
+    how = "" if failing else " against the baseline as it was decided"
+    reasons = [f"{v.check} is {v.status}{how}: {v.message}." for v in (failing or spoilt)[:3]]
     tried = f"The audit was run with {counted(audits, 'rule')} that seemed likely. With the last:"
     return Proof(None, None, [tried, *reasons])
+
+
+def _unmet_as_it_was(read: Aggregates, survey: Survey) -> list[Verdict]:
+    """Against the baseline without the step, which may have made it worse."""
+    config, recalled = read.plan.config, read.planner.recalled
+    structure = CubeStructure(config, read.cubes.with_worlds(survey.baseline), read.plan.as_of)
+    checks = (check for check in config.checks if survey.baseline and uses_baseline(check, config))
+    verdicts = (judged(check, structure, recalled) for check in checks)
+    return [each for each in verdicts if each.status != "pass"]
 
 
 def _proposals(
@@ -78,6 +94,11 @@ def _proposals(
 def _caveats(search: Search, left: set[str], margin: float, audits: int) -> Iterator[str]:
     if left:
         yield f"It leaves {some(sorted(left))} unmet, which does not fail the audit."
+    if search.histograms.survey.baseline:
+        yield (
+            "The step decides the baseline's rows anew too, and passes against them either way; "
+            "pin a run to keep the baseline as it was."
+        )
     if margin < MARGINS[0]:
         yield "No rule leaves the full margin for new rows, so it may well not hold on them."
     if audits > 1:

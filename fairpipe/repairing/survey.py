@@ -11,11 +11,13 @@ from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import ConfigError
 from fairpipe.checks.accounting import names_decision
 from fairpipe.checks.base import Check
+from fairpipe.checks.gate import GateCheck
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import judged, nodes_in
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.structure import CubeStructure
 from fairpipe.config.model import Config
+from fairpipe.cubes.cube import WorldCubes
 from fairpipe.cubes.specs import TOTALS, AggregateSpec
 from fairpipe.data.steps import Step
 from fairpipe.data.steps.selection import Filter
@@ -25,10 +27,18 @@ from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.rates import Rate
 from fairpipe.metrics.routes import route
 from fairpipe.metrics.shares import Count, Probability
-from fairpipe.repairing.bins import DIGITS, FineBin, digits_for
+from fairpipe.repairing.bins import DIGITS, FineBin, bins_for
 from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes, all_of
-from fairpipe.statel.scope import Member, Restrict, Scope, is_previous
+from fairpipe.statel.scope import (
+    BASELINE_FILE,
+    Member,
+    Restrict,
+    Scope,
+    is_previous,
+    scope_id,
+    start_of,
+)
 
 ROWS_SAMPLED = 10_000
 
@@ -65,7 +75,7 @@ class Survey:
         self.asked: dict[tuple[Scope, AggregateSpec], None] = {}
         """The world and the spec of each histogram, without its bins."""
         # Loading from a database plans once already, to learn the windows.
-        self._digits = dict.fromkeys(scores, DIGITS[0])
+        self._bins = {name: FineBin(DIGITS[0], name) for name in scores}
         terms = [*(s.Mean(name) for name in scores if name), *filter(None, [objective])]
         checks = (*self.config.checks, _Asking(name="the repair", terms=terms, planning=self._plan))
         groups = (*self.config.groups, *filter(None, [by]))
@@ -79,12 +89,15 @@ class Survey:
         self.own_score = sample.roles.score
         numbers = (sample.number(name or self.own_score).drop_nulls() for name in scores)
         firsts = (sample.frame.head(ROWS_SAMPLED).select(each).collect() for each in numbers)
-        digits = (digits_for(each.to_series().to_numpy()) for each in firsts)
-        self._digits = dict(zip(scores, digits, strict=True))
+        for name, first in zip(scores, firsts, strict=True):
+            self._bins[name] = replace(bins_for(first.to_series().to_numpy()), column=name)
 
         aggregates = stages.aggregate(source)
         self.cubes = aggregates.cubes
         self.structure = CubeStructure(self.config, self.cubes, plan.as_of)
+        worlds = map(scope_id, filter(self.is_baseline, aggregates.planner.specs))
+        self.baseline: dict[str, WorldCubes] = {name: self.cubes.worlds[name] for name in worlds}
+        """Its worlds as they are decided now."""
         recalled = aggregates.planner.recalled
         self.verdicts = [judged(check, self.structure, recalled) for check in self.config.checks]
 
@@ -98,8 +111,18 @@ class Survey:
     def bin_in(self, scope: Scope, score: str | None) -> FineBin:
         """A world that switches to other scores keeps those, whichever the audit's are."""
         has_own = any(step.decides for step in self._transforming(scope))
-        score = None if has_own else score
-        return FineBin(self._digits[score], score)
+        return self._bins[None if has_own else score]
+
+    def is_baseline(self, scope: Scope) -> bool:
+        """Whether it is a baseline that is read, and so goes through the repair's step too."""
+        start = start_of(self.config.resolved(scope))
+        return start.relation == BASELINE_FILE or bool(start.period and start.period.until)
+
+    def is_rival(self, check: str, change: s.Change) -> bool:
+        """Whether the change is from another model, as opposed to the same one on other inputs."""
+        steps = self.config.transforms.get(change.world, ())
+        is_gate = any(isinstance(c, GateCheck) and c.name == check for c in self.config.checks)
+        return any(step.decides and (is_gate or isinstance(step, Use)) for step in steps)
 
     def spec(self, scope: Scope, cells: AggregateSpec, score: str | None) -> AggregateSpec:
         histogram = AggregateSpec.of(self.bin_in(scope, score), is_private=True)
@@ -137,7 +160,7 @@ class Survey:
                 own = (d for d in strata if d.term == term and scope[-1:] == (Member(d.by, None),))
                 wanted += [(scope, cells), *((scope, cells | cells.by(d.control)) for d in own)]
         for scope, cells in wanted:
-            for score in self._digits:
+            for score in self._bins:
                 planner.require(scope, self.spec(scope, cells, score))
             found = route(scope, config)
             self.asked[found.world, cells | found.spec] = None

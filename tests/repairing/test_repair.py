@@ -171,6 +171,8 @@ def test_the_frontier_and_the_changes_are_those_of_the_rows():
         (pl.col("s") * 500 + 1000).round().cast(pl.Int32),
         pl.col("s") / 1000 + 0.499,
         pl.col("s").cast(pl.Float32),
+        (pl.col("s") + 1e6).round(2),
+        (pl.col("s") * 100).round().cast(pl.Int64) - 10**13,
     ],
 )
 def test_the_scale_of_the_scores_does_not_matter(score):
@@ -287,6 +289,21 @@ def test_a_nightly_audit_with_late_labels_a_baseline_and_a_champion(tmp_path):
     assert not (run.parent / "latest.json").exists()
 
 
+@pytest.mark.parametrize("term", ["gap(positive_rate by g)", "gap(positive_rate by g adjust (w))"])
+def test_it_does_not_pass_by_making_the_baseline_worse(tmp_path, term):
+    fair = ROWS.with_columns(pl.col("g").shuffle(2))
+    fair.write_parquet(tmp_path / "fair.parquet")
+    baseline = {"source": str(tmp_path / "fair.parquet")}
+    config = settings(f"change({term} from baseline) <= 0.02", baseline=baseline)
+    repair = fairpipe.repair(config, ROWS, by="g")
+    assert repair.found or "adjust" in term
+    if repair.found:
+        alone = settings(f"{term} >= 0")
+        then, now = fairpipe.check(alone, fair), pasted(alone, repair)
+        assert now.verdicts[0].value - then.verdicts[0].value <= 0.02
+        assert pasted(config, repair).passed
+
+
 def test_missing_and_tiny_groups_share_a_cut_and_are_not_named():
     few = (
         pl.when(pl.int_range(3000) < 3).then(pl.lit("tiny")).when(pl.int_range(3000) > 50).then("g")
@@ -306,6 +323,21 @@ def test_missing_and_tiny_groups_share_a_cut_and_are_not_named():
         ({}, {"by": "G"}, "'G' is absent"),
         ({}, {"by": "s"}, "1 to 50"),
         ({}, {"scores": "r"}, "'r'"),
+        ({}, {"scores": "y"}, "is the label"),
+        ({"prepare": [{"derive": {"z": "y / 2"}}]}, {"scores": "z"}, "is the label"),
+        ({"missing": "skip"}, {"scores": "seen"}, "does not score the rows"),
+        (
+            {"columns": {"label": "y", "score": "seen", "prediction": "y2"}, "threshold": None}
+            | {"missing": "skip"},
+            {},
+            "does not score the rows",
+        ),
+        (
+            {"transforms": {"champion": [{"use": {"score": "w"}}]}}
+            | {"checks": [{"name": "c", "no_worse": "accuracy"}]},
+            {},
+            "no threshold of its own",
+        ),
         ({}, {"scores": "w", "by": "g"}, "leave `by` out"),
         (
             {"columns": {"label": "seen", "score": "s"}, "missing": "skip"},
