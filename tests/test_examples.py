@@ -65,7 +65,10 @@ def test_the_other_synthetic_rows_are_what_their_generator_makes(name):
         for place, text in enumerate(filter(is_a_config, blocks(page, "yaml")))
     ],
 )
-def test_each_config_in_the_docs_is_valid_and_runs_if_its_data_is_here(project, text):
+def test_each_config_in_the_docs_is_valid_and_runs_if_its_data_is_here(project, text, monkeypatch):
+    (policy,) = (each for each in blocks(ROOT / "docs/config.md", "yaml") if "# policy" in each)
+    (project / "policy.yaml").write_text(policy)
+    monkeypatch.setenv("LAKE", str(project))
     path = project / "configs" / "from_the_docs.yaml"
     path.write_text(text)
     validate(path)
