@@ -70,7 +70,7 @@ class FineBin(Dimension):
 def bins_for(sample: Floats) -> FineBin:
     """The coarsest that lump together hardly more of these scores than are equal anyway."""
 
-    def most_alike(values: Floats) -> int:
+    def most_alike(values: Floats | Indices) -> int:
         return int(np.unique(values, return_counts=True)[1].max(initial=0))
 
     allowed = most_alike(sample) + _COARSE_SHARE * len(sample)

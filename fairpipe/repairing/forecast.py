@@ -15,7 +15,7 @@ from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.cubes import NotKeptError
 from fairpipe.repairing.histograms import Histograms, Sums
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Finding
+from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.scope import Key, Member, Restrict, Scope, Transform
 from fairpipe.statel.terms import measure_term
 
@@ -106,7 +106,7 @@ class Forecast:
         verdict = next(each for each in self._survey.verdicts if each.check == self._check)
         if verdict.confidence is None:
             return 0.0
-        bounds, value = finding.bounds, finding.measure and finding.measure.value
+        bounds, value = finding.bounds, finding.measure.value if finding.measure else None
         if bounds is None or value is None:
             return _USUAL_ERRORS
         rules = self._histograms.now.repeat(len(_ERRORS_TRIED), axis=0)
@@ -141,35 +141,39 @@ class Forecast:
         survey = self._survey
         return survey.follows(scope, term) and survey.cubes.roles(scope).score is not None
 
-    def _spans(self, scope: Scope, term: s.Term) -> Spans:
+    def _spans(self, scope: Scope, term: s.Term, now: Measure | None = None) -> Spans:
+        """`now` is as for `measure_term`."""
         if self._structure.emptiness(scope) and not _names_decision(scope):
             return lambda rules, _: np.full((3, len(rules)), np.nan)
         if not self._moves(scope, term):
-            value = measure_term(self._structure, scope, term).value
+            value = measure_term(self._structure, scope, term, now).value
             return lambda rules, _: np.full(
                 (3, len(rules)), np.nan if value is None else float(value)
             )
         if isinstance(term, s.Change):
-            here, there = (self._spans(each, term.term) for each in _both(scope, term))
+            is_earlier = term.world in (s.PREVIOUS, s.BASELINE)
+            later = measure_term(self._structure, scope, term.term) if is_earlier else None
+            here = self._spans(scope, term.term)
+            there = self._spans(_both(scope, term)[1], term.term, later)
             return lambda rules, errors: here(rules, errors) - there(rules, errors)[::-1]
         if isinstance(term, s.Disparity):
-            return self._of_disparity(scope, term)
+            return self._of_disparity(scope, term, now)
         rates = self._rates(scope, term, (), [()])
         return lambda rules, errors: rates(rules, errors)[:, 0]
 
-    def _of_disparity(self, scope: Scope, term: s.Disparity) -> Spans:
+    def _of_disparity(self, scope: Scope, term: s.Disparity, now: Measure | None) -> Spans:
         is_estimated = not self._survey.config.probabilities.keys().isdisjoint(term.by)
         if term.kind not in ("gap", "ratio") or term.is_adjusted or is_estimated:
             raise _UnforeseenError
         groups = self._structure.groups(scope, term.by)
-        keys, against = [*groups.keys], term.against and self._structure.key(term.against)
+        left = {*(now.breakdown.groups if now and now.breakdown else groups).keys}
+        keys = [key for key in groups.keys if key in left]
+        against = self._structure.key(term.against) if term.against else None
         if groups.lacking or len(keys) < 2 or against not in (None, *keys):
             return lambda rules, _: np.full((3, len(rules)), np.nan)
         if isinstance(term.term, s.Change | s.Disparity):
             each = [self._spans((*scope, Member(term.by, key)), term.term) for key in keys]
-
-            def rates(rules: Indices, errors: Floats | float) -> Floats:
-                return np.stack([spans(rules, errors) for spans in each], axis=1)
+            rates = _side_by_side(each)
         else:
             rates = self._rates(scope, term.term, term.by, keys, term.control)
         everyone = np.arange(len(keys))
@@ -251,6 +255,10 @@ def _names_decision(scope: Scope) -> bool:
 
 def _both(scope: Scope, change: s.Change) -> tuple[Scope, Scope]:
     return scope, (*scope, Transform(change.world))
+
+
+def _side_by_side(parts: Sequence[Spans]) -> Spans:
+    return lambda rules, errors: np.stack([each(rules, errors) for each in parts], axis=1)
 
 
 def _total(parts: Sequence[Excess]) -> Excess:

@@ -45,9 +45,8 @@ def _frontier(frontier: pl.DataFrame, now: tables.Row, lead: Lead, objective: st
         charts.Line(part["score"][0], part.select(objective, "disparity").rows())
         for part in known.partition_by("score")[: charts.MOST_LINES]
     ]
-    marked = [
-        (*at, "pass", "repair") for at in known.filter("chosen")[objective, "disparity"].rows()
-    ]
+    chosen = known.filter("chosen")[objective, "disparity"].rows()
+    marked = [(value, disparity, "pass", "repair") for value, disparity in chosen]
     if now[objective] is not None and now["disparity"] is not None:
         status = "pass" if allows(lead.bound, now["disparity"]) else "fail"
         marked.append((now[objective], now["disparity"], status, "now"))

@@ -72,7 +72,8 @@ class Search:
                 break
         self.tried.append(rules[len(self.seeds) :])
         order = np.lexsort(ranks[::-1])
-        return rules[order[ranks[0, order] == 0]]
+        passing: Indices = rules[order[ranks[0, order] == 0]]
+        return passing
 
     def _varied(self, parents: Indices, random: np.random.Generator) -> Indices:
         """Near and far, in a few cuts or in all: a band of rates only moves if its ends both do."""
@@ -120,7 +121,8 @@ class Search:
 
 def _by_group(sums: Sums, cuts: Indices) -> Floats:
     """(measures, the groups that have a cut, cuts)"""
-    return np.moveaxis(sums.table[:, cuts].sum(axis=-1), 2, 0)
+    totals: Floats = np.moveaxis(sums.table[:, cuts].sum(axis=-1), 2, 0)
+    return totals
 
 
 def _distinct(rules: Indices) -> Indices:

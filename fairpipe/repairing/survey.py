@@ -149,6 +149,7 @@ class Survey:
 
     def _plan(self, planner: Planner) -> None:
         config = self.config
+        wanted: list[tuple[Scope, AggregateSpec]]
         wanted = [((), AggregateSpec.by(by)) for by in self.groupings]
         if self._objective is not None:
             start = planner.enter(config.label_start)

@@ -292,7 +292,10 @@ def test_a_nightly_audit_with_late_labels_a_baseline_and_a_champion(tmp_path):
 @pytest.mark.parametrize("term", ["gap(positive_rate by g)", "gap(positive_rate by g adjust (w))"])
 def test_it_does_not_pass_by_making_the_baseline_worse(tmp_path, term):
     fair = ROWS.with_columns(pl.col("g").shuffle(2))
-    fair.write_parquet(tmp_path / "fair.parquet")
+    gone = fair.head(300).with_columns(g=pl.lit("gone"), s=0.0)
+    pl.concat([fair, gone.head(0 if "adjust" in term else 300)]).write_parquet(
+        tmp_path / "fair.parquet"
+    )
     baseline = {"source": str(tmp_path / "fair.parquet")}
     config = settings(f"change({term} from baseline) <= 0.02", baseline=baseline)
     repair = fairpipe.repair(config, ROWS, by="g")
