@@ -1,5 +1,6 @@
 """Rank sums: the AUC of each group, and DeLong's variance, with no score leaving the database."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -57,9 +58,10 @@ class Ranking:
         ):
             raise UncountableError("`auc` is asked for in too many groups to rank them in SQL")
         sums = query.rows.table.ask(self._query(query, _branches(query, keys, piles)))
-        first = cells.group_by(pile=pl.col(_PILE) // 2 * 2).agg(pl.min(CELL), pl.sum("w"))
+        counted = {f"n{c}": pl.col("w").filter(pl.col(_PILE) % 2 == c).sum() for c in (0, 1)}
+        first = cells.group_by(pile=pl.col(_PILE) // 2 * 2).agg(pl.min(CELL), **counted)
         found = first.join(sums.cast({"pile": pl.Int64}), "pile", "left").fill_null(0)
-        if not np.allclose(found["w0"] + found["w1"], found["w"], 1e-9, 0):
+        if not all(np.allclose(found[f"w{c}"], found[f"n{c}"], 1e-9, 0) for c in (0, 1)):
             raise UncountableError("the rows that `auc` ranks are not those that were counted")
         area, pairs = pl.col("won") / pl.col("w0") / pl.col("w1"), pl.col("w0") * pl.col("w1")
 
@@ -135,9 +137,11 @@ def _branches(query: Query, keys: Sequence[Key], piles: pl.DataFrame) -> Sql:
     def below(depth: int, rows: list[tuple[object, ...]]) -> Sql:
         if len(found := {row[-1] for row in rows}) == 1:
             return exp.Null() if None in found else literal(found.pop())
-        by_value: dict[str, list[tuple[object, ...]]] = {}
+        # As the database compares them: 0.0 is -0.0, and NaN is itself.
+        by_value: dict[object, list[tuple[object, ...]]] = {}
         for row in rows:
-            by_value.setdefault(repr(row[depth]), []).append(row)  # NaN is not itself.
+            value = row[depth]
+            by_value.setdefault(value if value == value else math.nan, []).append(row)
         *others, last = by_value.values()
         rungs = [(test(keys[depth], part[0][depth]), below(depth + 1, part)) for part in others]
         return ladder(rungs, below(depth + 1, last)) if rungs else below(depth + 1, last)

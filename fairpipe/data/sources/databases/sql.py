@@ -1,5 +1,6 @@
 """Building SQL in no dialect. Names and values enter it only through `name` and `literal`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
@@ -42,8 +43,12 @@ def literal(value: object) -> Sql:
     match value:
         case bool():
             return exp.Boolean(this=value)
-        case int() | Decimal():
+        case int():
             return exp.Literal.number(value)
+        case Decimal() if value.is_finite():
+            return exp.Literal.number(f"{value:f}")  # With an exponent it would be a float.
+        case bytes():
+            return form("UNHEX(x)", x=exp.Literal.string(value.hex()))
         case float():
             text = repr(value).replace("inf", "Infinity").replace("nan", "NaN")
             return form("CAST(x AS DOUBLE)", x=exp.Literal.string(text))
@@ -52,11 +57,11 @@ def literal(value: object) -> Sql:
             if isinstance(value, datetime):
                 kind = "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMPNTZ"
             return form(f"CAST(x AS {kind})", x=exp.Literal.string(str(value)))
-    # A PostgreSQL server may be set to take a backslash for an escape.
-    first, *others = map(exp.Literal.string, str(value).split("\\"))
-    whole: Sql = first
-    for piece in others:
-        whole = form("a || CHR(92) || b", a=whole, b=piece)
+    # A PostgreSQL server may be set to take a backslash for an escape, and NUL ends a query.
+    first, *others = re.split(r"([\\\0])", str(value))
+    whole: Sql = exp.Literal.string(first)
+    for mark, piece in zip(others[::2], others[1::2], strict=True):
+        whole = form("a || CHR(n) || b", a=whole, n=ord(mark), b=exp.Literal.string(piece))
     return whole
 
 

@@ -60,7 +60,9 @@ class Stored:
         """`value` is one that was received."""
         if value is None:
             return form("x IS NULL", x=self.sql)
-        return form("x = y", x=self.sql, y=literal(Decimal(value) if self.is_decimal else value))
+        if self.is_decimal:
+            return form("x = y", x=self.sql, y=literal(Decimal(value)))
+        return form("x = y", x=self.sent(), y=literal(value))
 
 
 class DatabaseTable(Table):

@@ -1,0 +1,64 @@
+"""Values that a database holds, compares or names otherwise than a frame does."""
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import fairpipe
+from tests.support.audits import settings
+
+SCORED = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "missing": "skip"}
+ROWS = 240
+
+
+@pytest.fixture(params=["duckdb", pytest.param("postgres", marks=pytest.mark.slow)])
+def database(request):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_address")
+    pytest.importorskip("duckdb").connect("empty.duckdb").close()
+    return "empty.duckdb"
+
+
+def audit(database, query, *formulas, engine="sql", **keys):
+    source = {"database": database, "query": query}
+    return fairpipe.check(settings(*formulas, source=source, engine=engine, **SCORED | keys))
+
+
+def assert_auc_by_group(database, kind, groups):
+    """Each of `groups` lists the spellings of one value."""
+    spellings = [(n, each) for n, group in enumerate(groups) for each in group]
+    rows, values = [], []
+    for i in range(ROWS):
+        label = i * 7 % 11 % 2
+        # Which spelling the database gives for a group then differs between the classes.
+        group, spelt = spellings[(i + label * (i < 20)) % len(spellings)]
+        rows.append((group, label, (i * 37 % 101 + label * 12 * (group + 1)) / 200))
+        values.append(f"({label}, {rows[-1][2]}::float8, ({spelt})::{kind})")
+    query = f"SELECT * FROM (VALUES {', '.join(values)}) v(y, s, g)"
+    areas = [
+        roc_auc_score(*zip(*(row[1:] for row in rows if row[0] == n), strict=True))
+        for n, group in enumerate(groups)
+        if "NULL" not in group  # A gap leaves out those whose group is missing.
+    ]
+    found = audit(database, query, "gap(auc by g) < 1", groups=["g"])
+    assert found.verdicts[0].value == pytest.approx(max(areas) - min(areas), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "groups"),
+    [
+        ("float8", [["'0'", "'-0.0'"], ["1"]]),
+        ("float4", [["'-0.0'", "'0'"], ["0.7"]]),
+        ("float8", [["'NaN'", "NULL", "'-NaN'"], ["'-Infinity'"], ["1"]]),
+        ("text", [["'a'", "' a'", "'a '"], ["'\u00e9'", "'e\u0301'"], ["''", "NULL", "'NULL'"]]),
+        ("decimal(30, 20)", [["1", "1.0"], ["0.0000001"], ["0.00000010000000000001"]]),
+        ("date", [["'-infinity'"], ["'2026-03-01'"], ["'infinity'", "'9999-12-31'"]]),
+        ("timestamp", [["'-infinity'"], ["'2026-03-01 12:00'"]]),
+    ],
+)
+def test_auc_ranks_each_spelling_with_its_group(database, kind, groups):
+    assert_auc_by_group(database, kind, groups)
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_auc_by_text_that_is_padded_with_nul(database):
+    assert_auc_by_group(database, "text", [["'a'", "'a' || chr(0)"], ["'b'"]])
