@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import fairpipe
+from fairpipe import InputError
 from tests.support.audits import settings
 
 SCORED = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "missing": "skip"}
@@ -21,6 +22,10 @@ def database(request):
 def audit(database, query, *formulas, engine="sql", **keys):
     source = {"database": database, "query": query}
     return fairpipe.check(settings(*formulas, source=source, engine=engine, **SCORED | keys))
+
+
+def groups_of(result):
+    return {row["key"][0]: row["rows"] for row in result.statistics if row["key"]}
 
 
 def assert_auc_by_group(database, kind, groups):
@@ -62,3 +67,18 @@ def test_auc_ranks_each_spelling_with_its_group(database, kind, groups):
 @pytest.mark.parametrize("database", ["duckdb"], indirect=True)
 def test_auc_by_text_that_is_padded_with_nul(database):
     assert_auc_by_group(database, "text", [["'a'", "'a' || chr(0)"], ["'b'"]])
+
+
+TWO_TABLES = """SELECT * FROM (VALUES (1, 1, 0.9, 'F', 0)) a(id, y, s, sex, note)
+    JOIN (VALUES (1, 'M', 1)) b(id, {}, note) USING (id) LIMIT 5; -- both"""
+
+
+@pytest.mark.parametrize("engine", ["sql", "polars"])
+def test_a_needed_column_that_a_query_gives_twice_is_refused(database, engine):
+    with pytest.raises(InputError, match="'sex' is there twice"):
+        audit(database, TWO_TABLES.format("sex"), "recall > 0", groups=["sex"], engine=engine)
+
+
+def test_names_that_differ_by_case_stay_apart_and_unused_ones_may_repeat(database):
+    found = audit(database, TWO_TABLES.format('"SEX"'), "recall > 0", groups=["SEX"])
+    assert groups_of(found) == {"M": 1}

@@ -95,6 +95,11 @@ class Database(ABC):
     def faults(self, place: str) -> AbstractContextManager[None]:
         """Turns the driver's errors into ours."""
 
+    def columns(self, relation: Sql, place: str) -> list[tuple[str, pa.Field]]:
+        """Each one's name as the user gave it, and its field as a query of ours sees it."""
+        fields = self.ask(exp.select("*").from_(relation.copy()).limit(0), place).schema
+        return [(field.name, field) for field in fields]
+
     def stored_type(self, field: pa.Field) -> pa.DataType | None:
         """Of a column of an answer; None if it is to be read as text."""
         return field.type

@@ -7,9 +7,11 @@ from threading import Timer
 from typing import Any
 
 import pyarrow as pa
+from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.databases.base import BATCH_ROWS, DAY, EARLY, Database
+from fairpipe.data.sources.databases.sql import Sql
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import LocalFile
 
@@ -33,6 +35,18 @@ class DuckDb(Database):
     def batches(self, connection: Any, sql: str) -> Iterator[pa.RecordBatch]:
         with self._relation(connection, sql) as relation:
             yield from relation.to_arrow_reader(BATCH_ROWS)
+
+    def columns(self, relation: Sql, place: str) -> list[tuple[str, pa.Field]]:
+        """In a subquery, DuckDB would pass a second `sex` off as `sex_1`."""
+        fields = [field for _, field in super().columns(relation, place)]
+        is_query = isinstance(relation, exp.Subquery)
+        rows = (
+            exp.Subquery(this=relation.this.copy())
+            if is_query
+            else exp.select("*").from_(relation.copy())
+        )
+        described = self.ask(exp.Describe(this=rows), place).to_pylist()
+        return [(each["column_name"], field) for each, field in zip(described, fields, strict=True)]
 
     @contextmanager
     def faults(self, place: str) -> Generator[None]:

@@ -1,5 +1,6 @@
 """A table or query in a database that can count. Its rows stay there until they are read."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -11,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 from sqlglot import exp
 
-from fairpipe.base.errors import shareable_error
+from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.data.batches import rebatched, spilled
 from fairpipe.data.keys import without_trailing_zeros
 from fairpipe.data.sources.databases.base import Database
@@ -76,9 +77,15 @@ class DatabaseTable(Table):
         self.alias = f"t{database.tables}"
         database.tables += 1
         self.relation = relation(spec.table, spec.query, database.dialect, self.alias)
-        fields = database.ask(self.select([exp.Star()]).limit(0), place).schema
-        self.headers = fields.names
-        self.stored = [self._stored(field, wanted) for field in fields]
+        columns = database.columns(self.relation, place)
+        self.headers = [header for header, _ in columns]
+        for header, count in Counter(self.headers).items():
+            if count > 1 and wanted.takes(header):
+                raise InputError(
+                    f"column {header!r} is there twice in {place}; select only one, or rename "
+                    "the other with AS"
+                )
+        self.stored = [self._stored(header, field, wanted) for header, field in columns]
         self.dtypes = [each.dtype for each in self.stored]
         self._taken = [i for i, header in enumerate(self.headers) if wanted.takes(header)] or [0]
 
@@ -140,7 +147,7 @@ class DatabaseTable(Table):
     def _selecting(self, columns: Iterable[int]) -> exp.Select:
         return self.select(exp.alias_(self.stored[i].sent(), f"c{i}") for i in columns)
 
-    def _stored(self, field: pa.Field, wanted: Wanted) -> Stored:
+    def _stored(self, header: str, field: pa.Field, wanted: Wanted) -> Stored:
         kind, column, types = (
             self.database.stored_type(field),
             name(field.name, self.alias),
@@ -152,7 +159,7 @@ class DatabaseTable(Table):
             if kind.scale == 0 and kind.precision <= 38:
                 return Stored(column, pl.Decimal(38, 0), is_decimal=True)
             # As floats, long ids would merge.
-            spelt = next((n for n in wanted.named if fold(n) == fold(field.name)), field.name)
+            spelt = next((n for n in wanted.named if fold(n) == fold(header)), header)
             if wanted.is_code(spelt):
                 return Stored(column, pl.String(), is_decimal=True)
             return Stored(form("CAST(x AS DOUBLE)", x=column), pl.Float64())
@@ -165,6 +172,6 @@ class DatabaseTable(Table):
             return Stored(column, dtype, may_be_infinite=self.database.has_infinite_times)
         is_plain = kind is not None and any(is_so(kind) for is_so in _AS_THEY_ARE)
         # Polars has no type for some that a list or a struct can hold.
-        if is_plain and wanted.takes(field.name):
+        if is_plain and wanted.takes(header):
             return Stored(column, pl.Series(pa.array([], kind)).dtype)
         return Stored(form(self.database.text, x=column), pl.String())
