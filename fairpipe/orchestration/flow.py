@@ -18,6 +18,7 @@ from prefect.utilities.annotations import opaque
 
 from fairpipe.audit.plan import Device, Plan, make_plan
 from fairpipe.audit.result import Result, ViolationsError
+from fairpipe.base.addresses import without_passwords
 from fairpipe.base.errors import ConfigError, FairpipeError
 from fairpipe.base.wording import identity
 from fairpipe.config.operations import DEFAULT_RETRY_DELAYS
@@ -27,7 +28,6 @@ from fairpipe.orchestration.audience import Audience
 from fairpipe.orchestration.confinement import allowed_source, confirm_confined
 from fairpipe.orchestration.news import News
 from fairpipe.orchestration.outcomes import Outcome, final_state
-from fairpipe.orchestration.passwords import without_passwords
 from fairpipe.orchestration.pipeline import emit, log_error, progress, run_tasks, tell
 from fairpipe.orchestration.server import connected
 from fairpipe.publishing.formats import visible

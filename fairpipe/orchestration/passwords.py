@@ -1,7 +1,6 @@
 """The passwords of the servers that we start. A flow's parameters can name code to run."""
 
 import os
-import re
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -41,11 +40,6 @@ def filed_for(address: str) -> str | None:
         return _file(address).read_text()
     except FileNotFoundError:
         return None
-
-
-def without_passwords(text: str) -> str:
-    """For an address that is about to be shown or stored."""
-    return re.sub(r"(?<=://)[^/\s]*:\S*@|(?<=password=)[^&\s]+", "", text)
 
 
 def _file(address: str) -> Path:

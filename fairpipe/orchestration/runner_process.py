@@ -26,11 +26,11 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from pydantic import BaseModel
 
+from fairpipe.base.addresses import without_passwords
 from fairpipe.orchestration.artifacts import key_for
 from fairpipe.orchestration.catching_up import Served, Timetable, end_abandoned_runs
 from fairpipe.orchestration.flow import audit_flow, gate_flow
 from fairpipe.orchestration.outcomes import describe
-from fairpipe.orchestration.passwords import without_passwords
 
 SECONDS_BETWEEN_LOOKS = 10
 NEVER_SERVED = 4

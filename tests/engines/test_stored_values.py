@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 import fairpipe
 from fairpipe import InputError
 from tests.support.audits import settings
+from tests.support.commands import command
 
 SCORED = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "missing": "skip"}
 ROWS = 240
@@ -82,3 +83,10 @@ def test_a_needed_column_that_a_query_gives_twice_is_refused(database, engine):
 def test_names_that_differ_by_case_stay_apart_and_unused_ones_may_repeat(database):
     found = audit(database, TWO_TABLES.format('"SEX"'), "recall > 0", groups=["SEX"])
     assert groups_of(found) == {"M": 1}
+
+
+@pytest.mark.slow
+def test_init_drafts_no_password_into_a_config(postgres_address):
+    address = f"{postgres_address}?pass%77ord=hunter2"
+    ran = command("init", address, "--table", "t", "-o", "-")
+    assert (ran.status, "password" in ran.err, "hunter2" in ran.out + ran.err) == (2, True, False)

@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from fairpipe.base.addresses import without_passwords
 from fairpipe.base.errors import ConfigError, InputError
 from tests.support import inner
 from tests.support.audits import settings, validate
@@ -71,9 +72,22 @@ def test_a_spec_survives_json_and_keeps_its_options_at_another_path():
         "postgresql://me:hun/ter2@127.0.0.1/db",
         "postgresql://127.0.0.1/db?password=hunter2",
         "host=127.0.0.1 password=hunter2",
+        "password=hunter2 host=127.0.0.1",
+        "postgresql://127.0.0.1/db?pass%77ord=hunter2",
+        "postgresql://127.0.0.1/db?user=me&ssl%70assw%6Frd=hunter2",
+        "postgresql://127.0.0.1/db?PASSWORD=hunter2",
+        "postgresql://127.0.0.1/db?oauth_client_secret=hunter2",
+        "postgresql://me%3Ahunter2@127.0.0.1/db",
+        "sc://127.0.0.1/;Token=hunter2",
     ],
 )
 def test_a_password_in_the_config_is_refused_without_being_shown(address):
     with pytest.raises(ConfigError, match="password_env") as caught:
         validate(settings("true", source={"database": address, "query": "SELECT 1"}))
     assert "ter2" not in str(caught.value)
+    assert "ter2" not in without_passwords(address)
+
+
+def test_an_address_may_name_a_password_file_and_a_user_with_an_at_sign():
+    address = "postgresql://127.0.0.1:5432/db?user=me%40corp&passfile=/run/password"
+    assert inner.source_spec({"database": address, "table": "t"}).database == address

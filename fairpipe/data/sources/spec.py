@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from fairpipe.base.addresses import holds_password
 from fairpipe.base.schema import Section
 from fairpipe.data.sources.files import legible
 from fairpipe.data.spelling import listed
@@ -116,9 +117,7 @@ class SourceSpec(Section):
         given = os.fspath(given) if isinstance(given, os.PathLike) else given
         if isinstance(given, str) and "\0" in given:
             raise ValueError("must not hold a NUL character")
-        if isinstance(given, str) and re.search(
-            r"://[^/]*:.*@|[?&\s]\w*password\s*=|;token=", given
-        ):
+        if isinstance(given, str) and holds_password(given):
             raise ValueError(
                 "must not hold a password; put it in an environment variable "
                 "(for a database, name that in `password_env`)"
@@ -184,7 +183,8 @@ class SourceSpec(Section):
     def at(self, path: str | os.PathLike[str]) -> "SourceSpec":
         """The same options for another path."""
         if self.database and os.fspath(path).endswith((".db", ".duckdb", ".sqlite", ".sqlite3")):
-            return self.model_copy(update={"database": os.fspath(path), "password_env": None})
+            options = self.model_dump(exclude={"password_env"}, exclude_defaults=True)
+            return SourceSpec.model_validate(options | {"database": path})
         options = self.model_dump(exclude={*_PLACE_KEYS}, exclude_defaults=True)
         return SourceSpec.model_validate(options | {"path": path})
 
