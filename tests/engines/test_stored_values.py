@@ -90,3 +90,14 @@ def test_init_drafts_no_password_into_a_config(postgres_address):
     address = f"{postgres_address}?pass%77ord=hunter2"
     ran = command("init", address, "--table", "t", "-o", "-")
     assert (ran.status, "password" in ran.err, "hunter2" in ran.out + ran.err) == (2, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["sql", "polars"])
+@pytest.mark.parametrize("kind", ["numeric(5, 0)", "numeric(30, 0)", "numeric"])
+def test_nan_in_a_numeric_column_is_missing(postgres_address, kind, engine):
+    rows = "('NaN'), ('1'), ('3'), ('3')"
+    query = f"SELECT 1 AS y, 0.9 AS s, t::{kind} AS g, t::{kind} AS x FROM (VALUES {rows}) v(t)"
+    formulas = "count(g is missing) == 1", "count(x is missing) == 1", "count(x > 2) == 2"
+    found = audit(postgres_address, query, *formulas, groups=["g"], engine=engine)
+    assert [verdict.value for verdict in found.verdicts] == [1, 1, 2]

@@ -33,6 +33,8 @@ class Database(ABC):
     """`x` as text that equals only the same bytes."""
     day: ClassVar[str]
     """What the zoned times `x` of one day share, on a clock `ahead` microseconds ahead of UTC."""
+    decimal: ClassVar[str] = "x"
+    """The decimal `x`, null where it is NaN."""
     has_infinite_times: ClassVar[bool] = True
 
     def __init__(self, address: str, password_env: str | None = None) -> None:

@@ -33,6 +33,7 @@ class Postgres(Database):
     """Every setting ends with the transaction, so PgBouncer can pass the connection on."""
 
     format, dialect = "postgresql", "postgres"
+    decimal = "CASE WHEN x <> 'NaN' THEN x END"
     day = (
         "DATE_BIN(CAST('1 day' AS INTERVAL), x, "
         "CAST('2000-01-01 00:00+00' AS TIMESTAMPTZ) - ahead * CAST('1 microsecond' AS INTERVAL))"

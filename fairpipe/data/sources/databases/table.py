@@ -154,6 +154,7 @@ class DatabaseTable(Table):
             pa.types,
         )
         if kind is not None and types.is_decimal(kind):
+            column = form(self.database.decimal, x=column)
             if kind.scale == 0 and kind.precision <= 18:
                 return Stored(form("CAST(x AS BIGINT)", x=column), pl.Int64())
             if kind.scale == 0 and kind.precision <= 38:
