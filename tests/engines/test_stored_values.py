@@ -101,3 +101,28 @@ def test_nan_in_a_numeric_column_is_missing(postgres_address, kind, engine):
     formulas = "count(g is missing) == 1", "count(x is missing) == 1", "count(x > 2) == 2"
     found = audit(postgres_address, query, *formulas, groups=["g"], engine=engine)
     assert [verdict.value for verdict in found.verdicts] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+@pytest.mark.parametrize("engine", ["sql", "polars"])
+@pytest.mark.parametrize(
+    ("kind", "most"), [("HUGEINT", 2**127 - 1), ("UHUGEINT", 2**128 - 1), ("BIGNUM", 10**45)]
+)
+def test_whole_numbers_of_over_38_digits_stay_apart(database, kind, most, engine):
+    rows = f"('{most}'), ('{most - 1}'), ('{most - 1}'), ('7')"
+    query = f"SELECT 1 AS y, 0.9 AS s, t::{kind} AS g, t::{kind} AS x FROM (VALUES {rows}) v(t)"
+    found = audit(database, query, "count(x > 7) == 3", "mean(x) > 0", groups=["g"], engine=engine)
+    assert groups_of(found) == {str(most): 1, str(most - 1): 2, "7": 1}
+    assert [each.value for each in found.verdicts] == pytest.approx([3, most * 0.75])
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_auc_by_whole_numbers_of_39_digits(database):
+    assert_auc_by_group(database, "HUGEINT", [[f"'{2**127 - n}'"] for n in (1, 2)])
+
+
+def test_auc_of_scores_that_are_stored_as_text_names_the_column(database):
+    query = "SELECT * FROM (VALUES (1, '0.9'), (0, '0.2'), (1, '0.1')) v(y, s)"
+    with pytest.raises(InputError, match=r"'s' as numbers, but .* as text"):
+        audit(database, query, "auc > 0")
+    assert audit(database, query, "auc > 0", engine="auto").verdicts[0].value == 0.5

@@ -39,8 +39,21 @@ class Ranking:
 
     @staticmethod
     def of(dataset: Dataset, spec: RanksSpec, spans: range, translator: Translator) -> "Ranking":
-        score, weight = (translator.term(f.of(dataset.outline)).sql for f in (Score(), Weight()))
+        terms = [translator.term(each.of(dataset.outline)) for each in (Score(), Weight())]
+        score, weight = (term.sql for term in terms)
         if score is None or weight is None:
+            roles = dataset.outline.roles
+            for name, term in zip((roles.score, roles.weight), terms, strict=True):
+                if (
+                    name
+                    and term.sql is None
+                    and term.columns == {name}
+                    and not translator.stored[name]
+                ):
+                    raise UncountableError(
+                        f"`auc` needs column {name!r} as numbers, but the database gives it as "
+                        "text (cast it in a `query`)"
+                    )
             raise UncountableError("`auc` ranks scores or weights that a step has computed")
         return Ranking(dataset, spec, spans, score, weight)
 

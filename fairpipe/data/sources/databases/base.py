@@ -17,6 +17,8 @@ BATCH_ROWS = 1 << 17
 DAY = 86_400_000_000
 EARLY = 1_000_000 * DAY
 """Added to microseconds since 1970, it makes every year's positive, so that division floors."""
+ANY_DECIMAL, INT128 = pa.decimal128(38, 9), pa.decimal256(39)
+"""They stand for the stored types that Arrow lacks."""
 
 
 class OutOfRangeError(InputError):

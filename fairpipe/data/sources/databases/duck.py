@@ -10,10 +10,20 @@ import pyarrow as pa
 from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
-from fairpipe.data.sources.databases.base import BATCH_ROWS, DAY, EARLY, Database
+from fairpipe.data.sources.databases.base import (
+    ANY_DECIMAL,
+    BATCH_ROWS,
+    DAY,
+    EARLY,
+    INT128,
+    Database,
+)
 from fairpipe.data.sources.databases.sql import Sql
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import LocalFile
+
+_WIDE = {"HUGEINT": INT128, "UHUGEINT": ANY_DECIMAL, "BIGNUM": ANY_DECIMAL}
+"""Arrow would give these 38 digits, or as bytes."""
 
 
 class DuckDb(Database):
@@ -46,7 +56,10 @@ class DuckDb(Database):
             else exp.select("*").from_(relation.copy())
         )
         described = self.ask(exp.Describe(this=rows), place).to_pylist()
-        return [(each["column_name"], field) for each, field in zip(described, fields, strict=True)]
+        return [
+            (each["column_name"], field.with_type(_WIDE.get(each["column_type"], field.type)))
+            for each, field in zip(described, fields, strict=True)
+        ]
 
     @contextmanager
     def faults(self, place: str) -> Generator[None]:

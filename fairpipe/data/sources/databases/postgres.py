@@ -11,7 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
-from fairpipe.data.sources.databases.base import Database, OutOfRangeError
+from fairpipe.data.sources.databases.base import ANY_DECIMAL, Database, OutOfRangeError
 from fairpipe.data.sources.extras import driver
 
 _AS_THEY_ARE = b"bool int2 int4 int8 float4 float8 date timestamp timestamptz".split()
@@ -82,7 +82,7 @@ class Postgres(Database):
         if kind != b"numeric":
             return field.type if kind in _AS_THEY_ARE else None
         digits, scale = divmod(int(field.metadata[b"POSTGRESQL:typmod"]) - 4, 1 << 16)
-        return pa.decimal128(digits) if 0 < digits <= 38 and not scale else pa.decimal128(38, 9)
+        return pa.decimal128(digits) if 0 < digits <= 38 and not scale else ANY_DECIMAL
 
     @contextmanager
     def faults(self, place: str) -> Generator[None]:

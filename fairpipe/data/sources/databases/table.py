@@ -15,7 +15,7 @@ from sqlglot import exp
 from fairpipe.base.errors import InputError, shareable_error
 from fairpipe.data.batches import rebatched, spilled
 from fairpipe.data.keys import without_trailing_zeros
-from fairpipe.data.sources.databases.base import Database
+from fairpipe.data.sources.databases.base import INT128, Database
 from fairpipe.data.sources.databases.sql import Sql, form, literal, name, relation
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
@@ -159,6 +159,8 @@ class DatabaseTable(Table):
                 return Stored(form("CAST(x AS BIGINT)", x=column), pl.Int64())
             if kind.scale == 0 and kind.precision <= 38:
                 return Stored(column, pl.Decimal(38, 0), is_decimal=True)
+            if kind == INT128:
+                return Stored(column, pl.Int128(), is_decimal=True)
             # As floats, long ids would merge.
             spelt = next((n for n in wanted.named if fold(n) == fold(header)), header)
             if wanted.is_code(spelt):
