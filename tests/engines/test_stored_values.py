@@ -1,5 +1,8 @@
 """Values that a database holds, compares or names otherwise than a frame does."""
 
+import json
+from pathlib import Path
+
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -126,3 +129,14 @@ def test_auc_of_scores_that_are_stored_as_text_names_the_column(database):
     with pytest.raises(InputError, match=r"'s' as numbers, but .* as text"):
         audit(database, query, "auc > 0")
     assert audit(database, query, "auc > 0", engine="auto").verdicts[0].value == 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_the_plan_prints_the_query_for_auc(database):
+    source = {"database": database, "query": "SELECT 1 AS y, 0.9::float8 AS s, 'F' AS sex"}
+    config = settings("gap(auc by sex) < 0.1", source=source, **SCORED)
+    Path("audit.json").write_text(json.dumps(config))
+    planned = command("check", "audit.json", "--plan").out
+    assert '"sex"' in planned.partition("PILE(")[2].partition("AS pile")[0]
+    assert "PARTITION BY pile" in planned

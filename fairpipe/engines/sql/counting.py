@@ -84,6 +84,17 @@ class SqlCount:
         faults = [join.faults_query for join in self.rows.joins]
         return [*faults, *(each.sql for each in self.queries), *self._other_days(self.queries[0])]
 
+    @property
+    def rank_statements(self) -> list[Sql]:
+        """In outline."""
+        return [
+            ranking.outline(need, query)
+            for (number, spec), ranking in self.rankings.items()
+            for query in self.queries
+            for need in query.needs
+            if need.spec == _cube_for(spec) and number in self._worlds[need.world].specs
+        ]
+
     def answers(self) -> dict[int, Answer]:
         self._refuse_measurements()
         for query in self.queries:

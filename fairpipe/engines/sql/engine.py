@@ -96,7 +96,7 @@ def described(
         for world in worlds:
             refuse_whole_steps(world.steps)
         counts = [*_counts(inputs, requests())]
-        queries = [(count, count.statements) for count in counts]
+        queries = [(count, [*count.statements, *count.rank_statements]) for count in counts]
     except UncountableError as cause:
         give_up(inputs, str(cause))
         yield f"SQL: none; the rows are fetched, as {cause}"
@@ -106,8 +106,8 @@ def described(
         for query in statements:
             text = query.sql(count.rows.table.database.dialect, pretty=True)
             yield from (f"  {line}" for line in f"{text};".splitlines())
-        if ranks := len(count.rankings):
-            yield f"  -- and rank sums for {ranks} of the cubes, by the groups that these show"
+        if count.rankings:
+            yield "  -- PILE(...) will be a CASE that numbers the groups and classes found above"
 
 
 def _counts(inputs: Inputs, requests: Sequence[Request]) -> Iterator[SqlCount]:

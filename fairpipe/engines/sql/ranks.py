@@ -86,6 +86,12 @@ class Ranking:
         noise = (spread(1, area * pl.col("w0")) + spread(0, (1 - area) * pl.col("w1"))) / pairs**2
         return found.select(CELL, area.clip(0, 1).alias(AREA), noise.alias(NOISE))
 
+    def outline(self, need: Need, query: Query) -> Sql:
+        """The query, with PILE(…) for the CASE that only the counted rows can fill in."""
+        keys = (key for key in query.keys if key in need.keys and key != BY_DAY)
+        parts = [(key.test or query.rows.stored[min(key.columns)].sql).copy() for key in keys]
+        return self._query(query, exp.Anonymous(this="PILE", expressions=parts))
+
     def _piled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The cells that count, each with its pile: twice its group, and one for a positive."""
         roles = self.dataset.outline.roles
