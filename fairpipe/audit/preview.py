@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from fairpipe.audit.aggregation import requests_of
-from fairpipe.audit.clustering import cluster_key
+from fairpipe.audit.clustering import cluster_key, for_the_read
 from fairpipe.audit.engines import engine_for
 from fairpipe.audit.misspellings import StepNames
 from fairpipe.audit.plan import Plan
@@ -39,7 +39,12 @@ def preview(plan: Plan) -> Iterator[str]:
         # Other steps would have to run to show their columns.
         if dataset.is_row_wise:
             with naming(f"{source.description}, {dataset.label}"):
-                dataset.outline.frame.select(**expressions(dataset.outline, specs)).collect_schema()
+                world = dataset.outline
+                read = (
+                    for_the_read(spec, (), world.roles) if isinstance(spec, ColumnsSpec) else spec
+                    for spec in specs
+                )
+                world.frame.select(**expressions(world, filter(None, read))).collect_schema()
         steps = ", ".join(step.keyword for step in dataset.steps)
         lines = [f"{dataset.label}{steps and f' through {steps}'}: {counted(len(specs), 'cube')}"]
         lines += [f"  {text}" for text in map(_described, specs) if text]
