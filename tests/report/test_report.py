@@ -74,7 +74,7 @@ def test_compas_failure_is_told_with_direction_counts_and_harm(shared_data):
 @pytest.mark.slow
 def test_harm_follows_the_statistic_and_what_positive_means(statistic, positive_is, harmed):
     config = audit({"parity": statistic, "by": "g", "max_gap": 0.01}, positive_is=positive_is)
-    text = text_of(config, pl.concat([ROWS] * 10))
+    text = text_of(config, pl.concat([ROWS] * 100))
     assert set(re.findall(r"works against (\w+)", text)) == {harmed} - {None}
 
 
