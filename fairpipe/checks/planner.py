@@ -105,6 +105,8 @@ class Planner:
     def enter(self, scope: Scope) -> Scope:
         """Plan for asking whether the world is empty, and for its statistics."""
         self.require(scope)
+        # A baseline may be reached through a transformation alone.
+        self.require(origin(at_present(self.settings.resolved(scope))))
         self.cluster(route(scope, self.settings).world)
         mature = self.settings.label_start
         for loaded in filter(None, (as_loaded(each, self.settings) for each in (scope, mature))):
