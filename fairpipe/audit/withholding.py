@@ -16,6 +16,7 @@ from fairpipe.audit.causes import drift
 from fairpipe.audit.profiles import calibration, net_benefit, thresholds
 from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.audit.withheld_cubes import columns, has_small_groups, small_worlds
+from fairpipe.audit.withheld_values import is_of_values, rests_on_few
 from fairpipe.base.notices import Notice, notice
 from fairpipe.checks import messages
 from fairpipe.checks.accounting import Accounts
@@ -29,10 +30,10 @@ from fairpipe.cubes.cube import FALSE, TRUE
 from fairpipe.cubes.fields import Truth, truths_in
 from fairpipe.cubes.specs import CLASSES, AggregateSpec, size_measure
 from fairpipe.cubes.view import View
-from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.distances import rarest_value
+from fairpipe.metrics.distances import rarest_value, smaller_side
 from fairpipe.metrics.means import REGRESSION
+from fairpipe.metrics.rates import RATES
 from fairpipe.metrics.table import cases
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
@@ -130,6 +131,15 @@ class Screen:
             people = (
                 pl.when(is_mean & (pl.col("denominator") > 0)).then("denominator").otherwise(people)
             )
+        if self._config.threshold == "soft" and "sampling" not in weights:
+            # A rate is then made of each class's sum of scores.
+            classes = pl.col("numerator"), pl.col("denominator") - pl.col("numerator")
+            rarer = pl.min_horizontal(pl.when(each > 0).then(each) for each in classes)
+            rarer = rarer.filter(pl.col("statistic") == "base_rate").min()
+            is_plain = pl.col("statistic").is_in([e.name for e in RATES if not e.needs_label])
+            scored = pl.when(pl.col("denominator") > 0).then("denominator")
+            rarer = pl.when(is_plain).then(scored).otherwise(rarer.over("world", "by", "key"))
+            people = pl.min_horizontal(people, rarer)
         return (
             self._of_common_classes(table.filter(people >= self._least)) if self._least else table
         )
@@ -253,15 +263,25 @@ class Screen:
     def _is_of_few(self, measure: Measure) -> bool:
         breakdown = measure.breakdown
         if breakdown is not None:
-            counts, term = breakdown.counts, breakdown.term
-            if isinstance(counts, Counts) and not s.columns_in(term):
-                used = zip(counts.rows, counts.undecided, strict=True)
-                if not (_is_mean(term) and any(0 < n - m < self._least for n, m in used)):
+            cubes, scope, term = self._cubes, breakdown.scope, breakdown.term
+            if isinstance(breakdown.counts, Counts) and not s.columns_in(term):
+                if not is_of_values(cubes, scope, term):
+                    return False
+                by = breakdown.groups.grouping
+                is_few = rests_on_few(cubes, cubes.estimate(scope, term, by), term, self._least)
+                if not is_few[cubes.compared(scope, by)[1]].any():
                     return False
             return any(self._is_of_few(breakdown.measure(i)) for i in range(len(breakdown.values)))
         if measure.parts:
             return any(map(self._is_of_few, measure.parts))
-        return bool(measure.rows) and any(0 < n < self._least for n in self._people(measure))
+        if not measure.rows:
+            return False
+        if is_of_values(self._cubes, measure.scope, measure.term):
+            estimate, group = self._cubes.locate(measure.scope, measure.term)
+            is_few = rests_on_few(self._cubes, estimate, measure.term, self._least)
+            if group is not None and is_few[group]:
+                return True
+        return any(0 < n < self._least for n in self._people(measure))
 
     def _people(self, measure: Measure) -> Iterator[float]:
         """How many the term is measured on, and how many each of its conditions picks out."""
@@ -275,13 +295,6 @@ class Screen:
             return 0.0 if group is None else float(sizes[group])
 
         yield cubes.size(scope)
-        if _is_mean(term):
-            are_counts = cubes.roles(scope).weights == "counts"
-            yield (
-                (measure.denominator or 0)
-                if are_counts
-                else (measure.rows or 0) - measure.undecided
-            )
         if isinstance(term, s.Distance):
             rows: list[s.Row | None] = [term.left, term.right]
         elif isinstance(term, s.Probability | s.Count):
@@ -289,9 +302,11 @@ class Screen:
         else:
             return
         view = cubes.estimate(scope, term).view
-        if isinstance(term, s.Distance) and term.kind == "winf":
-            # It is the distance between two values, which may be two people's own.
-            yield rarest_value(term, view, cubes.cells_in(scope, view))
+        if isinstance(term, s.Distance):
+            yield smaller_side(term, view, cubes.cells_in(scope, view))
+            if term.kind == "winf":
+                # It is the distance between two values, which may be two people's own.
+                yield rarest_value(term, view, cubes.cells_in(scope, view))
         for row in filter(None, rows):
             for part in truths_in(row):
                 assert isinstance(part, Truth)
@@ -299,7 +314,3 @@ class Screen:
                 yield count(view, part.row, FALSE)
             if s.columns_in(row):
                 yield count(view, row)
-
-
-def _is_mean(term: s.Term) -> bool:
-    return (metric := metric_of(term)) is not None and metric.is_mean

@@ -17,14 +17,16 @@ from fairpipe.data.steps.region import RegionStep
 from fairpipe.data.steps.selection import Filter
 from fairpipe.data.steps.threshold import REACHED
 from fairpipe.data.world import Roles
-from fairpipe.metrics.catalog import innermost
+from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.metrics.coverage import Coverage, coverage_of
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.groups import SET_ASIDE
 from fairpipe.metrics.rates import Rate
-from fairpipe.metrics.selection import skew
+from fairpipe.metrics.selection import Shortage, skew
 from fairpipe.metrics.shares import DECISIONS_BEFORE
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
+from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import agreement
 from fairpipe.statel.scope import Member, Restrict, Scope, Transform, is_previous, scope_text
 from fairpipe.statel.status import Status
@@ -45,8 +47,7 @@ class Accounts:
         """With its coverage, and `no_data` in place of a pass that proves nothing."""
         coverage, finding = self.coverage(check), verdict.finding
         verdict = replace(verdict, coverage=coverage and coverage.share)
-        shortages = (skew(self._cubes, *use) for use in self._uses.get(check.name, ()))
-        shortage = next(filter(None, shortages), None)
+        shortage = next(filter(None, self._shortages(check, finding)), None)
         reasons = []
         if shortage and self._settings.selective_labels == "accept":
             caveat = f"It is judged on the labelled rows alone, though {shortage}"
@@ -80,6 +81,13 @@ class Accounts:
         schema = dict.fromkeys(["cases", *Coverage._fields], pl.Float64)
         return pl.DataFrame(rows, {"check": pl.String, **schema}, orient="row")
 
+    def _shortages(self, check: Check, finding: Finding | None) -> Iterator[Shortage | None]:
+        yield from (skew(self._cubes, *use) for use in self._uses.get(check.name, ()))
+        for part in finding.walk() if finding and self._settings.probabilities else ():
+            for each in _parts(part.measure):
+                if isinstance(each.term, s.Disparity) and self._settings.is_guessed(each.term.by):
+                    yield skew(self._cubes, each.scope, each.term.term, each.term.by)
+
     def _rests_on_copies(self, check: Check, verdict: Verdict) -> bool:
         uses = self._uses.get(check.name, ()) if verdict.confidence is not None else ()
         worlds = (self._cubes.metric(term).world(term, scope) for scope, term in uses)
@@ -107,6 +115,19 @@ class Accounts:
         for part in findings:
             if isinstance(part.formula, s.Test) and part.measure and part.status != "no_data":
                 yield from self._other_rows(part.formula, part.measure)
+                yield from self._only_set_aside(part.measure)
+
+    def _only_set_aside(self, measure: Measure) -> Iterator[str]:
+        """A ratio of zeros is 1, but not where `hiring` has left out all who were selected."""
+        found = measure.breakdown
+        if found is None or any(found.values) or not isinstance(metric_of(found.term), Rate):
+            return
+        is_aside = any(why.startswith(SET_ASIDE) for why in found.groups.left_out.values())
+        if is_aside and self._cubes.measure(found.scope, found.term).value:
+            yield (
+                f"{to_text(found.term)} is 0 in every category that is compared, and more only "
+                "among those that `hiring` leaves out"
+            )
 
     def _reads_decisions(self, scope: Scope, term: s.Term) -> bool:
         if any(map(names_decision, (term, *self._cubes.route(scope).rows))):

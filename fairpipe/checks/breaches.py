@@ -131,6 +131,8 @@ class Standing:
             self._differs[self.outside[:1]] = True
         may_be_outside = -excess < np.hypot(self._below[low], self._scale * self._above[high])
         is_open = may_be_outside & ~is_outside & ~self._differs & (self._others != everyone)
+        # The other side of a breach is not in bounds.
+        is_open[self._others[self.outside]] = False
         self.unsure_inside: Indices = np.flatnonzero(is_open)
         """Their rows fit a breach as well as no difference at all."""
 

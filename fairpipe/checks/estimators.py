@@ -48,10 +48,14 @@ def agreed(
     )
     note = f"that is the {shown} estimate from the probabilities, and the {other} one {said}"
     bounds = Bounds(min(each.low for each in spans), max(each.high for each in spans), note)
-    is_agreed = len({each.status for each in both.values()}) == 1
-    return replace(
-        both[shown], status=both[shown].status if is_agreed else "inconclusive", bounds=bounds
-    )
+    status = both[shown].status
+    if status != both[other].status:
+        # An expected group without a value is lacking, whatever the others show.
+        is_partial = any(
+            each.measure and each.measure.partial is not None for each in both.values()
+        )
+        status = "no_data" if is_partial else "inconclusive"
+    return replace(both[shown], status=status, bounds=bounds)
 
 
 def with_fits(verdict: Verdict) -> Verdict:

@@ -68,7 +68,7 @@ class CubeStructure:
         reason = f"there is no class {unknown[0]!r}" if unknown else ""
         if self.settings.is_guessed(by):
             found = guessed(cubes, scope, disparity)[self.estimator]
-            reason = reason or self._skewed(scope, term)
+            reason = reason or self._skewed(scope, term, by)
             return Breakdown.undefined(term, scope, found.groups, reason) if reason else found
         if reason:
             return Breakdown.undefined(term, scope, self.groups(scope, by), reason)

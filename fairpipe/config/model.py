@@ -59,7 +59,11 @@ class Config(OperationSettings, ReportSettings, CheckSettings):
     @classmethod
     def _has_hiring_check(cls, checks: Any, info: ValidationInfo) -> Any:
         hiring = info.data.get("hiring")
-        return [hiring.default_check] if hiring is not None and checks in ((), []) else checks
+        if hiring is None or checks not in ((), []):
+            return checks
+        if not hiring.applies_to_checks:
+            raise ValueError("there is none; add one, or drop `hiring.applies_to_checks`")
+        return [hiring.default_check]
 
     @field_validator("name")
     @classmethod

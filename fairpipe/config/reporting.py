@@ -14,7 +14,7 @@ from fairpipe.cubes.grid import Floats
 from fairpipe.data.sources.files import scheme_in
 from fairpipe.data.values import Grouping, Keys, Name
 from fairpipe.metrics.groups import SET_ASIDE
-from fairpipe.statel.printer import column_text
+from fairpipe.statel.printer import column_text, grouping_text
 from fairpipe.statel.scope import Key
 
 
@@ -79,10 +79,15 @@ class Hiring(Section):
     def default_check(self) -> dict[str, str]:
         """The law sets no pass mark, but tables that compare nobody must not pass for an audit."""
         ratios = (f"ratio(positive_rate by {column_text(name)}) >= 0" for name in self.columns)
+        # Some category has someone selected: the counts differ, or none is 0.
+        selected = (
+            f"(gap(count(predicted) by {by}) > 0 or (for each {by}: count(predicted) > 0))"
+            for by in map(grouping_text, self.groupings)
+        )
         return {
             "name": "impact ratios exist",
             "description": "There is no pass mark, but someone must be selected, and compared.",
-            "formula": " and ".join([*ratios, "positive_rate > 0"]),
+            "formula": " and ".join([*ratios, *selected]),
         }
 
     def set_aside(

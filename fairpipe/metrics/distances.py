@@ -154,6 +154,12 @@ class Distance(Metric):
 DISTANCES = {"tv": Distance(range=(0, 1)), "winf": Distance(range=(0, inf))}
 
 
+def smaller_side(term: s.Distance, view: View, inside: Mask) -> float:
+    """How many people in these cells make up the smaller of the two distributions."""
+    sizes = view.cube.measure("size")
+    return float(min(sizes[side].sum() for side in _Distance(term, view).sides(inside)))
+
+
 def rarest_value(term: s.Distance, view: View, inside: Mask) -> float:
     """The fewest people in these cells who share a value that the distance is measured on."""
     distance, size = _Distance(term, view), size_measure(view.cube.roles)

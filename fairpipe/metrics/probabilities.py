@@ -12,6 +12,7 @@ from fairpipe.base.wording import counted, some
 from fairpipe.cubes.fields import ColumnValue
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.cubes.specs import ColumnsSpec
+from fairpipe.data.keys import key_of
 from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
@@ -40,11 +41,11 @@ def with_probabilities(scope: Scope, by: s.Grouping, settings: MetricSettings) -
 
 def guessed(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Mapping[str, Fitted]:
     """By each of the estimators."""
+    return cubes.remember(("guessed", scope, disparity), lambda: _guessed(cubes, scope, disparity))
+
+
+def _guessed(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> dict[str, Fitted]:
     term, by = disparity.term, disparity.by
-    return cubes.remember(("guessed", scope, term, by), lambda: _guessed(cubes, scope, term, by))
-
-
-def _guessed(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping) -> dict[str, Fitted]:
     settings, is_share = cubes.settings, not cubes.metric(term).is_mean
     columns = settings.probabilities[by[0]]
     fields = [*map(ColumnValue, columns.values())]
@@ -75,6 +76,8 @@ def _guessed(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping) -> dict[s
 
     def breakdown(joint: Joint | None) -> Fitted:
         values = dict(zip(names, joint.values.tolist(), strict=True)) if joint else {}
+        if disparity.kind == "ratio" and (outcome >= 0).all():
+            values = _floored(values, disparity)
         measures = []
         for key in groups.keys:
             measure = Measure(term, (*scope, Member(by, key)), values.get(key[0] or ""))
@@ -87,16 +90,22 @@ def _guessed(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping) -> dict[s
     return {name: breakdown(joint) for name, joint in found.items()}
 
 
+def _floored(values: Mapping[str, float], disparity: s.Disparity) -> dict[str, float]:
+    """A line can fall under 0 where no true value does. A divisor at 0 would clear everybody."""
+    divisor = (disparity.against or ()) if disparity.direction == "below" else ()
+    kept = {key_of(each.value) for each in divisor}
+    return {name: value if name in kept else max(value, 0.0) for name, value in values.items()}
+
+
 def _groups(
     by: s.Grouping, names: Sequence[str], sizes: Floats, least: int
 ) -> tuple[Groups, Indices]:
-    """A group's size is the sum of its probabilities. One that the config names is expected."""
+    """A group's size is the sum of its probabilities. The config names it, so it is expected."""
     keys: list[Key] = [(name,) for name in names]
     places = np.flatnonzero(sizes >= least)
-    small = f"too small (its probabilities sum to less than {least:,})"
-    lacking = {key: "has no probability" for key, size in zip(keys, sizes, strict=True) if not size}
-    left_out = {key: small for key, size in zip(keys, sizes, strict=True) if 0 < size < least}
-    return Groups(by, [keys[place] for place in places], lacking, left_out), places
+    small = f"is too small (its probabilities sum to less than {least:,})"
+    lacking = {key: small for key, size in zip(keys, sizes, strict=True) if size < least}
+    return Groups(by, [keys[place] for place in places], lacking), places
 
 
 def _validate(name: str, columns: Sequence[str], chances: Floats, rows: Floats) -> None:

@@ -42,8 +42,9 @@ class Outside(Dimension):
         return (~Score().of(world).is_between(0, 1)).fill_null(False)
 
     def is_in(self, view: View) -> bool:
-        """One such score shows that the column is on another scale, for every group."""
-        return bool(view.total("w", view.cube.frame[self.name].to_numpy()).any())
+        """One such score shows that the column is on another scale, for every group, and
+        even if a restriction leaves it out."""
+        return bool(view.cube.measure("w")[view.cube.frame[self.name].to_numpy()].any())
 
 
 @dataclass(frozen=True)

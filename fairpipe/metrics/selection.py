@@ -1,14 +1,14 @@
 """Labels that follow the decision, as where only approved loans show their outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from fairpipe.base.wording import figure
-from fairpipe.cubes.cube import UNDECIDED
-from fairpipe.cubes.fields import ACTUAL, PREDICTED, Dimension
-from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.cube import CELL, UNDECIDED
+from fairpipe.cubes.fields import ACTUAL, PREDICTED, ColumnValue, Dimension, Weight
+from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.cubes.view import View
 from fairpipe.data import outcomes
@@ -17,6 +17,7 @@ from fairpipe.data.settings import DataSettings
 from fairpipe.data.steps import can_change_decisions
 from fairpipe.data.world import World
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.fits import rows_spec
 from fairpipe.metrics.rates import Rate
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Restrict, Scope, at_present, origin, starting_with
@@ -87,8 +88,11 @@ def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Short
     needs_label = cubes.metric(term).needs_label if isinstance(term, s.Statistic) else False
     if not (is_selected or needs_label or _reads_label(term)):
         return None
-    view = cubes.view(world, by=by)
+    view = cubes.view(world, by=() if settings.is_guessed(by) else by)
     own = view.remember(("shortage", is_selected), lambda: _in_groups(view, is_whole=is_selected))
+    if settings.is_guessed(by):
+        key = "shortage", scope, term, by
+        own = own or cubes.remember(key, lambda: _in_guessed(cubes, scope, term, by, is_selected))
     start = origin(at_present(settings.resolved(scope)))
     loaded = cubes.remember(("shortage", start), lambda: _at_start(cubes, start))
     if loaded and can_change_decisions(steps, settings.roles):
@@ -164,22 +168,68 @@ def _never_listed(view: View) -> Shortage | None:
     return found if found and not found.low else None
 
 
-def _in_groups(view: View, *, is_whole: bool) -> Shortage | None:
-    """With `is_whole`, also among the rows that the view's restrictions leave out."""
+def _decisions(view: View) -> Indices | None:
+    """Each cell's, unless no label can follow one."""
     cube = view.cube
     if not cube.roles.has_decisions or cube.roles.label is None:
         return None
     if not cube.frame[ACTUAL.name].has_nulls():
         return None
     if cube.roles.task == "binary":
-        decision = cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)
-    else:
-        decision = cube.frame[PREDICTED.name].rank("dense").fill_null(0).to_numpy()
+        return cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)
+    return cube.frame[PREDICTED.name].rank("dense").fill_null(0).to_numpy().astype(np.intp)
+
+
+def _in_groups(view: View, *, is_whole: bool) -> Shortage | None:
+    """With `is_whole`, also among the rows that the view's restrictions leave out."""
+    cube = view.cube
+    if (decision := _decisions(view)) is None:
+        return None
     sizes = cube.measure("size") * ((view.kept | is_whole) & cube.is_known(PREDICTED.name))
     labelled = sizes * cube.is_known(ACTUAL.name)
     everyone = np.zeros_like(view.grid.group)
     found = (_shortage(group, decision, sizes, labelled) for group in (everyone, view.grid.group))
     return next(filter(None, found), None)
+
+
+def _in_guessed(
+    cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping, is_whole: bool
+) -> Shortage | None:
+    """By both estimates, since the weighted one blurs a small group with the others."""
+    fields = [*map(ColumnValue, cubes.settings.probabilities[by[0]].values())]
+    view = cubes.view(scope, rows_spec(term, (), fields, cubes.settings))
+    if (decisions := _decisions(view)) is None:
+        return None
+    cube, span = view.cube, np.array(cubes.span(scope, view))
+    counts = np.isin(view.grid.group, span) & (view.kept | is_whole) & cube.is_known(PREDICTED.name)
+    rows = view.remember("rows", lambda: pl.concat(cube.rows).collect())
+    chances, cell = rows.select(e.name for e in fields).to_numpy(), rows[CELL].to_numpy()
+    sizes = rows[Weight().name].to_numpy() if cube.roles.weights == "counts" else np.ones(len(cell))
+    used = counts[cell] & np.isfinite(chances).all(1)
+    chances, cell, sizes = chances[used], cell[used], sizes[used]
+    linear = chances @ np.linalg.pinv((chances.T * sizes) @ chances)
+    has_label, decision = cube.is_known(ACTUAL.name)[cell], decisions[cell]
+    levers = (*chances.T, *linear[:, chances.any(0)].T)
+    found = [*filter(None, (_short_by(each, decision, sizes, has_label) for each in levers))]
+    if not found:
+        return None
+    return replace(found[0], decisions=frozenset[int]().union(*(each.decisions for each in found)))
+
+
+def _short_by(lever: Floats, decision: Indices, sizes: Floats, has_label: Mask) -> Shortage | None:
+    """As `_shortage`, in one group, to which each case belongs by so much."""
+    weight, squares = lever * sizes, lever**2 * sizes
+    own = np.array([np.bincount(decision, each) for each in (weight * has_label, weight, squares)])
+    rest = own.sum(1, keepdims=True) - own
+    with np.errstate(all="ignore"):
+        low, high, pooled = own[0] / own[1], rest[0] / rest[1], own[0].sum() / own[1].sum()
+        spread = squares @ (has_label - pooled) ** 2 / squares.sum()
+        error = np.sqrt(spread * (own[2] / own[1] ** 2 + rest[2] / rest[1] ** 2))
+        is_sure = (high - low > STANDARD_ERRORS * error) | (own[0] == 0)
+        short = np.flatnonzero((low < LEAST_RATIO * high) & is_sure & (own[1] > 0) & (rest[1] > 0))
+    if not len(short):
+        return None
+    return Shortage(frozenset(short.tolist()), *np.clip([low[short[0]], high[short[0]]], 0, 1))
 
 
 def _shortage(

@@ -146,7 +146,7 @@ class Joint:
         low, high = worst_limits(of_pairs, len(self.values), alpha, reference, direction)
         if kind == "gap":
             return (low if direction else max(low, 0)), high
-        return max(-high, 0), (-low if direction else min(-low, 1))
+        return max(-high, 0), max(-low if direction else min(-low, 1), 0)
 
     def _squared_margins(
         self, top: Indices, bottom: Indices, tail: float

@@ -159,3 +159,48 @@ def test_a_run_verifies_and_says_nothing_of_a_few_people(tmp_path):
     found = verified(run)
     assert found["verified"]
     assert any("'c0'" in each and "needs the rows" in each for each in found["not_recomputed"])
+
+
+def test_a_group_that_is_too_small_is_lacking():
+    rows = applicants().with_columns(p_b=0.002 * pl.col("p_b"))
+    rows = rows.with_columns(p_w=1 - pl.col("p_a") - pl.col("p_b"))
+    checks = (GAP | {"max_gap": bound} for bound in (0.9, 0.2, 0))
+    result = audit(rows, *checks, min_group_size=30)
+    assert statuses(result) == ["no_data", "no_data", "fail"]
+    assert "b is expected but is too small" in result.verdicts[0].message
+
+
+def two_groups(low, high, recall, size=40_000):
+    """A tenth are in b, by probabilities that are right, and either low or high."""
+    random = np.random.default_rng(1)
+    chance = np.where(random.random(size) < (0.1 - low) / (high - low), high, low)
+    is_b, y = random.random(size) < chance, random.random(size) < 0.6
+    said = random.random(size) < np.where(y, np.where(is_b, recall, 0.5), 0.2 * ~is_b)
+    return pl.DataFrame({"is_b": is_b, "p_b": chance, "p_w": 1 - chance, "y": y, "p": said})
+
+
+TWO = {"probabilities": {"race": {"b": "p_b", "w": "p_w"}}, "missing": "skip"}
+
+
+@pytest.mark.parametrize("chances", [(0.01, 0.99), (0.05, 0.17)])
+def test_labels_that_follow_the_decision_within_a_group_are_seen(chances):
+    rows, check = two_groups(*chances, 0.2), GAP | {"parity": "recall", "max_gap": 1}
+    cut = rows.with_columns(y=pl.when(~pl.col("is_b") | pl.col("p")).then("y"))
+    found, unharmed = audit(cut, check, check | {"parity": "precision"}, **TWO).verdicts
+    assert (found.status, unharmed.status) == ("no_data", "pass")
+    assert "labels follow the decision" in found.message
+    (accepted,) = audit(cut, check, **TWO, selective_labels="accept").verdicts
+    assert (accepted.status, "labelled rows alone" in accepted.message) == ("pass", True)
+    by_chance = pl.row_index() % 2 > 0
+    halved = rows.with_columns(y=pl.when(~pl.col("is_b") | by_chance).then("y"))
+    assert statuses(audit(halved, check, **TWO)) == ["pass"]
+
+
+@pytest.mark.parametrize("confidence", [None, 0.95])
+def test_a_linear_estimate_under_zero_still_fails_a_ratio(confidence):
+    rows = two_groups(0.02, 0.7, 0).with_columns(p=pl.col("p") & (pl.col("p_b") < 0.5))
+    reversed_ = AIR | {"reference": "b", "min_ratio": 0.8}
+    result = audit(rows, AIR | {"min_ratio": 0.8}, reversed_, **TWO, confidence=confidence)
+    found, against_b = result.verdicts
+    assert found.tables["proxy_estimates"]["linear"][0] < 0
+    assert (found.status, found.value, against_b.status) == ("fail", 0, "inconclusive")

@@ -174,3 +174,12 @@ def test_a_run_verifies_and_says_nothing_of_a_few_people(tmp_path):
     assert found["verified"]
     assert {"check 'c1'", "check 'c2'", "check 'c3'"} <= set(found["confirmed"])
     assert any("'c4'" in each and "needs the rows" in each for each in found["not_recomputed"])
+
+
+def test_a_score_that_is_no_risk_voids_the_other_groups_under_given_too():
+    rows = patients(400)
+    stray = pl.concat([rows, rows.head(1).with_columns(g=pl.lit("b"), risk=1.5)])
+    names = "oe_ratio", "brier_score", "net_benefit", "calibration_slope", "calibration_intercept"
+    checks = [f"given g == 'a': {name} >= -9" for name in names]
+    assert {each.status for each in audit(stray, *checks).verdicts} == {"no_data"}
+    assert audit(stray, *checks, prepare=[{"filter": "risk <= 1"}]).passed

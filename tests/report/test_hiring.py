@@ -214,3 +214,47 @@ def test_the_summary_for_posting_has_the_tables_and_nothing_internal(tmp_path):
     assert "unknown: 7 applicants" in page.text
     assert not re.search("draft|Internal|passed", page.text)
     assert page.links() == []
+
+
+def test_nobody_selected_among_the_compared_does_not_pass():
+    rows = counts(("a", 680, 0), ("b", 300, 0), ("Declined", 200, 190))
+    assert fairpipe.check(without_checks(**EXCLUDING), rows).status == "fail"
+    assert fairpipe.check(hiring_audit(hiring=EXCLUDING), rows).status == "no_data"
+    with pytest.raises(ConfigError, match="applies_to_checks"):
+        fairpipe.check(without_checks(**EXCLUDING, applies_to_checks=False), rows)
+
+
+@pytest.mark.parametrize("selected", [(5, 0), (5, 5)])
+def test_one_category_with_someone_selected_is_enough(selected):
+    rows = counts(("a", 9, selected[0]), ("b", 9, selected[1]))
+    assert fairpipe.check(without_checks() | {"confidence": 0.95}, rows).status == "pass"
+
+
+def test_the_table_by_both_needs_someone_selected_too():
+    rows = counts(("a", 9, 0), ("b", 9, 0), ("a", 9, 4), (None, 9, 4))
+    rows = rows.with_columns(sex=pl.Series(["f", "m", None, "f"]))
+    assert fairpipe.check(without_checks(sex="sex"), rows).status == "fail"
+
+
+def summary_of(folder, people, data="Ours", **keys):
+    config = without_checks(summary={"data": data, "distribution_date": "2025"})
+    config |= {"prepare": [], "columns": {"prediction": "p"}, "missing": "skip", **keys}
+    rows = pl.DataFrame(people, ["race", "p"], orient="row").with_columns(day=date(2025, 1, 6))
+    run = fairpipe.publish(fairpipe.check(config, rows), folder)
+    return Page((run / "hiring-summary.html").read_text(encoding="utf-8")).text
+
+
+DECIDED = [("a", 1), ("a", 0), ("b", 1), ("b", 0)] * 10
+
+
+def test_the_summary_counts_those_without_a_decision(tmp_path):
+    text = summary_of(tmp_path, DECIDED + [("b", None)] * 7 + [("c", None), (None, None)] * 30)
+    for words in ("b 20 10 50.0% 1.000 7", "c 0 0 – – 30", "no decision: 37", "unknown: 30"):
+        assert words in text
+    assert "draft" not in text
+
+
+def test_the_summary_is_a_draft_without_words_or_sound_data(tmp_path):
+    assert "yet to state: hiring.summary.data" in summary_of(tmp_path / "a", DECIDED, " \n")
+    assert "failed a guard" in summary_of(tmp_path / "b", DECIDED, time="day", max_age="1d")
+    assert "no impact ratios" in summary_of(tmp_path / "c", [("a", 0), ("b", 0)] * 10)

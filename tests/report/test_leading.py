@@ -7,8 +7,12 @@ import polars as pl
 import pytest
 
 import fairpipe
+from fairpipe.metrics.catalog import METRICS, named
+from fairpipe.publishing.report.words import better_side
+from fairpipe.statel.syntax import Statistic
 from tests.support.pages import Page, audit, report_of
 
+GAP = {"parity": "positive_rate", "by": "g"}
 RATIO = {"parity": "positive_rate", "by": "g", "min_ratio": 0.8}
 DECISIONS = {"columns": {"prediction": "p"}, "threshold": None, "positive_is": "favourable"}
 
@@ -73,6 +77,24 @@ def test_a_group_on_the_other_side_of_a_direction_is_not_named():
     text = said(rows(w=(500, 1000), high=(900, 1000), low=(300, 1000), few=(5, 10)), check)
     assert "high" not in text
     assert "In bounds, but too few cases to rule out a breach: few (5 of 10)." in text
+
+
+def test_the_other_side_of_a_breach_is_not_called_in_bounds():
+    text = said(rows(a=(50, 100), b=(45, 100), c=(47, 100)), {**GAP, "max_gap": 0.01})
+    assert "Out of bounds, but too few cases" in text
+    assert "In bounds" not in text
+
+
+def test_the_manual_lists_each_statistic_for_which_someone_is_named_as_harmed():
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    listed = re.findall(r"(?m)^\| (`.*`) \| the (\w+) value \| the (\w+) \|$", manual)
+    sides = {
+        named(name).name: ends for names, *ends in listed for name in re.findall(r"\w+", names)
+    }
+    for name in METRICS:
+        signs = (better_side(Statistic(name), each) for each in ("favourable", "adverse"))
+        found = [{1: "lower", -1: "higher"}[each] for each in signs if each]
+        assert found == sides.get(name, []), name
 
 
 def test_of_several_failing_tests_the_surest_leads():

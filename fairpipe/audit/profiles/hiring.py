@@ -54,18 +54,21 @@ def _table(cubes: Cubes, hiring: Hiring, jobs: s.Grouping, by: s.Grouping) -> pl
     )
     # The law counts people, so sampling weights play no part.
     counts = counts.with_columns(
-        rows=view.total("size", said >= 0), selected=view.total("size", said == 1)
+        rows=view.total("size", said >= 0),
+        selected=view.total("size", said == 1),
+        undecided=view.total("size", said < 0),
     )
-    rows, selected = pl.col("rows"), pl.col("selected")
-    sums = pl.col("rows", "selected").filter("is_unknown").sum()
+    rows, selected, undecided = map(pl.col, ("rows", "selected", "undecided"))
+    sums = pl.col("rows", "selected", "undecided").filter("is_unknown").sum()
     unknown = counts.group_by("job", maintain_order=True).agg(sums)
-    unknown = unknown.select("job", pl.lit([None] * len(by), NAMES).alias("key"), rows, selected)
-    known = counts.filter(~pl.col("is_unknown"), rows > 0).drop("is_unknown")
+    no_key = pl.lit([None] * len(by), NAMES).alias("key")
+    unknown = unknown.select("job", no_key, rows, selected, undecided)
+    known = counts.filter(~pl.col("is_unknown"), rows + undecided > 0).drop("is_unknown")
 
     is_known = pl.col("key").list.first().is_not_null()
-    is_small = is_known & (rows * 50 < rows.sum().over("job"))
+    is_small = is_known & (rows > 0) & (rows * 50 < rows.sum().over("job"))
     is_compared = is_known & ~(is_small & hiring.exclude_under_2_percent)
-    rate = pl.when(is_known).then(selected / rows)
+    rate = pl.when(is_known, rows > 0).then(selected / rows)
     best_selected, best_rows = (
         each.sort_by(pl.when("is_compared").then("rate")).last().over("job")
         for each in (selected, rows)
@@ -85,6 +88,7 @@ def _table(cubes: Cubes, hiring: Hiring, jobs: s.Grouping, by: s.Grouping) -> pl
             impact_ratio=pl.when(is_compared).then(ratio).fill_nan(None),
             under_2_percent=is_small,
             excluded=is_known & ~is_compared,
+            undecided=undecided.round().cast(pl.Int64),
             job="job",
         )
     )

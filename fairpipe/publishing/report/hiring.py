@@ -66,10 +66,13 @@ def summary_files(result: Result, manifest: Manifest) -> dict[str, bytes]:
         "Why categories are left out": stated.exclusions,
     }
     needed = ["distribution_date", "data", *["exclusions"] * frame["excluded"].any()]
+    ratios = [part["impact_ratio"].count() for part in jobs[0][1].partition_by("by")]
     page = render(
         "hiring.html",
-        facts={name: words.prose(text) for name, text in facts.items() if text},
-        lacking=[key for key in needed if not getattr(stated, key)],
+        facts={name: words.prose(text) for name, text in facts.items() if text and text.strip()},
+        lacking=[key for key in needed if not (getattr(stated, key) or "").strip()],
+        is_guard_tripped=bool(result.guards),
+        lacks_ratios=min(ratios) < 2,
         withheld_under=result.plan.config.withhold_under,
         lead=_lead(result),
         jobs=[
@@ -107,12 +110,16 @@ def _panel(frame: pl.DataFrame, job: str, most: int, *, is_folded: bool = False)
         f"{kind.capitalize()} rate": tables.percent("rate"),
         "Impact ratio": _ratio,
     }
-    unknown = frame.filter(~is_known)["rows"]
+    unknown = frame.filter(~is_known).select(pl.col("rows") + pl.col("undecided"))["rows"]
     notes = [
         f"Not listed, since their category is unknown: {counted(int(unknown.sum()), 'applicant')}."
     ]
     if unknown.is_empty():
         notes = ["The number of applicants of unknown category is withheld."]
+    if undecided := int(frame.filter(is_known)["undecided"].sum()):
+        lacked = "decision" if kind == "selection" else "score"
+        columns = {**columns, f"Others, with no {lacked}": "undecided"}
+        notes.append(f"In no rate, since they have no {lacked}: {counted(undecided, 'applicant')}.")
     if frame["excluded"].any():
         notes.append("Categories under 2% of these applicants are left out of the impact ratios.")
     table = tables.table(frame.filter(is_known), columns, most=most)

@@ -252,6 +252,10 @@ class _Replay:
         else:
             with suppress(MissingCubeError):
                 tables["coverage"] = self._accounts.table(self.config.checks)
+        if self.has_other_methods and "hiring" in tables:
+            # They listed no category in which nobody has a decision.
+            is_unknown = pl.col("key").list.first().is_null()
+            tables["hiring"] = tables["hiring"].filter(is_unknown | (pl.col("rows") > 0))
         yield from self._tables(None, tables)
 
     def _tables(self, check: str | None, tables: Mapping[str, pl.DataFrame]) -> Iterator[str]:

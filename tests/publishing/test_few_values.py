@@ -1,0 +1,52 @@
+"""A group may be large enough to publish, and still have few people behind a figure."""
+
+import polars as pl
+import pytest
+
+from tests.support.patients import audit, patients
+
+OF_SCORES = ["auc", "calibration_slope", "calibration_intercept", "calibration_error"]
+OF_SCORES += ["oe_ratio", "brier_score", "net_benefit"]
+
+
+def with_few(labels=(1, 0, 1), weight=1):
+    rest = 14 - len(labels)
+    risks = [0.12 + 0.07 * place for place in range(len(labels))] + [0.4] * rest
+    few = pl.DataFrame({"g": "few", "risk": risks, "y": [*labels] + [None] * rest, "w": weight})
+    return pl.concat([patients(600), few], how="vertical_relaxed")
+
+
+def are_withheld(rows, *checks, **keys):
+    result = audit(rows, *checks, missing="skip", selective_labels="accept", **keys)
+    assert all(each.status in ("pass", "fail") for each in result.verdicts)
+    return [v.value is None and "withheld" in v.message for v in result.shared().verdicts]
+
+
+@pytest.mark.parametrize("keys", [{}, {"withhold_under": 11, "min_group_size": 11}])
+def test_no_statistic_of_three_labelled_peoples_scores_is_published(keys):
+    forms = "given g == 'few': {} >= 0.01", "gap({} by g) <= 0.5"
+    checks = [form.format(name) for form in forms for name in OF_SCORES]
+    assert all(are_withheld(with_few(), *checks, **keys))
+    assert not any(are_withheld(with_few((1, 0) * 6), *checks, **keys))
+
+
+@pytest.mark.parametrize(("weight", "is_few"), [(1, True), (5, False)])
+def test_counts_are_people(weight, is_few):
+    checks = "given g == 'few': auc >= 0", "gap(oe_ratio by g) <= 99"
+    keys = {"columns": {"weight": "w"}, "weights": "counts"}
+    assert are_withheld(with_few(weight=weight), *checks, **keys) == [is_few] * 2
+
+
+def test_a_distance_from_three_values_is_withheld():
+    check = "tv(actual, g == 'few', g == 'a') <= 1"
+    assert are_withheld(with_few(), check) == [True]
+    assert are_withheld(with_few((1, 0) * 6), check) == [False]
+
+
+def test_a_soft_recall_does_not_tell_the_score_of_the_one_positive():
+    rows, keys = with_few((1, *[0] * 11)), {"threshold": "soft", "groups": ["g"]}
+    checks = "gap(recall by g) <= 1", "gap(positive_rate by g) <= 1"
+    assert are_withheld(rows, *checks, **keys) == [True, False]
+    table = audit(rows, *checks, missing="skip", **keys).shared().statistics_frame
+    assert table.filter(key=["few"])["statistic"].to_list() == ["positive_rate"]
+    assert "true_positive_rate" in table.filter(key=["a"])["statistic"]
