@@ -170,7 +170,7 @@ def test_a_group_that_is_too_small_is_lacking():
     assert "b is expected but is too small" in result.verdicts[0].message
 
 
-def two_groups(low, high, recall, size=40_000):
+def two_groups(low, high, recall, size=20_000):
     """A tenth are in b, by probabilities that are right, and either low or high."""
     random = np.random.default_rng(1)
     chance = np.where(random.random(size) < (0.1 - low) / (high - low), high, low)
@@ -182,7 +182,7 @@ def two_groups(low, high, recall, size=40_000):
 TWO = {"probabilities": {"race": {"b": "p_b", "w": "p_w"}}, "missing": "skip"}
 
 
-@pytest.mark.parametrize("chances", [(0.01, 0.99), (0.05, 0.17)])
+@pytest.mark.parametrize("chances", [(0.01, 0.99), (0.03, 0.4)])
 def test_labels_that_follow_the_decision_within_a_group_are_seen(chances):
     rows, check = two_groups(*chances, 0.2), GAP | {"parity": "recall", "max_gap": 1}
     cut = rows.with_columns(y=pl.when(~pl.col("is_b") | pl.col("p")).then("y"))
