@@ -84,7 +84,7 @@ class Accounts:
     def _shortages(self, check: Check, finding: Finding | None) -> Iterator[Shortage | None]:
         yield from (skew(self._cubes, *use) for use in self._uses.get(check.name, ()))
         for part in finding.walk() if finding and self._settings.probabilities else ():
-            for each in _parts(part.measure):
+            for each in measures_in(part.measure):
                 if isinstance(each.term, s.Disparity) and self._settings.is_guessed(each.term.by):
                     yield skew(self._cubes, each.scope, each.term.term, each.term.by)
 
