@@ -10,6 +10,7 @@ from fairpipe.checks.waiting import must_wait
 from fairpipe.cubes.cube import FALSE, TRUE
 from fairpipe.cubes.specs import TOTALS, AggregateSpec
 from fairpipe.data.clock import DAY
+from fairpipe.data.settings import DataSettings
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.statel.scope import Scope, Transform
 from fairpipe.statel.syntax import BASELINE, Outcome
@@ -48,7 +49,7 @@ def needs_labels(check: Check, settings: CheckSettings) -> bool:
     return must_wait(check.outline(settings), settings, settings.lineage)
 
 
-def listed_by(settings: CheckSettings) -> tuple[str, ...]:
+def listed_by(settings: DataSettings) -> tuple[str, ...]:
     """What `unlisted` counts the baseline's labels by. Only a period has days."""
     return (DAY,) if settings.baseline and settings.baseline.to else ()
 

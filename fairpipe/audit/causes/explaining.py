@@ -12,6 +12,7 @@ from fairpipe.checks.base import Check
 from fairpipe.checks.baseline import baseline_fault, needs_labels, unlisted
 from fairpipe.checks.messages import leading_pair, leading_path
 from fairpipe.checks.parity import ParityCheck
+from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.verdict import Verdict
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import RatioMetric
@@ -36,8 +37,9 @@ def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> 
     scope, keys = measure.scope, (_key(lower), _key(higher))
 
     def work_out() -> Gap:
-        fault = baseline_fault(cubes, as_of, scope)
-        fault = fault or (unlisted(cubes) if needs_labels(check, cubes.settings) else None)
+        settings, fault = cubes.settings, baseline_fault(cubes, as_of, scope)
+        assert isinstance(settings, CheckSettings)
+        fault = fault or (unlisted(cubes) if needs_labels(check, settings) else None)
         return Gap(cubes, scope, term, keys, fault is None)
 
     gap = cubes.remember(("gap", scope, term.term, term.by, term.control, keys), work_out)
