@@ -156,13 +156,3 @@ def test_a_column_that_cannot_be_a_feature_is_refused(feature, reason):
     rows = applicants(size=100).with_columns(wait=timedelta(1), tags=[1])
     with pytest.raises(fairpipe.InputError, match=reason):
         fairpipe.check(settings(feature), rows)
-
-
-@pytest.mark.parametrize("size", [3, 6])
-def test_it_explains_the_pair_that_the_message_leads_with(size):
-    rows = applicants(PHONED)
-    tiny = rows.head(size).with_columns(sex=pl.lit("X"), p=False)
-    plain, result = (audit(each, "channel") for each in (rows, pl.concat([rows, tiny])))
-    assert "between F and M" in result.verdicts[0].why
-    assert table(result, "drivers").equals(table(plain, "drivers"))
-    assert table(result, "segments")["formula"].to_list() == ['channel == "phone"']

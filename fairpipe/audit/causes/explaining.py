@@ -10,7 +10,7 @@ from fairpipe.audit.causes.gap import Gap
 from fairpipe.audit.causes.sentences import sentences
 from fairpipe.checks.base import Check
 from fairpipe.checks.baseline import baseline_fault, needs_labels, unlisted
-from fairpipe.checks.messages import leading_pair, leading_path
+from fairpipe.checks.messages import decisive_path
 from fairpipe.checks.parity import ParityCheck
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.checks.verdict import Verdict
@@ -24,16 +24,16 @@ TABLES = ("drivers", "segments", "days", "change")
 
 
 def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> Verdict:
-    """It is about the groups that the message leads with, so screen a verdict first."""
+    """It is about the verdict's own witnesses, so explain a verdict after it is screened."""
     is_failed = verdict.status == "fail" and isinstance(check, ParityCheck)
     if not (cubes.settings.features and is_failed and verdict.finding):
         return verdict
-    measure = (test := leading_path(verdict.finding)[-1]).measure
+    measure = decisive_path(verdict.finding)[-1].measure
     if measure is None or not isinstance(term := measure.term, s.Disparity) or not measure.parts:
         return verdict
     if cubes.settings.is_fitted(term) or not isinstance(cubes.metric(term.term), RatioMetric):
         return verdict
-    lower, higher = sorted(leading_pair(test), key=_value)
+    lower, higher = sorted(measure.parts, key=_value)
     scope, keys = measure.scope, (_key(lower), _key(higher))
 
     def work_out() -> Gap:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from fairpipe.audit.result import Result
 from fairpipe.base.wording import Unit, amount, some
-from fairpipe.checks.messages import group_name, leading_pair, leading_path
+from fairpipe.checks.messages import decisive_path, group_name
 from fairpipe.checks.verdict import Verdict
 from fairpipe.publishing.formats import visible
 from fairpipe.publishing.report import charts, tables, trend, words
@@ -39,10 +39,10 @@ def panels(verdict: Verdict) -> Iterator[Panel]:
     found = verdict.tables
     if verdict.finding is None or "drivers" not in found:
         return
-    measure = (test := leading_path(verdict.finding)[-1]).measure
+    measure = decisive_path(verdict.finding)[-1].measure
     assert measure is not None
     assert isinstance(measure.term, s.Disparity)
-    names = [*map(group_name, sorted(leading_pair(test), key=lambda part: part.value or 0))]
+    names = [group_name(part) for part in sorted(measure.parts, key=lambda part: part.value or 0)]
     unit = words.unit_of(measure.term.term)
     gap_unit: Unit = "points" if unit == "percent" else unit
     if "change" in found:
