@@ -19,7 +19,7 @@ import pytest
 
 from tests.support.services import HOST, free_ports
 
-PATIENCE = 400
+PATIENCE = 900
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 web = httpx.Client(timeout=PATIENCE, headers={"Connection": "close"})
 
