@@ -161,7 +161,8 @@ def test_after_an_outage_the_missed_nights_run_in_order_and_the_rest_are_named(s
         assert verdicts_of(run) == checked(config, as_of, output)
     (skipped,) = [each for each in hook.messages if "skipped" in each["subject"]]
     assert "skipped 3 " in skipped["subject"]
-    assert all(str(night.date()) in skipped["text"] for night in (nights[0], nights[2]))
+    ends = (night.astimezone(UTC).date() for night in (nights[0], nights[2]))
+    assert all(str(day) in skipped["text"] for day in ends)
 
 
 def test_serve_outlasts_a_configured_server_even_if_that_comes_back_empty(site):
