@@ -86,7 +86,7 @@ def test_the_other_side_of_a_breach_is_not_called_in_bounds():
 
 
 def test_the_manual_lists_each_statistic_for_which_someone_is_named_as_harmed():
-    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "reports.md").read_text(encoding="utf-8")
     listed = re.findall(r"(?m)^\| (`.*`) \| the (\w+) value \| the (\w+) \|$", manual)
     sides = {
         named(name).name: ends for names, *ends in listed for name in re.findall(r"\w+", names)
@@ -164,7 +164,7 @@ def test_the_standardised_mean_difference_names_each_group_by_its_own_spread():
 
 
 def test_a_regression_and_estimated_groups_are_explained():
-    result = fairpipe.check(Path(__file__).resolve().parents[2] / "configs" / "lending.yaml")
+    result = fairpipe.check(Path(__file__).resolve().parents[3] / "configs" / "lending.yaml")
     text, tables = Page(report_of(result)).text, {v.check: v.tables for v in result.verdicts}
     (fit,) = tables["like-for-like"]["regression"].to_dicts()
     assert f"{fit['odds_ratio']:.3f} ({fit['low']:.3f} to {fit['high']:.3f})" in text

@@ -13,7 +13,7 @@ import fairpipe
 from tests.support.pages import audit, scored
 from tests.support.small_audits import FAIRPIPE
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "reports.md"
+MANUAL = Path(__file__).resolve().parents[3] / "docs" / "reports.md"
 
 
 @pytest.mark.slow

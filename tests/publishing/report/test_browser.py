@@ -11,7 +11,7 @@ import fairpipe
 from tests.support.pages import HOSTILE, audit, report_of, scored
 
 pytestmark = pytest.mark.slow
-CONFIGS = Path(__file__).resolve().parents[2] / "configs"
+CONFIGS = Path(__file__).resolve().parents[3] / "configs"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
 STICKING_OUT = """() => [...document.querySelectorAll('main *')]

@@ -19,7 +19,7 @@ from tests.support.commands import command, command_on
 from tests.support.pages import HOSTILE, Page, report_of
 from tests.support.publishing import rewrite, table_of, verified
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 ID, LATELY = pl.col("id"), pl.col("day") >= date(2026, 1, 14)
 ROWS = applicants(PHONED & LATELY, 0.6)
 FEATURES = ("channel", "income")

@@ -12,7 +12,7 @@ import yaml
 import fairpipe
 from fairpipe.base.errors import ConfigError, InputError
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = Path(__file__).parents[3] / "configs"
 LOANS = pl.read_csv(CONFIGS / "data" / "loans.csv")
 
 RANDOM = np.random.default_rng(3)
