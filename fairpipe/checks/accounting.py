@@ -109,9 +109,9 @@ class Accounts:
             self._cubes.route(m.scope).world for f in findings for m in measures_in(f.measure)
         }
         for scope, term in self._uses.get(check.name, ()):
-            world = self._cubes.route(scope).world
-            if (world in reached or not findings) and self._reads_decisions(scope, term):
-                yield from self._idle_threshold(world)
+            route = self._cubes.route(scope)
+            if (route.world in reached or not findings) and route.reads_decisions(term):
+                yield from self._idle_threshold(route.world)
         for part in findings:
             if isinstance(part.formula, s.Test) and part.measure and part.status != "no_data":
                 yield from self._other_rows(part.formula, part.measure)
@@ -128,12 +128,6 @@ class Accounts:
                 f"{to_text(found.term)} is 0 in every category that is compared, and more only "
                 "among those that `hiring` leaves out"
             )
-
-    def _reads_decisions(self, scope: Scope, term: s.Term) -> bool:
-        if any(map(names_decision, (term, *self._cubes.route(scope).rows))):
-            return True
-        metric = self._cubes.metric(term)
-        return isinstance(term, s.FlipRate) or (isinstance(metric, Rate) and metric.reads_decision)
 
     def _idle_threshold(self, world: Scope) -> Iterator[str]:
         """One decision for everybody is alike across any groups."""
@@ -184,12 +178,8 @@ class Accounts:
 def _aims_at_decisions(step: Step, roles: Roles) -> bool:
     """An attack, or a filter on them, may rightly leave only one."""
     if isinstance(step, Filter):
-        return roles.score in step.reads or names_decision(step.row)
+        return roles.score in step.reads or s.names_decision(step.row)
     return isinstance(step, RegionStep)
-
-
-def names_decision(node: s.Node) -> bool:
-    return any(isinstance(each, s.Outcome) and each.kind != "actual" for each in s.walk(node))
 
 
 def measures_in(measure: Measure | None) -> Iterator[Measure]:

@@ -83,6 +83,8 @@ class Metric(ABC):
     tasks: tuple[Task, ...] = ("binary", "multiclass")
     needs_label: bool = True
     needs_score: bool = False
+    reads_decision: bool = False
+    """It moves with the threshold, even where its term names no decision."""
     range: tuple[float, float] = (-inf, inf)
 
     titles: tuple[str, ...] = ()

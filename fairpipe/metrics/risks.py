@@ -232,6 +232,7 @@ RISKS = (
         titles=("Net benefit",),
         gloss="The share of cases rightly treated, less a penalty for needless treatment.",
         range=(-inf, 1),
+        reads_decision=True,
         better=1,
         worsens_with_errors=True,
     ),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from fairpipe.cubes.specs import AggregateSpec, RanksSpec, Spec
 from fairpipe.data.settings import DataSettings
+from fairpipe.metrics.catalog import innermost
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import (
     Member,
@@ -34,6 +35,10 @@ class Route:
     @property
     def spec(self) -> AggregateSpec:
         return AggregateSpec.deciding(*self.rows) | AggregateSpec.by(self.member_columns)
+
+    def reads_decisions(self, term: s.Term) -> bool:
+        """Whether a term that holds no other depends on them, here."""
+        return innermost(term).reads_decision or any(map(s.names_decision, (term, *self.rows)))
 
     def asking(self, spec: Spec) -> Spec:
         """What the world must give, for this of the restricted rows."""

@@ -84,9 +84,9 @@ def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Short
     settings, world = cubes.settings, cubes.metric(term).world(term, scope)
     rows = [move.row for move in scope if isinstance(move, Restrict)]
     steps = settings.steps_to(world)
-    is_selected = any(map(_reads_label, rows)) or any(map(settings.selects_by_label, steps))
+    is_selected = any(map(s.names_label, rows)) or any(map(settings.selects_by_label, steps))
     needs_label = cubes.metric(term).needs_label if isinstance(term, s.Statistic) else False
-    if not (is_selected or needs_label or _reads_label(term)):
+    if not (is_selected or needs_label or s.names_label(term)):
         return None
     view = cubes.view(world, by=() if settings.is_guessed(by) else by)
     own = view.remember(("shortage", is_selected), lambda: _in_groups(view, is_whole=is_selected))
@@ -121,10 +121,6 @@ def possible_values(cubes: Cubes, scope: Scope, term: s.Term) -> tuple[float, fl
     ]
     values = [float(top / bottom) for top, bottom in sums if bottom]
     return (min(values), max(values)) if values else None
-
-
-def _reads_label(node: s.Node) -> bool:
-    return any(isinstance(each, s.Outcome) and each.kind != "predicted" for each in s.walk(node))
 
 
 def _only_decision(cubes: Cubes, term: s.Term, rows: list[s.Row]) -> int | None:

@@ -34,9 +34,7 @@ class Probability(RatioMetric):
         event, condition = cube.truth(term.event), cube.truth(term.condition or s.Constant(True))
         kind = np.where(condition == TRUE, event, UNDECIDED).astype(np.int8)
         matters = condition != FALSE
-        is_guarded = context.are_labels_selective and any(
-            isinstance(node, s.Outcome) and node.kind != "predicted" for node in s.walk(term)
-        )
+        is_guarded = context.are_labels_selective and s.names_label(term)
         kinds = Kinds(view, kind, 2, matters & (kind == UNDECIDED))
         return share(kinds, context, unlabelled_groups(view, matters & is_guarded))
 
@@ -72,6 +70,7 @@ class FlipRate(Metric):
     range: tuple[float, float] = (0, 1)
     is_proportion: bool = True
     has_influence: bool = True
+    reads_decision: bool = True
 
     def world(self, term: s.FlipRate, scope: Scope) -> Scope:
         return (*scope, Transform(term.world))

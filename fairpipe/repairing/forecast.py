@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from fairpipe.base.errors import ConfigError
-from fairpipe.checks.accounting import names_decision
 from fairpipe.checks.previous import uses_baseline
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.metrics.catalog import innermost
@@ -81,7 +80,7 @@ class Forecast:
         test, scope = finding.formula, finding.scope
         fixed = _constant(float(finding.status != ("pass" if must_hold else "fail")))
         if not isinstance(test, s.Test) or finding.measure is None:
-            return self._unknown() if names_decision(test) or _names_decision(scope) else fixed
+            return self._unknown() if s.names_decision(test) or _names_decision(scope) else fixed
         self._sums = []
         try:
             if not self._moves(scope, test.term):
@@ -250,7 +249,7 @@ class Forecast:
 
 
 def _names_decision(scope: Scope) -> bool:
-    return any(isinstance(move, Restrict) and names_decision(move.row) for move in scope)
+    return any(isinstance(move, Restrict) and s.names_decision(move.row) for move in scope)
 
 
 def _both(scope: Scope, change: s.Change) -> tuple[Scope, Scope]:

@@ -9,7 +9,6 @@ from fairpipe.audit import stages
 from fairpipe.audit.engines import sample_of
 from fairpipe.audit.plan import Plan
 from fairpipe.base.errors import ConfigError
-from fairpipe.checks.accounting import names_decision
 from fairpipe.checks.base import Check
 from fairpipe.checks.gate import GateCheck
 from fairpipe.checks.planner import Planner
@@ -130,15 +129,10 @@ class Survey:
 
     def follows(self, scope: Scope, term: s.Term) -> bool:
         """Whether a term that holds no other moves with the threshold."""
-        found, metric = route(scope, self.config), metric_of(term)
+        found = route(scope, self.config)
         if is_previous(found.world) or any(map(_sets_its_own, self._transforming(scope))):
             return isinstance(term, s.FlipRate)
-        if isinstance(metric, Rate) and metric.reads_decision:
-            return True
-        is_named = any(map(names_decision, (term, *found.rows))) or self._selects(scope)
-        return (
-            is_named or isinstance(term, s.FlipRate) or getattr(term, "name", "") == "net_benefit"
-        )
+        return found.reads_decisions(term) or self._selects(scope)
 
     def cells(self, scope: Scope, term: s.Term) -> AggregateSpec | None:
         """What a histogram must hold to give the term at any cut; None if none can."""
@@ -177,7 +171,7 @@ class Survey:
         """Whether the decisions choose the rows that were counted, which another cut would not."""
         rows = [move.row for move in route(scope, self.config).world if isinstance(move, Restrict)]
         rows += [step.row for step in self._transforming(scope) if isinstance(step, Filter)]
-        return any(map(names_decision, rows))
+        return any(map(s.names_decision, rows))
 
 
 def _sets_its_own(step: Step) -> bool:

@@ -260,3 +260,11 @@ def columns_in(node: Node) -> list[str]:
             case Disparity(by=by, control=control):
                 names.extend(by + control)
     return list(dict.fromkeys(names))
+
+
+def names_decision(node: Node) -> bool:
+    return any(isinstance(each, Outcome) and each.kind != "actual" for each in walk(node))
+
+
+def names_label(node: Node) -> bool:
+    return any(isinstance(each, Outcome) and each.kind != "predicted" for each in walk(node))

@@ -187,6 +187,12 @@ def test_a_threshold_beyond_every_score_gives_no_data(threshold):
     assert [*statuses(result).values()] == ["no_data", "pass", "pass"]
 
 
+def test_net_benefit_is_no_pass_where_nobody_is_treated():
+    rows = decisions(0).with_columns(score=pl.col("p") / 2)
+    found = verdict("gap(net_benefit by g) <= 0.1", rows, **SCORED | {"threshold": 0.9})
+    assert (found.status, found.message[:20]) == ("no_data", "no score reaches the")
+
+
 def test_drawing_with_replacement_earns_no_confidence():
     more = [{"sample": {"rows": 5000, "replace": True}}]
     formula, rows = "gap(positive_rate by g) <= 0.9", decisions(0, 20)
