@@ -36,10 +36,6 @@ def planned(
         with planner.checking(check.name):
             planner.enter(check.start(config))
             check.plan(planner)
-            if check.name not in planner.estimated and check.start(config) != check.window_start(
-                config
-            ):
-                planner.formula(check.outline(config), check.window_start(config))
     if any(check.is_a_survey for check in config.checks):
         return planner
     plan_profiles(planner, config)

@@ -71,12 +71,15 @@ class MonitorCheck(DisparityCheck):
         return (Start(period=Period(None, lag, self.since)),)
 
     def plan(self, planner: Planner) -> None:
-        start, groups = self.start(planner.settings), AggregateSpec.by(self.by)
+        settings = planner.settings
+        start, groups = self.start(settings), AggregateSpec.by(self.by)
         planner.require(start, ledger_spec(self.by))
         if planner.may_have_clusters:
             planner.require(start, groups)
             planner.cluster(start, groups)
         planner.groups((), self.by)
+        # Its rows are accounted for as those of a parity check are.
+        planner.formula(self.outline(settings), self.window_start(settings))
 
     def without_rows(self, structure: CubeStructure) -> None:
         """It has its ledger to go on."""

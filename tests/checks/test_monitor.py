@@ -151,3 +151,21 @@ def test_a_misspelt_reference_is_named():
 def test_a_monitor_whose_guarantee_would_not_hold_is_refused(settings, complaint):
     with pytest.raises(ConfigError, match=complaint):
         audit(settings, night(0), data=decisions(0))
+
+
+@pytest.mark.parametrize("window", [{}, {"window": "10d"}])
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"columns": {"score": "p", "label": "y"}, "threshold": 50}, "no score reaches"),
+        ({"min_coverage": 0.9}, "could use 0.5 of its cases"),
+    ],
+)
+def test_one_that_waits_for_labels_accounts_for_its_rows(tmp_path, window, keys, reason):
+    rows = days(range(30)).with_columns(g=pl.when(pl.col("id") % 2 == 0).then("g"))
+    rows.select("id", "y").write_parquet(tmp_path / "labels.parquet")
+    join = [{"source": str(tmp_path / "labels.parquet"), "key": "id", "maturity": "3d"}]
+    settings = watching(monitor="equal_opportunity") | {"join": join} | window | keys
+    verdict = audit(settings, night(29), data=rows.drop("y")).verdicts[0]
+    assert verdict.status == "no_data"
+    assert reason in verdict.message
