@@ -73,7 +73,11 @@ class Accounts:
         return check.waiver.applied(verdict, nodes, today.date(), is_in_doubt=is_in_doubt)
 
     def coverage(self, check: Check) -> Coverage | None:
-        found = (coverage_of(self._cubes, *use) for use in self._uses.get(check.name, ()))
+        found = (
+            coverage_of(self._cubes, *use, control)
+            for use, controls in self._uses.get(check.name, {}).items()
+            for control in controls or [()]
+        )
         return min(filter(sum, found), key=lambda each: each.share, default=None)
 
     def table(self, checks: Sequence[Check]) -> pl.DataFrame:

@@ -58,8 +58,9 @@ class Planner:
         """What joint cubes need carried through the last transformation of each world."""
         self.reported: dict[Scope, None] = {}
         """The worlds whose statistics are reported."""
-        self.estimated: dict[str, dict[tuple[Scope, s.Term], None]] = {}
-        """For each check, each term that it asks of this run, with its world."""
+        self.estimated: dict[str, dict[tuple[Scope, s.Term], list[s.Grouping]]] = {}
+        """For each check, each term that it asks of this run, with its world; and any `control`
+        that its groups are compared under."""
         self.names: dict[tuple[Scope, str, str], None] = {}
         """Each world, column and name that a formula looks for in it."""
         self.needs_limits = False
@@ -189,7 +190,7 @@ class Planner:
             if isinstance(source := source_of(metric, term, self.settings), ClusterSpec):
                 self.cluster(world, source.cells)
             if not self._is_recalled(scope):
-                self.estimated.setdefault(self._check, {})[scope, term] = None
+                self.estimated.setdefault(self._check, {}).setdefault((scope, term), [])
 
     def _disparity(self, term: s.Disparity, scope: Scope, paired: bool) -> None:
         settings = self.settings
@@ -206,6 +207,9 @@ class Planner:
         elif term.control:
             self.require(scope, strata_spec(term, settings))
             self.cluster(scope, strata_spec(term, settings))
+            if not self._is_recalled(scope):
+                use = (*scope, Member(term.by, None)), term.term
+                self.estimated[self._check][use].append(term.control)
         else:
             self.require(scope)
 

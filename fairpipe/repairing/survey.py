@@ -31,7 +31,6 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.presets import Classes, all_of
 from fairpipe.statel.scope import (
     BASELINE_FILE,
-    Member,
     Restrict,
     Scope,
     is_previous,
@@ -149,11 +148,10 @@ class Survey:
             start = planner.enter(config.label_start)
             planner.term(self._objective, start)
             wanted += [(start, TOTALS), (start, self.cells(start, self._objective) or TOTALS)]
-        strata = [node for node in self._nodes() if isinstance(node, s.Disparity) and node.control]
-        for scope, term in {each: None for uses in planner.estimated.values() for each in uses}:
-            if self.follows(scope, term) and (cells := self.cells(scope, term)) is not None:
-                own = (d for d in strata if d.term == term and scope[-1:] == (Member(d.by, None),))
-                wanted += [(scope, cells), *((scope, cells | cells.by(d.control)) for d in own)]
+        for uses in planner.estimated.values():
+            for (scope, term), controls in uses.items():
+                if self.follows(scope, term) and (cells := self.cells(scope, term)) is not None:
+                    wanted += [(scope, cells | cells.by(control)) for control in ((), *controls)]
         for scope, cells in wanted:
             for score in self._bins:
                 planner.require(scope, self.spec(scope, cells, score))

@@ -50,6 +50,24 @@ def test_coverage_is_the_share_of_cases_that_a_check_could_use(formula, keys, sh
     assert verdict(formula, holed(), missing="skip", **keys).coverage == pytest.approx(share)
 
 
+@pytest.mark.parametrize(
+    ("formula", "share"),
+    [
+        ("gap(positive_rate by g control s) <= 1", 14 / 16),
+        ("gap(recall by g control s) <= 1", 12 / 16),
+        ("for each k: gap(positive_rate by g control s) <= 1", 12 / 16),
+        ('given s != "w": gap(mean(p) by g control s) <= 1', 1),
+    ],
+)
+def test_strata_that_one_group_has_to_itself_lower_the_coverage(formula, share):
+    """Only a is in w. In v, b has no positive label, and is in another k than a."""
+    shared = [(g, "u", k, 1) for g in "ab" for k in (1, 1, 1, 2, 2, 2)]
+    rest = [("a", "v", 1, 1), ("b", "v", 2, 0), ("a", "w", 1, 1), ("a", "w", 2, 1)]
+    rows = pl.DataFrame(shared + rest, ["g", "s", "k", "y"], orient="row").with_columns(p=row % 2)
+    found = verdict(formula, rows, min_coverage=0.9)
+    assert (found.coverage, found.status) == (share, "pass" if share == 1 else "no_data")
+
+
 def test_min_coverage_stops_a_pass_and_leaves_a_failure():
     own = {"formula": "accuracy >= 0", "min_coverage": 0.5}
     settings = config("accuracy >= 0", "accuracy > 1", own, missing="skip", min_coverage=0.9)
@@ -59,7 +77,7 @@ def test_min_coverage_stops_a_pass_and_leaves_a_failure():
 def test_a_published_run_says_where_the_cases_went(tmp_path):
     keys = {"missing": "skip", "min_group_size": 5, "min_coverage": 0.9}
     result = audit(config("gap(accuracy by g) >= 0", **keys), data=holed())
-    assert result.tables["coverage"].rows() == [("c0", 200, 146, 20, 4, 30)]
+    assert result.tables["coverage"].rows() == [("c0", 200, 146, 20, 4, 30, 0)]
     run = fairpipe.publish(result, tmp_path)
     assert pl.read_ipc(run / "verdicts.arrow")["status", "coverage"].rows() == [("no_data", 0.73)]
     assert "Where the cases went" in (run / "report.html").read_text()

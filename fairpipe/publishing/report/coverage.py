@@ -54,6 +54,8 @@ def _coverage(frame: pl.DataFrame) -> Panel:
         "In too small a group": "in_small_groups",
         "Without a label, decision or value": "without_value",
     }
+    if frame["without_like_cases"].sum():
+        columns = {**columns, "In a stratum of one group": "without_like_cases"}
     note = "The cases in each check’s window and scope, after any preparation."
     return Panel("Where the cases went", note, table=tables.table(frame, columns))
 
