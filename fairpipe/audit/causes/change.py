@@ -9,7 +9,7 @@ import polars as pl
 
 from fairpipe.audit.causes.blocks import MOST_DENSE, Tally
 from fairpipe.statistics import kitagawa
-from fairpipe.statistics.jumps import find_jump
+from fairpipe.statistics.jumps import has_risen
 from fairpipe.statistics.segments import BOTTOM, CASES, TOP, gap, totals, variance
 
 Cause = Literal["baseline", "new_values", "missing_values", "people", "model"]
@@ -64,12 +64,10 @@ def change_since(then: Tally, now: Tally, least: int, inflation: float) -> Chang
             values = (feature.value(levels[axis][place]) for place in np.flatnonzero(is_new))
             change.new_values[feature.column] = [each for each in values if each is not None]
             odd["new_values"] = is_new
-        missing = cases[:, is_missing].sum(1)
-        if (
-            jump := find_jump(missing / inflation, cases.sum(1) / inflation)
-        ) and jump.after > jump.before:
-            shown = None if 0 < missing[0] < least else jump.before
-            change.missing[feature.column] = shown, jump.after
+        missing, everyone = cases[:, is_missing].sum(1), cases.sum(1)
+        if has_risen(missing / inflation, everyone / inflation):
+            before, after = (missing / everyone).tolist()
+            change.missing[feature.column] = None if 0 < missing[0] < least else before, after
             odd["missing_values"] = is_missing
         for cause, is_odd in odd.items():
             rest = both * ~is_odd.reshape(-1, *(1,) * (len(levels) - axis - 1))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from fairpipe.audit.causes.blocks import DAYS, blocks
+from fairpipe.audit.causes.blocks import DAYS, Block, blocks
 from fairpipe.audit.causes.survey import SAMPLE_ROWS, Survey
 from fairpipe.base.notices import Notice, notice
 from fairpipe.base.wording import some
@@ -12,7 +12,7 @@ from fairpipe.checks.parity import ParityCheck
 from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.cubes.cube import WorldCubes
-from fairpipe.cubes.features import features_in
+from fairpipe.cubes.features import Feature, features_in
 from fairpipe.cubes.specs import TOTALS, AggregateSpec
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.world import World
@@ -30,6 +30,17 @@ def groupings(config: Config) -> list[s.Grouping]:
     return [*dict.fromkeys([*config.groups, *checked])]
 
 
+def counted_by(
+    config: Config, cubes: Cubes, by: s.Grouping
+) -> Iterator[tuple[Scope, Feature, Block]]:
+    """Each feature but the groups' own, in the newest window whose rows have it."""
+    for start in _windows(config):
+        for block in blocks(cubes, start, AggregateSpec.by(by)):
+            for feature in block.features:
+                if feature.column not in by and _window_of(config, feature.column) == start:
+                    yield start, feature, block
+
+
 class FeatureCubes:
     """Like types, levels come from the first rows. If those mislead, all are read once more."""
 
@@ -42,7 +53,7 @@ class FeatureCubes:
     ) -> None:
         """`pinned` are the worlds of the run that is the baseline, whose levels are kept."""
         self._config, self._pinned, self._sample_of = config, pinned, sample_of
-        self._start = config.label_start if config.lineage.is_late(config.features) else ()
+        self._start = _window_of(config, *config.features)
         self._rows = Dataset(source.inputs, self._start).prepared
         cubes = pinned[""].cubes.values() if "" in pinned else ()
         self._fixed = [feature for cube in cubes for feature in features_in(cube)]
@@ -120,6 +131,14 @@ class FeatureCubes:
         )
 
 
+def _window_of(config: Config, *columns: str) -> Scope:
+    return config.label_start if config.lineage.is_late(columns) else ()
+
+
+def _windows(config: Config) -> list[Scope]:
+    return [*dict.fromkeys([(), _window_of(config, *config.features)])]
+
+
 def _disparities(config: Config) -> Iterator[tuple[Scope, s.Disparity]]:
     """Those of the parity checks that are about a rate or a mean."""
     for check in config.checks:
@@ -133,7 +152,7 @@ def _disparities(config: Config) -> Iterator[tuple[Scope, s.Disparity]]:
 def _specs(config: Config) -> dict[Scope, list[AggregateSpec]]:
     """What features are crossed with in each window. A cube by race and sex serves for both."""
     wanted: dict[Scope, list[AggregateSpec]] = {
-        (): [TOTALS, *map(AggregateSpec.by, groupings(config))]
+        start: [TOTALS, *map(AggregateSpec.by, groupings(config))] for start in _windows(config)
     }
     for start, term in _disparities(config):
         wanted.setdefault(start, []).append(strata_spec(term, config))

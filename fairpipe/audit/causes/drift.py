@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.audit.causes.blocks import Margin, blocks
-from fairpipe.audit.causes.counting import groupings
+from fairpipe.audit.causes.counting import counted_by, groupings
 from fairpipe.checks.baseline import baseline_fault, in_baseline
 from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
@@ -15,7 +15,8 @@ from fairpipe.cubes.features import Feature
 from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.statistics.jumps import find_jump
+from fairpipe.statel import syntax as s
+from fairpipe.statistics.jumps import has_risen
 
 SCHEMA = pl.Schema(
     {
@@ -38,46 +39,45 @@ def tables(config: Config, cubes: Cubes, as_of: datetime) -> Iterator[pl.DataFra
         return
     least = max(config.withhold_under or 0, 1)
     for by in [(), *groupings(config)]:
-        spec = AggregateSpec.by(by)
-        earlier = {f: block for block in blocks(cubes, in_baseline(), spec) for f in block.features}
-        for block in blocks(cubes, (), spec):
-            for feature in block.features:
-                if feature in earlier and feature.column not in by:
-                    then, now = (each.margin(feature, by) for each in (earlier[feature], block))
-                    rows = _rows(feature, then, now, least, largest_effect(cubes, ()))
-                    found = [(feature.column, [*by], *row) for row in rows]
-                    yield pl.DataFrame(found, SCHEMA, orient="row")
+        for start, feature, block in counted_by(config, cubes, by):
+            earlier = blocks(cubes, in_baseline(start), AggregateSpec.by(by))
+            found = next((each for each in earlier if feature in each.features), None)
+            if found is not None and baseline_fault(cubes, as_of, start) is None:
+                then, now = found.margin(feature, by), block.margin(feature, by)
+                yield _table(feature, by, then, now, least, largest_effect(cubes, start))
 
 
-def _rows(
-    feature: Feature, then: Margin, now: Margin, least: int, effect: float
-) -> Iterator[tuple[object, ...]]:
-    """For each group that has so many people in both."""
+def _table(
+    feature: Feature, by: s.Grouping, then: Margin, now: Margin, least: int, effect: float
+) -> pl.DataFrame:
+    """A row for each group that has so many people in both."""
     levels = [*dict.fromkeys([None, *now.levels, *then.levels])]
     earlier = {key: place for place, key in enumerate(then.keys)}
-    columns = [[*map(levels.index, margin.levels)] for margin in (then, now)]
-    names = [None if level in then.levels else feature.value(level) for level in levels]
-    for place, key in enumerate(now.keys):
-        if key not in earlier:
-            continue
-        weights, sizes = np.zeros((2, 2, len(levels)))
-        for side, (margin, row) in enumerate([(then, earlier[key]), (now, place)]):
-            weights[side, columns[side]] = margin.weights[row]
-            sizes[side, columns[side]] = margin.sizes[row]
-        if sizes.sum(1).min() < least or not weights.sum(1).all():
-            continue
-        shares = weights / weights.sum(1, keepdims=True)
-        distance = np.abs(shares[1] - shares[0]).sum() / 2
-        new = [name for name, n in zip(names, sizes[1], strict=True) if name and n >= least]
-        missing = (None if 0 < sizes[side, 0] < least else shares[side, 0] for side in (1, 0))
-        jump = (
-            find_jump(sizes[:, 0] / effect, sizes.sum(1) / effect) if sizes[1, 0] >= least else None
+    places = [place for place, key in enumerate(now.keys) if key in earlier]
+    keys = [now.keys[place] for place in places]
+    weights, sizes = np.zeros((2, 2, len(keys), len(levels)))
+    for side, (margin, rows) in enumerate([(then, [earlier[key] for key in keys]), (now, places)]):
+        columns = [*map(levels.index, margin.levels)]
+        weights[side][:, columns], sizes[side][:, columns] = (
+            margin.weights[rows],
+            margin.sizes[rows],
         )
-        yield (
-            [*key],
-            sizes[1].sum(),
-            distance,
-            new,
-            *missing,
-            bool(jump and jump.after > jump.before),
-        )
+    with np.errstate(invalid="ignore"):
+        shares = weights / weights.sum(-1, keepdims=True)
+    people, lacking = sizes.sum(-1), sizes[..., 0]
+    missing = np.where((lacking > 0) & (lacking < least), np.nan, shares[..., 0])
+    names = np.array([None if level in then.levels else feature.value(level) for level in levels])
+    is_new = names.astype(bool) & (sizes[1] >= least)
+    figures = {
+        "feature": [feature.column] * len(keys),
+        "by": [[*by]] * len(keys),
+        "key": [*map(list, keys)],
+        "rows": people[1],
+        "distance": np.abs(shares[1] - shares[0]).sum(-1) / 2,
+        "new_values": [names[each].tolist() for each in is_new],
+        "missing": missing[1],
+        "baseline_missing": missing[0],
+        "missing_jumped": has_risen(lacking / effect, people / effect) & (lacking[1] >= least),
+    }
+    is_shown = (people >= least).all(0) & weights.sum(-1).all(0)
+    return pl.DataFrame(figures, SCHEMA, nan_to_null=True).filter(is_shown)

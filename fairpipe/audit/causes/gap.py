@@ -145,8 +145,15 @@ class Gap:
             factor = standardising_factors(strata.totals).numpy().ravel()
             factors = strata.ratio.view.grid.keys.with_columns(factor=factor)
         tally = block.tally(self.cubes, term.term, term.by, self.keys, factors)
-        # The groups' own column would explain everything.
-        return tally.only([each for each in tally.features if each.column not in term.by])
+        return tally.only([each for each in tally.features if each.column not in self._unfit])
+
+    @cached_property
+    def _unfit(self) -> set[str]:
+        """The groups' own column would explain everything, and young rows lack a late one."""
+        settings = self.cubes.settings
+        is_young = settings.maturity and not settings.period_of(self.scope).lag
+        late = (name for name in settings.features if is_young and settings.lineage.is_late([name]))
+        return {*self.disparity.by, *late}
 
     def _search(
         self, tally: Tally, conditions: list[Conditions], searches: int = 1

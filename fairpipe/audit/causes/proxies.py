@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fairpipe.audit.causes.blocks import blocks
-from fairpipe.audit.causes.counting import groupings
+from fairpipe.audit.causes.counting import counted_by, groupings
 from fairpipe.audit.causes.gap import LEAST_CASES
 from fairpipe.checks.tables import KEY
 from fairpipe.config.model import Config
 from fairpipe.cubes.grid import Floats
-from fairpipe.cubes.specs import AggregateSpec
 from fairpipe.metrics.clusters import largest_effect
 from fairpipe.metrics.cubes import Cubes
 
@@ -23,20 +21,19 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
     least = max(LEAST_CASES, config.least_published, config.min_group_size)
     for by in groupings(config) if config.features else ():
         rows = []
-        for block in blocks(cubes, (), AggregateSpec.by(by)):
-            for feature in (each for each in block.features if each.column not in by):
-                margin = block.margin(feature, by)
-                known = [place for place, key in enumerate(margin.keys) if None not in key]
-                sizes = margin.sizes[known]
-                is_large = np.minimum(sizes.sum(1), sizes.sum() - sizes.sum(1)) >= least
-                if (tried := np.flatnonzero(is_large)).size:
-                    # Where rows are clustered, it is a whole cluster that must be left out.
-                    cases = sizes / largest_effect(cubes, ())
-                    skill = _skill(cases[tried], cases.sum(0))
-                    # The two groups of a pair tie, but for rounding.
-                    best = int(skill.round(9).argmax())
-                    key = margin.keys[known[tried[best]]]
-                    rows.append((feature.column, [*by], [*key], max(float(skill[best]), 0.0)))
+        for start, feature, block in counted_by(config, cubes, by):
+            margin = block.margin(feature, by)
+            known = [place for place, key in enumerate(margin.keys) if None not in key]
+            sizes = margin.sizes[known]
+            is_large = np.minimum(sizes.sum(1), sizes.sum() - sizes.sum(1)) >= least
+            if (tried := np.flatnonzero(is_large)).size:
+                # Where rows are clustered, it is a whole cluster that must be left out.
+                cases = sizes / largest_effect(cubes, start)
+                skill = _skill(cases[tried], cases.sum(0))
+                # The two groups of a pair tie, but for rounding.
+                best = int(skill.round(9).argmax())
+                key = margin.keys[known[tried[best]]]
+                rows.append((feature.column, [*by], [*key], max(float(skill[best]), 0.0)))
         if rows:
             table = pl.DataFrame(rows, SCHEMA, orient="row")
             yield table.sort("strength", descending=True, maintain_order=True)

@@ -10,6 +10,7 @@ from sklearn.metrics import brier_score_loss
 import fairpipe
 from benchmarks import incidents
 from tests.support.causes import AS_OF, BASELINE, PHONED, WOMAN, applicants, audit, settings, table
+from tests.support.publishing import verified
 
 DAY, ID = pl.col("day"), pl.col("id")
 LATELY = date(2026, 1, 11) <= DAY
@@ -128,3 +129,17 @@ def test_an_id_and_a_weight_are_no_proxies_and_a_small_groups_marker_is():
     first, *others = result.tables["proxies"].to_dicts()
     assert (first["feature"], first["key"], first["strength"] > 0.95) == ("mark", ["X"], True)
     assert [row["strength"] < 0.01 for row in others] == [True, True]
+
+
+def test_a_feature_that_arrives_late_is_not_taken_for_missing(tmp_path):
+    rows = applicants(WOMAN & LATELY)
+    rows.select("id", "region").write_parquet(tmp_path / "late.parquet")
+    late = {"source": str(tmp_path / "late.parquet"), "key": "id", "columns": ["region"]}
+    keys = BASELINE | {"join": [late | {"maturity": "6d"}], "output": str(tmp_path)}
+    result = audit(rows.drop("region"), "region", "channel", **keys)
+    region = drift(result, "region")
+    assert (region["missing"], region["missing_jumped"], region["rows"]) == (0, False, 4000)
+    assert region["distance"] < 0.05
+    assert result.tables["proxies"]["feature"].sort().to_list() == ["channel", "region"]
+    assert table(result, "change")["feature"].drop_nulls().to_list() == ["channel"]
+    assert verified(fairpipe.publish(result))["differences"] == []
