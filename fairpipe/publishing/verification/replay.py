@@ -42,6 +42,8 @@ from fairpipe.store.run import Run
 _WORDING = ("message", "witness", "reason", "why", "waiver")
 _INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
 """The columns of intervals and p-values."""
+_STATISTIC = pl.struct("world", "by", "key", "statistic", "class").struct.json_encode()
+"""What tells a row of the statistics from the others."""
 
 
 def compare(run: Run, found: Verification) -> None:
@@ -177,10 +179,12 @@ class _Replay:
     def statistics(self) -> Iterator[str | None]:
         table = statistics_table(self._cubes, self.planner.reported)
         stored = self._repeatable(self.run.table("statistics"))
-        # The older methods published the mean of one value in a large group.
+        expected = self._screen.statistics(table)
+        # The older methods withheld less, and all that a run shows must be right.
         if self.has_other_methods:
-            stored = self._screen.statistics(stored)
-        yield difference(stored, self._screen.statistics(table))
+            due = pl.concat([each.select(_STATISTIC) for each in (stored, expected)]).to_series()
+            expected = table.filter(_STATISTIC.is_in(due.implode()))
+        yield difference(stored, expected)
 
     def names(self) -> Iterator[str]:
         stored = self._stored["verdicts"]["check"].to_list()
