@@ -84,6 +84,7 @@ def _summary(run: "RunSummary") -> list[object]:
     name = f"{run.run_id} (candidate)" if run.is_candidate else run.run_id
     caveat = "waivers" if any(verdict.waived for verdict in run.verdicts) else "warnings"
     status = f"passed with {caveat}" if run.passed and failing else run.status
+    status = "no pass mark" if run.has_no_pass_mark else status
     moment = run.as_of.astimezone(UTC).isoformat()
     return [moment, name, status, run.rows, some(failing, most=5), run.label]
 

@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fairpipe.base.wording import counted
-from fairpipe.publishing.formats import visible
+from fairpipe.base.wording import counted, figure
+from fairpipe.publishing.formats import NO_PASS_MARK, has_no_pass_mark, visible
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -112,6 +112,30 @@ def _unwrapped(rows: Sequence[Sequence["str | Text"]], screen: "Console") -> str
 
 
 def print_verdicts(result: "Result") -> None:
+    outcome = _impact_ratios(result) if has_no_pass_mark(result) else _verdicts(result)
+    print(f"\n{printable(result.name)} {outcome}")
+    if result.run_dir is not None:
+        print(f"Report: {printable(str(result.run_dir))}/report.html")
+
+
+def _impact_ratios(result: "Result") -> str:
+    """Prints those of all applicants, and gives the outcome in words."""
+    from fairpipe.statel.scope import key_text
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        category = "(unknown)" if None in row["key"] else key_text(tuple(row["key"]))
+        figures = (row[name] for name in ("rows", "selected", "rate", "impact_ratio"))
+        names = map(printable, (", ".join(row["by"]), category))
+        return [*names, *("" if each is None else figure(each) for each in figures)]
+
+    rows = result.tables["hiring"].iter_rows(named=True)
+    columns = ["By", "Category", "Applicants", "Selected", "Rate", "Impact ratio"]
+    print_table(columns, (cells(row) for row in rows if not row.get("job")))
+    return NO_PASS_MARK
+
+
+def _verdicts(result: "Result") -> str:
+    """Prints them, and gives the outcome in words."""
     rows: list[tuple[Text, str, str]] = []
     for verdict in result.verdicts:
         status = status_text(verdict.status)
@@ -127,6 +151,4 @@ def print_verdicts(result: "Result") -> None:
     checks = f"{passing} of {counted(len(result.verdicts), 'check')} passing"
     if waived := sum(verdict.waived for verdict in result.verdicts):
         checks += f", {waived} waived"
-    print(f"\n{printable(result.name)} {outcome}: {checks}, {counted(result.rows, 'row')}")
-    if result.run_dir is not None:
-        print(f"Report: {printable(str(result.run_dir))}/report.html")
+    return f"{outcome}: {checks}, {counted(result.rows, 'row')}"

@@ -16,6 +16,7 @@ from fairpipe.data.values import Grouping, Keys, Name
 from fairpipe.metrics.groups import SET_ASIDE
 from fairpipe.statel.printer import column_text, grouping_text
 from fairpipe.statel.scope import Key
+from fairpipe.store.manifest import HIRING_CHECK
 
 
 def _as_text(value: Any) -> Any:
@@ -85,7 +86,7 @@ class Hiring(Section):
             for by in map(grouping_text, self.groupings)
         )
         return {
-            "name": "impact ratios exist",
+            "name": HIRING_CHECK,
             "description": "There is no pass mark, but someone must be selected, and compared.",
             "formula": " and ".join([*ratios, *selected]),
         }

@@ -13,6 +13,7 @@ from fairpipe.base.environment import hidden
 from fairpipe.base.errors import InputError, shared_text
 from fairpipe.base.wording import counted, some
 from fairpipe.orchestration.discretion import for_the_record
+from fairpipe.publishing.formats import NO_PASS_MARK, has_no_pass_mark
 
 Outcome: TypeAlias = Result | BaseException
 
@@ -27,6 +28,8 @@ def describe(outcome: Outcome) -> str:
     """One line, unless an error lists several problems."""
     if isinstance(outcome, BaseException):
         return shared_text(outcome)
+    if has_no_pass_mark(outcome):
+        return NO_PASS_MARK
     if outcome.passed:
         return f"passed on {counted(outcome.rows, 'row')}"
     return f"did not pass: {some([each.check for each in outcome.violations])}"

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fairpipe.audit.result import Result
 
 SIGNS = {"pass": "✓", "fail": "✗", "no_data": "∅", "inconclusive": "?"}
+NO_PASS_MARK = "has no pass mark, so its impact ratios are not judged"
 # What XML forbids, what would break a line, and what would reorder the text around it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -20,6 +21,13 @@ def visible(text: str) -> str:
 
 def status_text(status: str) -> str:
     return f"{SIGNS[status]} {status.replace('_', ' ')}"
+
+
+def has_no_pass_mark(result: "Result") -> bool:
+    """It has hiring tables and judged nothing, so “passed” would be taken for a finding."""
+    hiring, formulas = result.plan.config.hiring, [each.formula for each in result.verdicts]
+    is_default = hiring is not None and formulas == [hiring.default_check["formula"]]
+    return is_default and result.status == "pass"
 
 
 def junit(result: "Result") -> str:

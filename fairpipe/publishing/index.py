@@ -34,18 +34,21 @@ def write_index(store: Store) -> None:
 
 
 def _front_page(audits: dict[str, list[RunSummary]]) -> str:
-    rows, passing = [], 0
+    rows, passing, unjudged = [], 0, 0
     own = {name: [run for run in runs if run.is_history] for name, runs in audits.items()}
     for name in sorted(audits, key=lambda name: bool(own[name]) and own[name][-1].passed):
         folder, runs = f"./{quote(name, safe='')}/", own[name]
         latest = [Cell("Only candidates or future runs"), Cell("–"), Cell("–")]
         if runs:
             latest = [_outcome(runs[-1]), _as_of(runs[-1], folder), _unmet(runs[-1])]
-            passing += runs[-1].passed
+            passing += runs[-1].passed and not runs[-1].has_no_pass_mark
+            unjudged += runs[-1].has_no_pass_mark
         count = Cell(counted(len(audits[name]), "run"), "whole", folder + INDEX)
         rows.append([Cell(name), *latest, _strip(runs, folder), count])
     columns = ["Audit", "Latest", "Report", "Checks not met", "Recent runs, newest last", "All"]
     lead = f"{passing:,} of {counted(len(audits), 'audit')} passed in the latest run."
+    if unjudged:
+        lead += f" {counted(unjudged, 'audit')} had no pass mark."
     panels = [Panel("", table=Table(columns, rows))]
     return render(INDEX, title="Audits", lead=lead, up="", panels=panels)
 
@@ -85,6 +88,8 @@ def _runs(runs: Sequence[RunSummary]) -> Table:
 
 
 def _outcome(run: RunSummary) -> Cell:
+    if run.has_no_pass_mark:
+        return Cell("No pass mark")
     return Cell(badge("pass", "Passed") if run.passed else badge("fail", "Not passed"))
 
 

@@ -6,7 +6,7 @@ from fairpipe.audit.result import Result
 from fairpipe.base.wording import counted, identity
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.verdict import Verdict
-from fairpipe.publishing.formats import status_text, visible
+from fairpipe.publishing.formats import NO_PASS_MARK, has_no_pass_mark, status_text, visible
 from fairpipe.publishing.report.sentences import sentence
 
 _MOST_WARNINGS = 20
@@ -16,6 +16,19 @@ _PROSE = re.compile(r"(?:(?!www\.)[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ .,;%()+=−–
 
 def markdown(result: Result) -> str:
     """A table of the verdicts, violations first."""
+    if has_no_pass_mark(result):
+        lines = [f"## {_code(result.name)} {NO_PASS_MARK}"]
+    else:
+        lines = _verdicts(result)
+    if result.warnings:
+        lines += ["", "### Warnings", ""]
+        lines += [f"- {_code(warning)}" for warning in result.warnings[:_MOST_WARNINGS]]
+        if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
+            lines.append(f"- and {more:,} more")
+    return "\n".join(lines)
+
+
+def _verdicts(result: Result) -> list[str]:
     violations = {each.check for each in result.violations}
     passing = sum(each.status == "pass" for each in result.verdicts)
     label = identity(result.plan.hashes, result.plan.tags)
@@ -42,12 +55,7 @@ def markdown(result: Result) -> str:
         )
         cells = (text.replace("|", "\\|") for text in (_code(each.check), finding))
         lines.append(f"| {' | '.join([status, *cells])} |")
-    if result.warnings:
-        lines += ["", "### Warnings", ""]
-        lines += [f"- {_code(warning)}" for warning in result.warnings[:_MOST_WARNINGS]]
-        if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
-            lines.append(f"- and {more:,} more")
-    return "\n".join(lines)
+    return lines
 
 
 def _finding(verdict: Verdict, result: Result) -> str:

@@ -18,6 +18,8 @@ SUMMARY = "summary.json"
 LATEST = "latest.json"
 REPORT = "report.html"
 CLOCK_SKEW = timedelta(minutes=5)
+HIRING_CHECK = "impact ratios exist"
+"""It stands in where a config has `hiring` and no check."""
 
 # No part starts with a dot, so a stored name cannot lead out of its run.
 FileName = Annotated[str, Field(pattern=r"^[\w-][\w.-]*(/[\w-][\w.-]*)*$")]
@@ -93,6 +95,11 @@ class RunSummary(Document):
     @property
     def label(self) -> str:
         return identity(self.models, self.tags)
+
+    @property
+    def has_no_pass_mark(self) -> bool:
+        """It has hiring tables and judged nothing, so “passed” would be taken for a finding."""
+        return [(each.check, each.status) for each in self.verdicts] == [(HIRING_CHECK, "pass")]
 
     @property
     def is_history(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fairpipe.audit.result import Result
+from fairpipe.publishing.formats import has_no_pass_mark
 from fairpipe.publishing.report import (
     causes,
     comparison,
@@ -43,7 +44,7 @@ def render_report(result: Result, manifest: Manifest, earlier_runs: Sequence[Run
         },
         size=provenance.size(result),
         setting=[*provenance.setting(result), provenance.error_rates(result)],
-        cards=[] if hiring.are_all_there_is(result) else cards(result, [*earlier_runs, manifest]),
+        cards=[] if has_no_pass_mark(result) else cards(result, [*earlier_runs, manifest]),
         warnings=[words.shortened(text, 1_000) for text in result.warnings[:MOST_WARNINGS]],
         sections=[section for section in sections if section.panels],
         provenance=provenance.panels(manifest),

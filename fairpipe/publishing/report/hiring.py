@@ -27,13 +27,6 @@ _RATES = {
 }
 
 
-def are_all_there_is(result: Result) -> bool:
-    """Without a pass mark, “passed” would be taken for a finding."""
-    hiring, formulas = result.plan.config.hiring, [each.formula for each in result.verdicts]
-    is_default = hiring is not None and formulas == [hiring.default_check["formula"]]
-    return is_default and result.status == "pass"
-
-
 def sections(result: Result) -> Iterator[Section]:
     if not (jobs := _jobs(result)):
         return
