@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import polars as pl
+from sqlglot import exp
 
 from fairpipe.data.calendar import Calendar
 from fairpipe.data.clock import Clock
@@ -77,12 +78,14 @@ class Times:
     def calendar_query(self, without: tuple[int, int] | None = None) -> Sql:
         """Of all rows, or of those outside a stretch that another query counts by day."""
         lately = self.clock.tick(self.clock.moment(self.as_of) - 5 * _YEAR)
-        query = self.table.select(aliased(self.ends(self.stored.sql) | {COUNT: form("COUNT(*)")}))
+        keys = {f"k{n}": key for n, key in enumerate([self.before(self.as_of), *self.day(lately)])}
+        rows = self.table.select(aliased(keys | {"moment": self.stored.sql}))
         if without is not None:
             start, end = (literal(self.clock.value(tick)) for tick in without)
             outside = form("x < a OR x >= z OR x IS NULL", x=self.stored.sql, a=start, z=end)
-            query = query.where(outside)
-        return query.group_by(self.before(self.as_of), *self.day(lately))
+            rows = rows.where(outside)
+        query = exp.select(*aliased(self.ends(exp.column("moment")) | {COUNT: form("COUNT(*)")}))
+        return query.from_(self.table.database.to_group(rows).subquery("r")).group_by(*keys)
 
     def calendar(self, counted: pl.DataFrame) -> Calendar:
         """From rows counted by day, and by whether they lie before the as-of time."""

@@ -74,8 +74,9 @@ class Postgres(Database):
 
     def to_group(self, rows: exp.Select) -> exp.Query:
         """The planner expects a bin for each score, unless an empty UNION hides their origin."""
-        none = exp.select(*(exp.Null() for _ in rows.selects)).where(exp.false())
-        return rows.union(none, distinct=False, copy=False)
+        # Without a FROM the planner would keep that side, and then group in one process alone.
+        none = exp.select(*(exp.Null() for _ in rows.selects)).from_("(VALUES (0), (1)) AS v")
+        return rows.union(none.where(exp.false()), distinct=False, copy=False)
 
     def stored_type(self, field: pa.Field) -> pa.DataType | None:
         kind = field.metadata[b"POSTGRESQL:type"]
