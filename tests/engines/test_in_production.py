@@ -189,6 +189,19 @@ def test_all_queries_see_one_snapshot(postgres_address, owner):
 
 
 @slow
+def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, owner):
+    rows = "i % 2 AS y, random() AS s, now() - random() * interval '9 days' AS t"
+    owner.execute(f"CREATE TABLE large AS SELECT {rows} FROM generate_series(1, 400000) g(i)")
+    owner.execute("ANALYZE large")
+    keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "time": "t"}
+    table = audit(postgres_address, "TABLE large", **keys).inputs[0].table
+    owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0; SET work_mem = '64MB'")
+    plans = [str(owner.execute(f"EXPLAIN {sql}").fetchall()) for sql in table.statements]
+    assert plans
+    assert all("Partial HashAggregate" in plan for plan in plans)
+
+
+@slow
 def test_a_sum_that_postgres_refuses_is_made_here(postgres_address):
     result = audit(postgres_address, "SELECT 1 AS y, 1 AS p, 1e-200::float8 AS x", "mean(x) > 0")
     assert result.verdicts[0].value == 1e-200

@@ -69,6 +69,18 @@ def test_auc_with_weights_merged_groups_restrictions_and_intervals(store):
     assert found.verdicts[0].value == pytest.approx(expected, rel=1e-12)
 
 
+def test_auc_of_scores_with_few_ties(duckdb):
+    rows = scored().with_columns(s=pl.when(ROW % 20 == 0).then(ROW % 3 / 4).otherwise(ROW / 2400))
+    rows = rows.with_columns(pl.when(ROW % 31 > 0).then("s"), y=pl.when(ROW % 17 > 0).then("y"))
+    formulas = "gap(auc by g) < 0.1", "given x > 9: auc > 0.5"
+    found = agree(duckdb, rows, *formulas, confidence=0.95)
+    assert "RANGE BETWEEN" in found.inputs[0].table.statements[-1]
+
+
+def test_scores_beyond_the_bins(store):
+    agree(store, scored().with_columns(s=pl.col("x") / 40), "recall > 0")
+
+
 def test_sums_of_scores_with_labels_that_are_words(store):
     rows = scored().with_columns(
         y=pl.col("y").replace_strict({0: "no", 1: "Yes "}), s=pl.col("z") / 224

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -81,6 +82,33 @@ TWO_TABLES = """SELECT * FROM (VALUES (1, 1, 0.9, 'F', 0)) a(id, y, s, sex, note
 def test_a_needed_column_that_a_query_gives_twice_is_refused(database, engine):
     with pytest.raises(InputError, match="'sex' is there twice"):
         audit(database, TWO_TABLES.format("sex"), "recall > 0", groups=["sex"], engine=engine)
+
+
+def test_a_needed_column_that_a_duckdb_view_has_twice_is_refused():
+    with pytest.importorskip("duckdb").connect("views.duckdb") as database:
+        database.execute(f'CREATE VIEW "as twice" AS {TWO_TABLES.format("sex")}')
+        database.execute(f"CREATE VIEW meant AS {TWO_TABLES.format('sex_1')}")
+        database.execute(
+            f"CREATE VIEW named (id, y, s, sex, n, sex_1) AS {TWO_TABLES.format('sex')}"
+        )
+
+    def groups_in(view):
+        source = {"database": "views.duckdb", "table": view}
+        return groups_of(
+            fairpipe.check(settings("recall > 0", source=source, groups=["sex"], **SCORED))
+        )
+
+    with pytest.raises(InputError, match="'sex' is there twice"):
+        groups_in("as twice")
+    assert groups_in("meant") == groups_in("named") == {"F": 1}
+
+
+def test_an_enum_is_read_as_its_text(duckdb):
+    query = (
+        "SELECT 1 AS y, 0.9 AS s, g::ENUM('b', 'a ', 'a') g FROM (VALUES ('a'), ('a '), ('b')) v(g)"
+    )
+    found = audit(duckdb(pl.DataFrame({"x": [1]}))["database"], query, "recall > 0", groups=["g"])
+    assert groups_of(found) == {"a": 2, "b": 1}
 
 
 def test_names_that_differ_by_case_stay_apart_and_unused_ones_may_repeat(database):

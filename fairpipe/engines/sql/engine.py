@@ -108,6 +108,8 @@ def described(
             yield from (f"  {line}" for line in f"{text};".splitlines())
         if count.rankings:
             yield "  -- PILE(...) will be a CASE that numbers the groups and classes found above"
+            if count.rows.table.database.counts_faster_than_it_sums:
+                yield "  -- If a query of the first scores finds few ties, rows are ranked singly"
 
 
 def _counts(inputs: Inputs, requests: Sequence[Request]) -> Iterator[SqlCount]:

@@ -77,9 +77,9 @@ class Query:
             return exp.column(name)
 
         for name, key in self._named.items():
-            stored = None if key.test else rows.stored[min(key.columns)]
-            groups.append(each_row(name, key.test or rows.stored[min(key.columns)].sql))
-            outer[name] = stored.sent(groups[-1]) if stored else groups[-1]
+            stored = rows.stored[min(key.columns)]
+            groups.append(group := each_row(name, key.test or stored.key or stored.sql))
+            outer[name] = group if key.test else stored.sent(form(stored.of_key, x=group))
         for place, names in enumerate(self._examples):
             first, *others = columns = [rows.stored[name] for name in names]
             together = exp.array(*(form("CAST(x AS DOUBLE)", x=each.sql) for each in columns))
@@ -99,7 +99,8 @@ class Query:
                 outer[name] = form("COUNT(CASE WHEN x THEN 1 END)", x=doubt)
         chosen = rows.select(aliased(inner)).where(rows.within(self.cuts, self.spans), copy=False)
         query = exp.select(*aliased(outer)).group_by(*groups).limit(MOST_GROUPS + 1)
-        return query.from_(rows.table.database.to_group(chosen).subquery("r", copy=False))
+        source = rows.table.database.to_group(chosen).subquery("r", copy=False)
+        return query.from_(source, copy=False)
 
     def counted(self, answer: pl.DataFrame) -> pl.DataFrame:
         """One of the reader's rows for each group, with its SPAN and its TIMES."""

@@ -23,7 +23,8 @@ from fairpipe.engines.sql.terms import Key, UncountableError
 from fairpipe.engines.sql.translation import Translator
 from fairpipe.statel import syntax as s
 
-_MOST_BRANCHES = 10_000
+_MOST_BRANCHES, _GLANCE = 10_000, 100_000
+_ORDER = "PARTITION BY pile ORDER BY score"
 _PLACE, _PILE = HIDDEN + "place", HIDDEN + "pile"
 
 
@@ -65,12 +66,14 @@ class Ranking:
         if cells.is_empty():
             return pl.DataFrame(schema={CELL: pl.Int64, AREA: pl.Float64, NOISE: pl.Float64})
         keys = [key for key in query.keys if key in need.keys]
-        if (
-            BY_DAY in keys
-            or (piles := self._piles(cells, keys, query, groups)).height > _MOST_BRANCHES
-        ):
-            raise UncountableError("`auc` is asked for in too many groups to rank them in SQL")
-        sums = query.rows.table.ask(self._query(query, _branches(query, keys, piles)))
+        too_many = UncountableError("`auc` is asked for in too many groups to rank them in SQL")
+        if BY_DAY in keys:
+            raise too_many
+        keys, piles = _deciding(keys, self._piles(cells, keys, query, groups))
+        if piles.height > _MOST_BRANCHES:
+            raise too_many
+        pile, by_row = _branches(query, keys, piles), self._is_faster_by_row(query)
+        sums = query.rows.table.ask(self._query(query, pile, by_row=by_row))
         counted = {f"n{c}": pl.col("w").filter(pl.col(_PILE) % 2 == c).sum() for c in (0, 1)}
         first = cells.group_by(pile=pl.col(_PILE) // 2 * 2).agg(pl.min(CELL), **counted)
         found = first.join(sums.cast({"pile": pl.Int64}), "pile", "left").fill_null(0)
@@ -120,27 +123,72 @@ class Ranking:
         piled = found.collect().join(cells, self.spec.cells.keys, nulls_equal=True)
         values = pl.DataFrame([query.values(groups, key) for key in keys]).with_row_index(_PLACE)
         table = values[rows[_PLACE]].join(piled.select(_PLACE, _PILE), _PLACE, "left")
-        return table.drop(_PLACE).unique().sort(pl.all())
+        return table.drop(_PLACE).unique()
 
-    def _query(self, query: Query, pile: Sql) -> Sql:
-        columns = {"pile": pile, "score": self.score, "w": self.weight}
-        rows = query.rows.select(aliased(columns))
-        rows = rows.where(query.rows.within(query.cuts, self.spans))
-        # For each class c and score: m, its weight; q, that weight as the variance takes it; and
-        # b, the weight of the other class below it, with a tie as half.
+    def _rows(self, query: Query, **columns: Sql) -> exp.Select:
+        rows = query.rows.select(aliased(columns | {"score": self.score}))
+        return rows.where(query.rows.within(query.cuts, self.spans), copy=False)
+
+    def _is_faster_by_row(self, query: Query) -> bool:
+        """Adding up the rows of each score first pays only where many are tied."""
+        table = query.rows.table
+        if self.dataset.outline.roles.weight or not table.database.counts_faster_than_it_sums:
+            return False
+        first = self._rows(query).limit(_GLANCE).subquery("r")
+        few_ties = exp.select("COUNT(DISTINCT score) > 0.9 * COUNT(score)").from_(first)
+        return bool(table.ask(few_ties).item())
+
+    def _query(self, query: Query, pile: Sql, *, by_row: bool = False) -> Sql:
+        """For each class c and score: m, its weight; q, that weight as the variance takes it; and
+        b, the weight of the other class below it, with a tie as half."""
+        rows = self._rows(query, pile=pile, w=self.weight)
+        piled = exp.select("pile - pile % 2 AS pile", "score")
+        piled = piled.from_(query.rows.table.database.to_group(rows).subquery("r"))
+        # The test would work each row's pile out once more.
+        if pile.find(exp.Null, exp.Anonymous):
+            piled = piled.where("pile IS NOT NULL")
         is_squared = squared_measure(self.dataset.outline.roles) == "w2"
-        levels, below, sums = ["pile - pile % 2 AS pile", "score"], ["*"], ["pile"]
-        for c, other in ((0, 1), (1, 0)):
+        ranked = _by_row(piled) if by_row else _by_score(piled, is_squared=is_squared)
+        sums = ["pile", "SUM(m1 * b1) AS won"]
+        for c in (0, 1):
             q = f"q{c}" if is_squared else f"m{c}"
-            levels.append(f"SUM(CASE WHEN pile % 2 = {c} THEN w ELSE 0 END) AS m{c}")
-            levels += [f"SUM(CASE WHEN pile % 2 = {c} THEN w * w ELSE 0 END) AS {q}"] * is_squared
-            so_far = "OVER (PARTITION BY pile ORDER BY score ROWS UNBOUNDED PRECEDING)"
-            below.append(f"SUM(m{other}) {so_far} - m{other} / 2 AS b{c}")
             sums += [f"SUM(m{c}) AS w{c}", f"SUM({q}) AS q{c}", f"SUM({q} * b{c}) AS qb{c}"]
             sums.append(f"SUM({q} * b{c} * b{c}) AS qbb{c}")
-        by_score = exp.select(*levels).from_(rows.subquery("r")).where("pile IS NOT NULL")
-        ranked = exp.select(*below).from_(by_score.group_by("1", "2").subquery("l"))
-        return exp.select(*sums, "SUM(m1 * b1) AS won").from_(ranked.subquery("b")).group_by("pile")
+        return exp.select(*sums).from_(ranked.subquery("b")).group_by("pile")
+
+
+def _by_score(rows: exp.Select, *, is_squared: bool) -> exp.Select:
+    levels, below = [], ["*"]
+    for c, other in ((0, 1), (1, 0)):
+        levels.append(f"SUM(CASE WHEN pile % 2 = {c} THEN w ELSE 0 END) AS m{c}")
+        levels += [f"SUM(CASE WHEN pile % 2 = {c} THEN w * w ELSE 0 END) AS q{c}"] * is_squared
+        below.append(f"SUM(m{other}) OVER ({_ORDER} ROWS UNBOUNDED PRECEDING) - m{other} / 2 b{c}")
+    return exp.select(*below).from_(rows.select(*levels).group_by("1", "2").subquery("l"))
+
+
+def _by_row(rows: exp.Select) -> exp.Select:
+    """Without weights."""
+
+    def below(each: str) -> str:
+        tied = f"COUNT({each}) OVER ({_ORDER} RANGE BETWEEN CURRENT ROW AND CURRENT ROW)"
+        return f"COUNT({each}) OVER ({_ORDER}) - CAST({tied} AS DOUBLE) / 2"
+
+    rows = rows.select("NULLIF(pile % 2 = 1, FALSE) AS positive")
+    m1 = "CAST(positive IS NOT NULL AS DOUBLE) AS m1"
+    counted = exp.select("pile", m1, f"{below('positive')} AS b0", f"{below('*')} AS b")
+    inner = counted.from_(rows.subquery("l")).subquery("c")
+    return exp.select("*", "1 - m1 AS m0", "b - b0 AS b1").from_(inner)
+
+
+def _deciding(keys: Sequence[Key], piles: pl.DataFrame) -> tuple[list[Key], pl.DataFrame]:
+    """Without the keys that the pile does not depend on."""
+    kept = dict(zip(piles.columns, keys, strict=False))
+    for name in [*kept]:
+        fewer = piles.drop(name).unique()
+        if fewer.height == (fewer.drop(_PILE).n_unique() if len(kept) > 1 else 1):
+            piles = fewer
+            del kept[name]
+    return [*kept.values()], piles.sort(pl.all())
 
 
 def _branches(query: Query, keys: Sequence[Key], piles: pl.DataFrame) -> Sql:

@@ -45,6 +45,8 @@ _OF_DOUBLES = {
     "Clip": "CASE WHEN a < b THEN b WHEN a > c AND a < nan THEN c ELSE a END",
 }
 _MOST_CUTS = 200
+# Finer than the bin below 0, which is quicker than LEAST and GREATEST.
+_BIN = "CASE WHEN ABS(a) < b THEN FLOOR(a) WHEN a < 0 THEN 0 WHEN a < nan THEN b END"
 _LOG = "CASE WHEN a > 0 THEN LN(a) WHEN a = 0 THEN -inf WHEN a < 0 THEN nan END"
 
 
@@ -139,8 +141,7 @@ class Translator:
                 value, low, high = terms = [*map(self.of_tree, inputs)]
                 is_binned = _name_of(function) == "Clip" and value.kind == DOUBLE
                 if is_binned and value.sql and low.loose == 0 and 0 < (high.loose or 0) < 256:
-                    template = "CASE WHEN a < nan THEN FLOOR(LEAST(GREATEST(a, 0), b)) END"
-                    sql = form(template, a=value.sql, b=high.loose or 0, nan=math.nan)
+                    sql = form(_BIN, a=value.sql, b=high.loose or 0, nan=math.nan)
                     return opaque([self._test(sql, opaque(terms), int(high.loose or 0))])
         term = self.of_tree(node)
         if dtype == "Float32" and term.options:

@@ -38,6 +38,8 @@ class Database(ABC):
     decimal: ClassVar[str] = "x"
     """The decimal `x`, null where it is NaN."""
     has_infinite_times: ClassVar[bool] = True
+    counts_faster_than_it_sums: ClassVar[bool] = False
+    """In a window function."""
 
     def __init__(self, address: str, password_env: str | None = None) -> None:
         self.address, self.password_env = address, password_env
@@ -107,6 +109,10 @@ class Database(ABC):
     def stored_type(self, field: pa.Field) -> pa.DataType | None:
         """Of a column of an answer; None if it is to be read as text."""
         return field.type
+
+    def text_key(self, field: pa.Field) -> tuple[str, str]:
+        """What groups fastest as the text of the column `x` does, and the text of such an `x`."""
+        return self.text, "x"
 
     def to_group(self, rows: exp.Select) -> exp.Query:
         """The rows that are about to be grouped, put so that they are grouped fast."""

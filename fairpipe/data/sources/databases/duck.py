@@ -1,12 +1,14 @@
 """A DuckDB file, opened in this process."""
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from threading import Timer
 from typing import Any
 
 import pyarrow as pa
+import sqlglot
 from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
@@ -18,17 +20,20 @@ from fairpipe.data.sources.databases.base import (
     INT128,
     Database,
 )
-from fairpipe.data.sources.databases.sql import Sql
+from fairpipe.data.sources.databases.sql import Sql, form, literal, relation
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import LocalFile
 
 _WIDE = {"HUGEINT": INT128, "UHUGEINT": ANY_DECIMAL, "BIGNUM": ANY_DECIMAL}
 """Arrow would give these 38 digits, or as bytes."""
+_AS = sqlglot.TokenType.ALIAS
+_IS_VIEW = "LOWER(n) = LOWER(a) AND LOWER(s) = LOWER(b)"
 
 
 class DuckDb(Database):
     format = dialect = "duckdb"
     day = f"(EPOCH_US(x) + ({EARLY} + ahead)) DIV {DAY}"
+    counts_faster_than_it_sums = True
 
     def connect(self) -> Any:
         config = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
@@ -55,11 +60,20 @@ class DuckDb(Database):
             if is_query
             else exp.select("*").from_(relation.copy())
         )
-        described = self.ask(exp.Describe(this=rows), place).to_pylist()
+        described = self.ask(exp.Describe(this=rows), place).to_pydict()
+        names = described["column_name"]
+        if isinstance(relation, exp.Table) and any(f"{name}_1" in names for name in names):
+            names = self._in_view(relation, names, place)
         return [
-            (each["column_name"], field.with_type(_WIDE.get(each["column_type"], field.type)))
-            for each, field in zip(described, fields, strict=True)
+            (name, field.with_type(_WIDE.get(kind, field.type)))
+            for name, kind, field in zip(names, described["column_type"], fields, strict=True)
         ]
+
+    def text_key(self, field: pa.Field) -> tuple[str, str]:
+        """Bytes have no collation, and are hashed once for each entry of a dictionary."""
+        if pa.types.is_dictionary(field.type):
+            return "x", "CAST(x AS TEXT)"
+        return "ENCODE(CAST(x AS TEXT), 'utf-8')", "DECODE(x, 'utf-8')"
 
     @contextmanager
     def faults(self, place: str) -> Generator[None]:
@@ -76,6 +90,31 @@ class DuckDb(Database):
                     f"{place} cannot be read while the file is open for writing; close it first"
                 ) from None
             raise InputError(f"{place} failed: {cause}") from None
+
+    def _in_view(self, table: exp.Table, names: list[str], place: str) -> list[str]:
+        """The names again, with any that a view has twice as its own query gives them."""
+        schema = literal(table.db) if table.db else form("CURRENT_SCHEMA()")
+        is_it = form(
+            _IS_VIEW,
+            n=exp.column("view_name"),
+            s=exp.column("schema_name"),
+            a=literal(table.name),
+            b=schema,
+        )
+        views = self.ask(exp.select("sql").from_("duckdb_views()").where(is_it), place)
+        for text in views["sql"].to_pylist():
+            tokens = sqlglot.tokenize(text, self.dialect)
+            before, word = next(each for each in pairwise(tokens) if each[1].token_type == _AS)
+            if before.token_type != sqlglot.TokenType.R_PAREN:  # Else it names its columns.
+                query = relation(None, text[word.end + 1 :], self.dialect, "v").this
+                # Its tables may be found only from its own schema.
+                with suppress(InputError):
+                    own = self.ask(exp.Describe(this=exp.Subquery(this=query)), place)
+                    given = own["column_name"].to_pylist()
+                    pairs = zip(names, given, strict=False)
+                    if len(given) == len(names):
+                        return [old if given.count(old) > 1 else new for new, old in pairs]
+        return names
 
     @property
     def _driver(self) -> Any:

@@ -38,6 +38,10 @@ class Stored:
     is_decimal: bool = False
     """Its digits travel as text."""
     may_be_infinite: bool = False
+    key: Sql | None = None
+    """What groups as it does, only faster."""
+    of_key: str = "x"
+    """Its value where that is `x`."""
 
     def sent(self, values: Sql | None = None) -> Sql:
         """The column, or some of its values, in a form that Arrow can hold."""
@@ -177,4 +181,6 @@ class DatabaseTable(Table):
         # Polars has no type for some that a list or a struct can hold.
         if is_plain and wanted.takes(header):
             return Stored(column, pl.Series(pa.array([], kind)).dtype)
-        return Stored(form(self.database.text, x=column), pl.String())
+        key, of_key = self.database.text_key(field)
+        text = form(self.database.text, x=column)
+        return Stored(text, pl.String(), key=form(key, x=column), of_key=of_key)
