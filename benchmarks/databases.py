@@ -5,13 +5,13 @@ starts its own PostgreSQL server and Spark session, as the tests do.
 """
 
 import argparse
+import math
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from benchmarks.workload import agree, false_positive_rates, rates_from_counts
 
 ROWS = {"duckdb": 30_000_000, "postgres": 5_000_000, "spark": 5_000_000}
 AT_MOST = {"duckdb": 1.5, "postgres": 2.0, "spark": None}
+CASES = "scores", "window", "join", "auc"
 TABLES = {"flat": "flat/*.parquet", "decisions": "decisions/*.parquet", "people": "people.parquet"}
 
 
@@ -40,6 +41,7 @@ def duckdb(folder: Path) -> Iterator[Loaded]:
 
     if not (path := folder / "rows.duckdb").exists():
         with duckdb.connect(unfinished := folder / "unfinished.duckdb") as database:
+            database.execute("set enable_progress_bar = false")
             for name, files in TABLES.items():
                 database.execute(f"create or replace table {name} as from '{folder / files}'")
         unfinished.rename(path)
@@ -98,9 +100,10 @@ def in_database(case: Case, loaded: Loaded) -> tuple[dict, list[str]]:
         rows += f" where t.at >= {kind} '{start}' and t.at < {kind} '{AS_OF}'"
     counts = f"""select race, sex, age_band, y as label, score >= 0.5 as prediction,
         count(*) as len from {rows} group by 1, 2, 3, 4, 5"""
-    auc = f"""select (sum(place * y * 1e0) - sum(y) * (sum(y) + 1e0) / 2) / sum(y) / sum(1 - y)
-        from (select race, y, cast(row_number() over (partition by race order by score) as bigint)
-        as place from {rows}) ranked group by race"""
+    double = "double" if loaded.address.startswith("sc:") else "float8"
+    auc = f"""select (sum(place * y) - sum(y) * (sum(y) + 1) / 2) / sum(y) / sum(1 - y)
+        from (select race, cast(y as {double}) as y, row_number() over (partition by race
+        order by score) as place from {rows}) ranked group by race"""
     return config, [counts, auc] if case.has_auc else [counts]
 
 
@@ -121,28 +124,42 @@ def cpu_seconds() -> float:
 
 def compare(kind: str, case: Case, loaded: Loaded, options: argparse.Namespace) -> None:
     config, queries = in_database(case, loaded)
-    result, counts = audit(config), pl.DataFrame(loaded.ask(queries[0]))
-    agree({"rows": result.rows}, {"rows": counts["len"].sum()})
-    agree(false_positive_rates(result, "race"), rates_from_counts(counts, "race"))
     clock = cpu_seconds if options.cpu else time.perf_counter
-
-    def timed(work: Callable[[], object]) -> float:
-        start = clock()
-        work()
-        return clock() - start
-
-    runners = partial(audit, config), lambda: [*map(loaded.ask, queries)]
-    rounds = [[*map(timed, runners)] for _ in range(options.rounds)]
-    ours, theirs = map(min, zip(*rounds, strict=True))
+    # So that no import is timed.
+    few = {"database": loaded.address, "query": "select * from flat limit 5000"}
+    audit(config | {"source": few, "join": [], "window": None})
+    ours = theirs = math.inf
+    for _ in range(options.rounds):
+        start, result, middle = clock(), audit(config), clock()
+        counts, *areas = (pl.DataFrame(loaded.ask(query)) for query in queries)
+        ours, theirs = min(ours, middle - start), min(theirs, clock() - middle)
+        agree({"rows": result.rows}, {"rows": counts["len"].sum()})
+        agree(false_positive_rates(result, "race"), rates_from_counts(counts, "race"))
+        for auc in (table.to_series() for table in areas):
+            gap = next(verdict.value for verdict in result.verdicts if verdict.check == "auc")
+            agree({"gap": gap}, {"gap": auc.max() - auc.min()}, tolerance=1e-9)
     detail = f"{ours:.2f} s against {theirs:.2f} s; {result.rows:,} rows"
     report(f"{case.name}, in {kind}", ours / theirs, at_most=AT_MOST[kind], detail=detail)
+
+
+def compare_memory(kind: str, case: Case, loaded: Loaded) -> None:
+    """Of a fresh client, on all the rows and on a tenth. DuckDB works inside the client."""
+    config = in_database(case, loaded)[0]
+    query = f"select * from {config['source']['table']} where person % 10 = 0"
+    tenth = config | {"source": {"database": loaded.address, "query": query}}
+    whole, part = (peak_gigabytes(audit, each) for each in (config, tenth))
+    measure = f"{case.name}, in {kind}: peak memory against a tenth of the rows"
+    detail = f"{whole:.2f} GB against {part:.2f} GB"
+    report(measure, whole / part, at_most=None if kind == "duckdb" else 1.1, detail=detail)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=[*ROWS], help=", ".join(ROWS))
     parser.add_argument("--rows", type=int, help="default: 30M in DuckDB, and 5M in the others")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
+    parser.add_argument("--rounds", type=int, default=3, help="0 times nothing")
+    parser.add_argument("--memory", action="store_true", help="also the client's, at two sizes")
     parser.add_argument("--cpu", action="store_true", help="CPU seconds, for a busy machine")
     options = parser.parse_args()
     for kind in options.kinds:
@@ -151,14 +168,11 @@ def main() -> None:
         if not (folder / "people.parquet").exists():
             write_rows(folder, rows_a_day)
         with {"duckdb": duckdb, "postgres": postgres, "spark": spark}[kind](folder) as loaded:
-            for case in cases(folder):
-                compare(kind, case, loaded, options)
-            if kind == "postgres" and not options.cpu:
-                config = in_database(cases(folder)[0], loaded)[0]
-                few = {"database": loaded.address, "query": "select * from flat limit 50000"}
-                whole, part = (peak_gigabytes(audit, c) for c in (config, config | {"source": few}))
-                detail = f"{whole:.2f} GB against {part:.2f} GB"
-                report("Peak memory, against 50,000 rows", whole / part, at_most=1.1, detail=detail)
+            for name, case in zip(CASES, cases(folder), strict=True):
+                if name in (options.case or CASES) and options.rounds:
+                    compare(kind, case, loaded, options)
+                if name in (options.case or CASES) and options.memory:
+                    compare_memory(kind, case, loaded)
 
 
 if __name__ == "__main__":
