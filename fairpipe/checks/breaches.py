@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairpipe.cubes.grid import Floats, Indices, Mask
-from fairpipe.data.keys import key_of
+from fairpipe.metrics.groups import reference_key
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Finding, Measure, Number
 from fairpipe.statel.ranges import agreement, allows, edges
@@ -99,7 +99,7 @@ class Standing:
             for each in (values - lows, highs - values)
         )
         everyone, count = np.arange(len(values)), int(np.count_nonzero(~np.isnan(values)))
-        if test.term.against is None:
+        if (key := reference_key(test.term)) is None:
             self._is_low, pairs = np.full(len(values), not names_higher), count * (count - 1) / 2
             ahead, margin = (-values, self._above) if names_higher else (values, self._below)
             margin = np.minimum(margin, _NO_MARGIN)
@@ -108,7 +108,6 @@ class Standing:
                 # Each pair has a deviation of its own, so any group may show another up.
                 anchors += np.flatnonzero(~np.isnan(values)).tolist()
         else:
-            key = tuple(key_of(each.value) for each in test.term.against)
             anchors, pairs = [breakdown.groups.keys.index(key)], count - 1
             self._is_low = values <= values[anchors[0]]
             if test.term.direction is not None:

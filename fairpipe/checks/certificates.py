@@ -84,10 +84,7 @@ def _stands_in_whole_ball(finding: Finding, cubes: Cubes) -> bool:
     parts = [(part, part.status) for part in finding.parts]
     if isinstance(formula, s.Implies):
         parts[0] = parts[0][0], "fail" if parts[0][1] == "pass" else "pass"
-    is_any = isinstance(formula, s.Or | s.Implies) or (
-        isinstance(formula, s.Knowledge) and formula.kind == "possible"
-    )
-    if len(parts) > 1 and is_any == (status == "pass"):
+    if len(parts) > 1 and s.needs_one_part(formula) == (status == "pass"):
         # One part is enough to decide it.
         deciding = (part for part, its_status in parts if its_status == status)
         return any(_stands_in_whole_ball(part, cubes) for part in deciding)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fairpipe.base.wording import counted, some
+from fairpipe.checks.previous import nodes_in
 from fairpipe.checks.settings import CheckSettings
 from fairpipe.cubes.cube import TRUE
 from fairpipe.cubes.fields import GroupKey
@@ -27,9 +28,7 @@ Comparison = tuple[Scope, str, s.Grouping]
 
 
 def comparisons(formula: s.Formula, start: Scope, settings: CheckSettings) -> Iterator[Comparison]:
-    nodes = [
-        node for part in settings.named_formulas.reached_from(formula) for node in s.walk(part)
-    ]
+    nodes = nodes_in(formula, settings)
     groupings = [(), *settings.groups]
     groupings += [node.by for node in nodes if isinstance(node, s.Disparity)]
     groupings += [node.grouping for node in nodes if isinstance(node, s.ForEach)]

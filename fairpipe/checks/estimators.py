@@ -13,7 +13,7 @@ from fairpipe.metrics.fits import Fitted
 from fairpipe.metrics.probabilities import ESTIMATORS
 from fairpipe.metrics.samples import shown_alpha
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Bounds, Finding, Number
+from fairpipe.statel.evidence import Bounds, Finding
 from fairpipe.statel.ranges import allows, edges
 from fairpipe.statel.structure import Structure
 
@@ -26,7 +26,8 @@ def agreed(
     if not any(structure.settings.is_guessed(each.by) for each in disparities):
         return judge(structure)
     both = {name: judge(replace(structure, estimator=name)) for name in ESTIMATORS}
-    known = {name: value for name, each in both.items() if (value := _known(each)) is not None}
+    values = {name: each.measure.known for name, each in both.items() if each.measure}
+    known = {name: value for name, value in values.items() if value is not None}
     if not known:
         return both[ESTIMATORS[0]]
 
@@ -68,9 +69,3 @@ def with_fits(verdict: Verdict) -> Verdict:
             recipes[fit.table_name][fit.term] = partial(fit.table, shown_alpha(verdict.confidence))
     tables = LazyTables({name: [*parts.values()] for name, parts in recipes.items()})
     return replace(verdict, tables=tables)
-
-
-def _known(finding: Finding) -> Number | None:
-    measure = finding.measure
-    assert measure is not None
-    return measure.partial if measure.value is None else measure.value

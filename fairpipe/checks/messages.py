@@ -16,7 +16,7 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.ranges import allows, edges
-from fairpipe.statel.scope import Member, key_text, scope_text
+from fairpipe.statel.scope import key_text, scope_text
 
 _RELATION = {"pass": "which is", "fail": "not"}
 _MOST_NAMED = 8
@@ -94,9 +94,7 @@ def _path(finding: Finding, rank: Callable[[Finding], Any]) -> list[Finding]:
 
 
 def group_name(measure: Measure) -> str:
-    member = measure.scope[-1]
-    assert isinstance(member, Member)
-    return key_text(member.key or ())
+    return key_text(measure.key)
 
 
 def with_counts(measure: Measure) -> str:
@@ -117,10 +115,8 @@ def _counts(measure: Measure) -> str:
 def _slack(finding: Finding) -> float:
     """How far the deciding value is inside its bound; negative where it is outside."""
     leaf = decisive_path(finding)[-1]
-    if not isinstance(leaf.formula, s.Test) or leaf.measure is None:
-        return 0.0
-    value = leaf.measure.partial if leaf.measure.value is None else leaf.measure.value
-    if value is None:
+    value = leaf.measure.known if leaf.measure else None
+    if not isinstance(leaf.formula, s.Test) or value is None:
         return 0.0
     distance = min(abs(float(value - edge)) for edge in edges(leaf.formula.allowed))
     return distance if leaf.status == "pass" else -distance

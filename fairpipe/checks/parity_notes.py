@@ -1,7 +1,6 @@
 """What stands beside a parity verdict: significance, strata, and rows without a group."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -24,7 +23,7 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
 from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.ranges import allows
-from fairpipe.statel.scope import Member
+from fairpipe.statel.scope import Key
 from fairpipe.statel.terms import measure_term
 from fairpipe.statistics.clustered import Clustered
 from fairpipe.statistics.estimates import Means, Rates
@@ -105,11 +104,8 @@ class _Notes:
         alpha = shown_alpha(self._verdict.confidence)
         return Comparison(self._term.term, keys, rows, self._reference, alpha, clustered)
 
-    def _witnesses(self) -> Iterator[object]:
-        for part in leading_pair(self._finding):
-            member = part.scope[-1]
-            assert isinstance(member, Member)
-            yield member.key
+    def _witnesses(self) -> list[Key]:
+        return [part.key for part in leading_pair(self._finding)]
 
     def _warn(self, found: Notice) -> None:
         self._cubes.warn(found.at(f"check {self._verdict.check!r}, {to_text(self._term.term)}"))

@@ -80,8 +80,7 @@ class CubeStructure:
         if disparity.kind == "smd":
             return with_spreads(cubes, scope, disparity)
         if disparity.is_adjusted:
-            reference = self.key(disparity.against) if disparity.against else None
-            return adjusted(cubes, scope, disparity, reference)
+            return adjusted(cubes, scope, disparity)
         if disparity.control:
             return standardised(cubes, scope, disparity)
         if not is_direct:

@@ -13,6 +13,7 @@ from fairpipe.cubes.specs import ColumnsSpec, squared_measure
 from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
+from fairpipe.metrics.groups import reference_key
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
@@ -34,7 +35,8 @@ def adjusted_spec(disparity: s.Disparity, settings: MetricSettings) -> ColumnsSp
     return fits.rows_spec(disparity.term, disparity.by, [*map(Raw, disparity.control)], settings)
 
 
-def adjusted(cubes: Cubes, scope: Scope, disparity: s.Disparity, reference: Key | None) -> Fitted:
+def adjusted(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Fitted:
+    reference = reference_key(disparity)
     key = "adjusted", scope, disparity.term, disparity.by, disparity.control, reference
     return cubes.remember(key, lambda: _adjusted(cubes, scope, disparity, reference))
 

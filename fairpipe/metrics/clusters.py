@@ -110,7 +110,7 @@ def joint_spread_of(
     cubes: Cubes, term: s.Term, worlds: tuple[tuple[Scope, Indices], tuple[Scope, Indices]]
 ) -> Spread | None:
     """Of a term, or of a disparity's groups, in two worlds; each with its groups' places."""
-    inner, by = (term.term, term.by) if isinstance(term, s.Disparity) else (term, ())
+    inner, by = s.grouped(term)
     control = term.control if isinstance(term, s.Disparity) else ()
 
     def by_cluster(scope: Scope, places: Indices) -> tuple[np.ndarray, Matrix, Matrix]:

@@ -8,11 +8,12 @@ import numpy as np
 from fairpipe.base.notices import WITHHELD, Notice, Values, notice
 from fairpipe.base.wording import counted, figure
 from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.data.keys import key_of
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel.evidence import Groups
 from fairpipe.statel.printer import grouping_text
 from fairpipe.statel.scope import Key, key_text
-from fairpipe.statel.syntax import Grouping
+from fairpipe.statel.syntax import Disparity, Grouping
 
 ANY = "*"
 MISSING = "its value is missing"
@@ -96,6 +97,10 @@ def _unmet(
             for value in settings.expect_groups[column]:
                 if value not in met:
                     yield tuple(value if other == column else ANY for other in grouping)
+
+
+def reference_key(term: Disparity) -> Key | None:
+    return None if term.against is None else tuple(key_of(each.value) for each in term.against)
 
 
 def notices(groups: Groups, least: int) -> Iterator[Notice]:

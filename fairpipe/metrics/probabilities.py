@@ -12,10 +12,10 @@ from fairpipe.base.wording import counted, some
 from fairpipe.cubes.fields import ColumnValue
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.cubes.specs import ColumnsSpec
-from fairpipe.data.keys import key_of
 from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
+from fairpipe.metrics.groups import reference_key
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Groups, Measure
@@ -92,9 +92,8 @@ def _guessed(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> dict[str, Fi
 
 def _floored(values: Mapping[str, float], disparity: s.Disparity) -> dict[str, float]:
     """A line can fall under 0 where no true value does. A divisor at 0 would clear everybody."""
-    divisor = (disparity.against or ()) if disparity.direction == "below" else ()
-    kept = {key_of(each.value) for each in divisor}
-    return {name: value if name in kept else max(value, 0.0) for name, value in values.items()}
+    divisor = reference_key(disparity) if disparity.direction == "below" else None
+    return {name: x if (name,) == divisor else max(x, 0.0) for name, x in values.items()}
 
 
 def _groups(

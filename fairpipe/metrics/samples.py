@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from fairpipe.cubes.grid import Floats, Indices
-from fairpipe.data.keys import key_of
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.clusters import sample_in, standardised_in
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.groups import reference_key
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
 from fairpipe.statel.scope import Scope
@@ -43,7 +43,7 @@ def compared_sample(
     term, scope = measure.term, measure.scope
     if isinstance(term, s.Disparity) and term.control and not is_pooled:
         return standardised_in(cubes, scope, term)
-    inner, by = (term.term, term.by) if isinstance(term, s.Disparity) else (term, ())
+    inner, by = s.grouped(term)
     if (metric := metric_of(inner)) is None or (by and metric.world(inner, scope) != scope):
         return None
     sample = sample_in(cubes, scope, inner, by)
@@ -64,7 +64,7 @@ def defined_groups(disparity: Measure) -> tuple[torch.Tensor, int | None]:
     assert breakdown is not None
     defined = np.flatnonzero(~np.isnan(breakdown.values))
     defined = defined[~np.isin(defined, disparity.gone)]
-    if term.against is None:
+    if (key := reference_key(term)) is None:
         return torch.from_numpy(defined), None
-    reference = breakdown.groups.keys.index(tuple(key_of(each.value) for each in term.against))
+    reference = breakdown.groups.keys.index(key)
     return torch.from_numpy(defined), int(defined.searchsorted(reference))

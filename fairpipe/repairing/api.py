@@ -82,7 +82,7 @@ def repair(
             rows.append(found if found.height else pl.DataFrame(none))
         alternatives = pl.concat(rows, how="diagonal")
         best = alternatives[maximize][1:].arg_max() or 0
-        (rule, result, remarks), chosen = vars(proofs[best]).values(), histograms[best]
+        (rule, result, remarks), chosen = proofs[best], histograms[best]
         changed = None if rule is None else changes(chosen, rule)
 
     cost = (pl.lit(now[maximize][0], pl.Float64) - pl.col(maximize)).alias("cost")

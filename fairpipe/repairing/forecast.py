@@ -12,6 +12,7 @@ from fairpipe.checks.previous import uses_baseline
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.metrics.catalog import innermost
 from fairpipe.metrics.cubes import NotKeptError
+from fairpipe.metrics.groups import reference_key
 from fairpipe.repairing.histograms import Histograms, Sums
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Finding, Measure
@@ -71,8 +72,7 @@ class Forecast:
             self._excess(part, must_hold=must_hold != (is_negating and place == 0))
             for place, part in enumerate(finding.parts)
         ]
-        is_any = isinstance(formula, s.Or | s.Implies) or getattr(formula, "kind", "") == "possible"
-        if is_any == must_hold:
+        if s.needs_one_part(formula) == must_hold:
             return lambda rules, margin: np.min([each(rules, margin) for each in parts], axis=0)
         return _total(parts)
 
@@ -161,13 +161,12 @@ class Forecast:
         return lambda rules, errors: rates(rules, errors)[:, 0]
 
     def _of_disparity(self, scope: Scope, term: s.Disparity, now: Measure | None) -> Spans:
-        is_estimated = not self._survey.config.probabilities.keys().isdisjoint(term.by)
-        if term.kind not in ("gap", "ratio") or term.is_adjusted or is_estimated:
+        if term.kind == "smd" or self._survey.config.is_fitted(term):
             raise _UnforeseenError
         groups = self._structure.groups(scope, term.by)
         left = {*(now.breakdown.groups if now and now.breakdown else groups).keys}
         keys = [key for key in groups.keys if key in left]
-        against = self._structure.key(term.against) if term.against else None
+        against = reference_key(term)
         if groups.lacking or len(keys) < 2 or against not in (None, *keys):
             return lambda rules, _: np.full((3, len(rules)), np.nan)
         if isinstance(term.term, s.Change | s.Disparity):

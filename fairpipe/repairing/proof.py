@@ -1,7 +1,8 @@
 """Running the audit with the rules that the search proposes, until one passes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -24,8 +25,7 @@ MARGINS = (2.0, 1.5, 1.02)
 MOST_AUDITS = 8
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     rule: Indices | None
     result: Result | None
     remarks: list[str]

@@ -104,7 +104,7 @@ class Survey:
         """Those that gains and losses are counted for."""
         compared = (node.by for node in self._nodes() if isinstance(node, s.Disparity))
         found = dict.fromkeys([(), self.by, *self.config.groups, *compared])
-        return [by for by in found if self.config.probabilities.keys().isdisjoint(by)]
+        return [by for by in found if not self.config.is_guessed(by)]
 
     def bin_in(self, scope: Scope, score: str | None) -> FineBin:
         """A world that switches to other scores keeps those, whichever the audit's are."""

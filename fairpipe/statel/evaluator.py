@@ -136,8 +136,7 @@ class _Evaluator:
     def _test(self, test: s.Test, scope: Scope, structure: Structure) -> Finding:
         measure = measure_term(structure, scope, test.term)
         finding = Finding(test, scope, "no_data", measure=measure)
-        known = measure.partial if measure.value is None else measure.value
-        if known is None:
+        if (known := measure.known) is None:
             return finding
         bounds = None
         if self.alpha is not None and _is_estimate(finding):

@@ -74,6 +74,18 @@ class Measure:
     gone: tuple[int, ...] = ()
     """The places of an earlier world's groups that count for nothing, as they are gone since."""
 
+    @property
+    def known(self) -> Number | None:
+        """The value, or else the partial one."""
+        return self.partial if self.value is None else self.value
+
+    @property
+    def key(self) -> Key:
+        """Of one of a disparity's groups."""
+        member = self.scope[-1]
+        assert isinstance(member, Member)
+        return member.key or ()
+
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:

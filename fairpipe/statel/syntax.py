@@ -268,3 +268,14 @@ def names_decision(node: Node) -> bool:
 
 def names_label(node: Node) -> bool:
     return any(isinstance(each, Outcome) and each.kind != "predicted" for each in walk(node))
+
+
+def grouped(term: Term) -> tuple[Term, Grouping]:
+    """What a disparity compares, and by which columns; any other term, by none."""
+    return (term.term, term.by) if isinstance(term, Disparity) else (term, ())
+
+
+def needs_one_part(formula: Formula) -> bool:
+    """Whether it holds as soon as one of its parts does, with a premise taken as negated."""
+    is_possible = isinstance(formula, Knowledge) and formula.kind == "possible"
+    return is_possible or isinstance(formula, Or | Implies)

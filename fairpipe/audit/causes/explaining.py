@@ -18,7 +18,6 @@ from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import RatioMetric
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
-from fairpipe.statel.scope import Key, Member
 
 TABLES = ("drivers", "segments", "days", "change")
 
@@ -34,7 +33,7 @@ def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> 
     if cubes.settings.is_fitted(term) or not isinstance(cubes.metric(term.term), RatioMetric):
         return verdict
     lower, higher = sorted(measure.parts, key=_value)
-    scope, keys = measure.scope, (_key(lower), _key(higher))
+    scope, keys = measure.scope, (lower.key, higher.key)
 
     def work_out() -> Gap:
         settings, fault = cubes.settings, baseline_fault(cubes, as_of, scope)
@@ -54,9 +53,3 @@ def explained(cubes: Cubes, as_of: datetime, check: Check, verdict: Verdict) -> 
 
 def _value(measure: Measure) -> float:
     return float(measure.value or 0)
-
-
-def _key(measure: Measure) -> Key:
-    member = measure.scope[-1]
-    assert isinstance(member, Member)
-    return member.key or ()
