@@ -16,7 +16,7 @@ from fairpipe.metrics.adjustment import adjusted_spec
 from fairpipe.metrics.catalog import innermost, metric_of
 from fairpipe.metrics.cluster_pulls import cluster_spec, source_of
 from fairpipe.metrics.cubes import Cubes
-from fairpipe.metrics.pairing import joint_specs
+from fairpipe.metrics.pairing import pairing_of
 from fairpipe.metrics.probabilities import guessed_spec, with_probabilities
 from fairpipe.metrics.routes import route
 from fairpipe.metrics.selection import AS_LOADED, as_loaded
@@ -173,8 +173,9 @@ class Planner:
             other = self.enter((*scope, Transform(term.world)))
             self.term(term.term, scope, paired=paired)
             self.term(term.term, other, paired=paired)
-            for where, spec in joint_specs(other, term.term, self.settings) if paired else ():
-                self.require(where, spec)
+            if paired and (pairing := pairing_of(other, term.term, self.settings)):
+                for where, spec in pairing.counted_in(other):
+                    self.require(where, spec)
             if may_skip_other_rows(term, self.settings) and not self._is_recalled(scope):
                 self.require(other, DECISIONS_BEFORE)
         else:

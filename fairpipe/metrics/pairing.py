@@ -1,5 +1,7 @@
 """The limits of a `change`, from how the errors of its two worlds go together."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 import torch
@@ -28,32 +30,38 @@ from fairpipe.statistics.estimates import FEWEST_ROWS_FOR_A_MEAN, Means
 from fairpipe.statistics.paired import Noise, Paired, PairedClusters
 
 
-def joint_specs(
-    there: Scope, term: s.Term, settings: MetricSettings
-) -> list[tuple[Scope, AggregateSpec]]:
-    """What pairs the term in a transformed world with the same before it, and where it is counted.
+class Pairing(NamedTuple):
+    """The cubes that pair a term in a transformed world with the same before it."""
 
-    First the joint cube, and then, if rows may be dropped on the way, a cube of all rows before.
-    """
+    joint: AggregateSpec
+    whole: AggregateSpec | None
+    """Of all rows before, where some may be dropped on the way."""
+
+    def counted_in(self, there: Scope) -> list[tuple[Scope, AggregateSpec]]:
+        return [(there, self.joint), *([(there[:-1], self.whole)] if self.whole else [])]
+
+
+def pairing_of(there: Scope, term: s.Term, settings: MetricSettings) -> Pairing | None:
     last, found = there[-1], route(there, settings)
     assert isinstance(last, Transform)
     if not _may_be_paired(term, settings):
-        return []
-    inner, by = (term.term, term.by + term.control) if isinstance(term, s.Disparity) else (term, ())
+        return None
+    inner, by = s.grouped(term)
+    by += term.control if isinstance(term, s.Disparity) else ()
     metric = metric_of(inner)
     if metric is None or (by and not metric.has_influence):
-        return []
+        return None
     if (own := metric.paired_spec(inner, settings)) is None:
-        return []
+        return None
     spec = found.spec | own | AggregateSpec.by(by)
     moments = [*map(QuantityBefore, spec.quantities), *map(Product, spec.quantities)]
     joint = spec | AggregateSpec.of(*map(Before, spec.dimensions), *moments)
     about = last.name, settings.step_lists, settings.roles
     if can_pair_rows(*about):
-        return [(there, joint)]
+        return Pairing(joint, None)
     is_at_once = not any(isinstance(move, Member) for move in found.world)
     is_paired = is_at_once and metric.has_influence and can_pair_rows(*about, or_fewer=True)
-    return [(there, joint), (there[:-1], spec)] if is_paired else []
+    return Pairing(joint, spec) if is_paired else None
 
 
 def paired_limits(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt | None:
@@ -98,10 +106,9 @@ def _is_another_period(cubes: Cubes, there: Scope) -> bool:
 
 def _drops_few(cubes: Cubes, here: Measure, there: Measure) -> bool:
     """The change in a mean then hangs on values of which too few were seen."""
-    if len(joint_specs(there.scope, here.term, cubes.settings)) < 2:
+    if (pairing := _pairing(cubes, here, there)) is None or pairing.whole is None:
         return False
-    term = here.term
-    inner, by = (term.term, term.by) if isinstance(term, s.Disparity) else (term, ())
+    inner, by = s.grouped(here.term)
     before, after = (
         cubes.estimate(each.scope, inner, by).view.total("size")[places_of(cubes, each)]
         for each in (here, there)
@@ -130,7 +137,7 @@ def _by_rows(cubes: Cubes, here: Measure, there: Measure) -> Noise | None:
         among = before | np.pad(now, (0, len(before) - len(now)))
         cut = (view.of_groups(places, among[: len(view.kept)]) for view in views)
         return paired_noise(*[stratified(cubes, v, term.term, term).influence for v in cut][::-1])
-    inner = term.term if isinstance(term, s.Disparity) else term
+    inner = s.grouped(term)[0]
     noise = views[1].remember(
         (inner, Noise),
         lambda: paired_noise(*(cubes.estimate_in(view, inner).influence for view in views[::-1])),
@@ -145,12 +152,20 @@ def _by_its_own_method(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt 
     return first.change_limits(second, cubes.span(there.scope, views[1]))
 
 
+def _pairing(cubes: Cubes, here: Measure, there: Measure) -> Pairing | None:
+    """One serves all the groups of a `for each`."""
+    route = cubes.route(there.scope)
+    key = Pairing, route.world, route.spec, here.term
+    return cubes.remember(key, lambda: pairing_of(there.scope, here.term, cubes.settings))
+
+
 def _views(cubes: Cubes, here: Measure, there: Measure) -> tuple[View, View] | None:
     """The joint cube before the transformation, and after it."""
-    term = here.term
-    specs, by = joint_specs(there.scope, term, cubes.settings), getattr(term, "by", ())
+    if (pairing := _pairing(cubes, here, there)) is None:
+        return None
+    specs, by = pairing.counted_in(there.scope), s.grouped(here.term)[1]
     lacks_scores = cubes.roles(here.scope).is_soft and not cubes.settings.roles.is_soft
-    if not specs or not all(
+    if not all(
         spec.is_private or (cubes.has(scope, spec) and not lacks_scores) for scope, spec in specs
     ):
         return None
@@ -158,8 +173,8 @@ def _views(cubes: Cubes, here: Measure, there: Measure) -> tuple[View, View] | N
 
     def work_out() -> View:
         before = joint.cube.before
-        if whole:
-            dropped = _dropped(whole[0], before, specs[1][1])
+        if pairing.whole is not None:
+            dropped = _dropped(whole[0], before, pairing.whole)
             before = Cube(pl.concat([before.frame, dropped], how="diagonal"), before.roles)
         return _untransformed(joint, before)
 
