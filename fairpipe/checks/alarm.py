@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import compress, permutations
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from fairpipe.statel.evidence import Groups
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Key, key_text
 from fairpipe.statel.syntax import Direction, Statistic
+from fairpipe.statistics.contrasts import ordered_pairs
 from fairpipe.statistics.monitor import Wealth, wealth
 
 MAX_PAIRS = 10_000
@@ -146,11 +147,7 @@ def _pairs(reference: Key | None, direction: Direction | None, groups: list[Key]
             f"{count:,} groups make more than {MAX_PAIRS:,} pairs to "
             "monitor; name a `reference` group, or group more coarsely"
         )
-    if reference is None:
-        pairs = [*permutations(range(count), 2)]
-    else:
-        references = [place for place, key in enumerate(groups) if key == reference]
-        below = [(r, other) for r in references for other in range(count) if other != r]
-        above = [(other, r) for r, other in below]
-        pairs = {"below": below, "above": above, None: below + above}[direction]
-    return torch.tensor(pairs, dtype=torch.long).reshape(-1, 2)
+    if reference is not None and reference not in groups:
+        return torch.zeros(0, 2, dtype=torch.long)
+    place = None if reference is None else groups.index(reference)
+    return torch.tensor(ordered_pairs(count, place, direction).T.copy())

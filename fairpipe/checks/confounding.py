@@ -10,7 +10,8 @@ import torch
 from fairpipe.base.notices import Notice, notice
 from fairpipe.base.wording import figure, p_text, some
 from fairpipe.checks.significance import Comparison
-from fairpipe.checks.tables import ABOUT, KEY, about
+from fairpipe.checks.tables import KEY
+from fairpipe.metrics.headings import ABOUT, about, headed
 from fairpipe.metrics.strata import Strata
 from fairpipe.statel.scope import key_text
 from fairpipe.statistics.clustered import Sample
@@ -107,8 +108,7 @@ def strata_table(strata: Strata, keys: Sequence[Any]) -> pl.DataFrame:
         "numerator": ratio.numerator[places],
         "denominator": ratio.denominator[places],
     }
-    head = pl.DataFrame([about(strata.term)], ABOUT)
-    return head.join(pl.DataFrame(columns).fill_nan(None), how="cross", maintain_order="right")
+    return headed(strata.term, pl.DataFrame(columns))
 
 
 def _side(one: float, other: float) -> int:

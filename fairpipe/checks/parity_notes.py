@@ -14,8 +14,9 @@ from fairpipe.checks import confounding
 from fairpipe.checks.messages import leading_pair, leading_path
 from fairpipe.checks.significance import Comparison
 from fairpipe.checks.structure import CubeStructure
-from fairpipe.checks.tables import ABOUT, LazyTables, Recipe, about
+from fairpipe.checks.tables import LazyTables, Recipe
 from fairpipe.checks.verdict import Verdict
+from fairpipe.metrics.headings import ABOUT, about
 from fairpipe.metrics.ratios import RatioMetric
 from fairpipe.metrics.samples import compared_sample, defined_groups, shown_alpha
 from fairpipe.metrics.strata import strata_of

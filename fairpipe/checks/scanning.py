@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from math import comb
 
-import numpy as np
 import polars as pl
 import torch
 
@@ -23,7 +22,6 @@ from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope
-from fairpipe.statistics.bootstrap import HIT, IGNORED, as_share
 from fairpipe.statistics.conjunctions import Conjunction, Outcomes, count_conjunctions
 from fairpipe.statistics.device import choose_device
 from fairpipe.statistics.estimates import Curve
@@ -89,16 +87,12 @@ class Scan:
         view = cubes.view(scope, self.spec(cubes.settings))
         if (quantity := self._metric.quantity(self.term)) is not None:
             outcome, curve = pl.col(quantity.name).fill_nan(None), Curve()
-        else:
-            ratio = cubes.ratio_in(view, self.term)
-            if (share := as_share(*ratio.units)) is None:
-                name = self._metric.name
-                raise InputError(
-                    f"{name} is no share of rows, so a scan has no sound bounds for it"
-                )
-            curve, side = share[0], np.array([*share[1], IGNORED])[ratio.kinds.of_cell]
-            is_hit = pl.Series(side == HIT).scatter(np.flatnonzero(side == IGNORED), None)
+        elif (found := cubes.ratio_in(view, self.term).hits()) is not None:
+            curve, is_hit = found[0], pl.Series(found[1], nan_to_null=True).cast(pl.Boolean)
             outcome = pl.lit(is_hit).gather(CELL)
+        else:
+            name = self._metric.name
+            raise InputError(f"{name} is no share of rows, so a scan has no sound bounds for it")
         rows = pl.concat(view.cube.rows).collect().with_columns(outcome.alias(_OUTCOME))
         return rows.filter(pl.col(_OUTCOME).is_not_null(), pl.col(Weight().name) > 0), curve
 

@@ -10,7 +10,8 @@ import polars as pl
 import torch
 
 from fairpipe.base.wording import p_text
-from fairpipe.checks.tables import ABOUT, KEY, about
+from fairpipe.checks.tables import KEY
+from fairpipe.metrics.headings import ABOUT, about
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Key, key_text
 from fairpipe.statistics.clustered import FEWEST_DEGREES, Clustered

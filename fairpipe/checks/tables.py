@@ -4,18 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from fairpipe.data.rows import class_key
-from fairpipe.statel import syntax as s
-
 Recipe = Callable[[], pl.DataFrame]
 
-ABOUT = pl.Schema({"statistic": pl.String(), "class": pl.String()})
 KEY = pl.List(pl.String)
-
-
-def about(term: s.Term) -> dict[str, str | None]:
-    assert isinstance(term, s.Statistic)
-    return {"statistic": term.name, "class": class_key(term.of_class)}
 
 
 class LazyTables(Mapping[str, pl.DataFrame]):

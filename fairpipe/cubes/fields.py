@@ -223,17 +223,28 @@ class Output(Quantity):
 
 
 @dataclass(frozen=True)
-class Cubed(Quantity):
-    """A quantity's third power, which shows how heavy its tail is."""
-
+class _Power(Quantity):
     inner: Quantity
+    prefix: ClassVar[str]
+    exponent: ClassVar[int]
 
     @property
     def name(self) -> str:
-        return CUBED + self.inner.name
+        return self.prefix + self.inner.name
 
     def of(self, world: World) -> pl.Expr:
-        return self.inner.of(world).clip(-1e40, 1e40) ** 3
+        # Cells hold the square of this too, which must not overflow.
+        return self.inner.of(world).clip(-1e40, 1e40) ** self.exponent
+
+
+class Squared(_Power):
+    prefix, exponent = "squared:", 2
+
+
+class Cubed(_Power):
+    """It shows how heavy a quantity's tail is."""
+
+    prefix, exponent = CUBED, 3
 
 
 def outputs(roles: Roles) -> frozenset[Quantity]:

@@ -14,6 +14,7 @@ from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
 from fairpipe.metrics.groups import reference_key
+from fairpipe.metrics.headings import headed
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Measure
@@ -196,6 +197,8 @@ def _table(
         odds = odds if is_share else odds * np.nan
         effects = fit.predictions.gap_limits(others, against, alpha / 2)
         figures = {
+            "group": [key_text(keys[index]) for index in others.tolist()],
+            "reference": [key_text(keys[base])] * len(others),
             "rows": sizes[others],
             "coefficient": coefficient,
             "std_error": error,
@@ -205,7 +208,4 @@ def _table(
             "marginal_effect": values[others] - values[base],
             **dict(zip(("effect_low", "effect_high"), effects, strict=True)),
         }
-    names = pl.Series([key_text(keys[index]) for index in others.tolist()])
-    table = pl.DataFrame({k: np.where(np.isfinite(v), v, np.nan) for k, v in figures.items()})
-    first = fits.about(term) | {"group": pl.lit(names), "reference": pl.lit(key_text(keys[base]))}
-    return table.fill_nan(None).select(*(e.alias(name) for name, e in first.items()), pl.all())
+    return headed(term, pl.DataFrame(figures))

@@ -31,9 +31,7 @@ class _Bin(Dimension):
     A score outside them gets BINS or more, unless its row has no weight.
     """
 
-    @property
-    def name(self) -> str:
-        return "calibration:bin"
+    name = "calibration:bin"
 
     def of(self, world: World) -> pl.Expr:
         score = Score().of(world)
@@ -49,9 +47,7 @@ class _Bin(Dimension):
 
 @dataclass(frozen=True)
 class _ScoreSum(Quantity):
-    @property
-    def name(self) -> str:
-        return "calibration:score"
+    name = "calibration:score"
 
     def of(self, world: World) -> pl.Expr:
         return Score().of(world)

@@ -96,12 +96,10 @@ def largest_effect(cubes: Cubes, scope: Scope) -> float:
         scope = at_present(cubes.route(scope).world)
     if not has_clusters(cubes, scope):
         return 1.0
-    world, one, everyone = cubes.route(scope).world, np.ones(1), np.full(1, np.inf)
-
-    def work_out() -> Spread:
-        return Spread(one, one * largest_size(cubes, world), one, one, one, one, one, one[None])
-
-    found = _kept(cubes, world, "largest", (everyone, everyone), work_out)
+    world, sizes = cubes.route(scope).world, (np.full(1, np.inf), np.full(1, np.inf))
+    found = _kept(
+        cubes, world, "largest", sizes, lambda: Spread.of_effect(largest_size(cubes, world))
+    )
     assert found is not None
     return float(found.effect[0])
 

@@ -13,7 +13,6 @@ from fairpipe.cubes.cube import CELL
 from fairpipe.cubes.fields import Field, Weight
 from fairpipe.cubes.specs import AggregateSpec, ColumnsSpec, squared_measure
 from fairpipe.cubes.view import View
-from fairpipe.data.rows import class_key
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.clusters import has_clusters
@@ -24,7 +23,6 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Breakdown, Measure, Shown
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Scope
-from fairpipe.statistics.bootstrap import HIT, IGNORED, as_share
 from fairpipe.statistics.contrasts import Joint, Sampling
 from fairpipe.statistics.estimates import Curve
 
@@ -58,19 +56,11 @@ def floats(measures: Sequence[Measure]) -> list[float]:
     return [nan if each.value is None else float(each.value) for each in measures]
 
 
-def about(term: s.Term) -> dict[str, pl.Expr]:
-    """The first columns of a table."""
-    name, of_class = to_text(term), None
-    if isinstance(term, s.Statistic):
-        name, of_class = term.name, class_key(term.of_class)
-    return {"statistic": pl.lit(str(name)), "class": pl.lit(of_class, pl.String)}
-
-
 def rows_spec(
     term: s.Term, by: s.Grouping, fields: Sequence[Field], settings: MetricSettings
 ) -> ColumnsSpec:
     metric = metric_of(term)
-    if not isinstance(metric, RatioMetric) or isinstance(term, s.FlipRate | s.Count):
+    if not isinstance(metric, RatioMetric):
         raise _unfit(term)
     own = filter(None, [metric.quantity(term)])
     cells = metric.spec(term, settings) | AggregateSpec.by(by)
@@ -123,12 +113,9 @@ def limit_numbers(rows: int, terms: int) -> None:
 
 def _hits(cubes: Cubes, view: View, term: s.Term) -> np.ndarray:
     """For each cell 1 or 0, or NaN where a share leaves it out."""
-    ratio = cubes.ratio_in(view, term)
-    share = as_share(*ratio.units)
-    if share is None or share[0] != Curve() or ratio.quantity is not None:
+    if (found := cubes.ratio_in(view, term).hits()) is None or found[0] != Curve():
         raise _unfit(term)
-    side = np.array([*share[1], IGNORED])[ratio.kinds.of_cell]
-    return np.where(side == IGNORED, nan, side == HIT)
+    return found[1]
 
 
 def _unfit(term: s.Term) -> InputError:

@@ -16,6 +16,7 @@ from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
 from fairpipe.metrics.groups import reference_key
+from fairpipe.metrics.headings import headed
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Groups, Measure
@@ -157,7 +158,5 @@ def _table(
     for name, joint in found.items():
         with np.errstate(all="ignore"):
             ends = (joint.values, *joint.own_limits(alpha / 2)) if joint else [sizes * np.nan] * 3
-        for suffix, values in zip(("", "_low", "_high"), ends, strict=True):
-            columns[name + suffix] = np.where(np.isfinite(values), values, np.nan)
-    first = (each.alias(name) for name, each in fits.about(term).items())
-    return pl.DataFrame(columns, nan_to_null=True).select(*first, pl.all())
+        columns |= zip((name, f"{name}_low", f"{name}_high"), ends, strict=True)
+    return headed(term, pl.DataFrame(columns))

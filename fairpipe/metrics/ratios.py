@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from fairpipe.base.memo import Memo
+from fairpipe.cubes.cube import Cube
 from fairpipe.cubes.fields import ACTUAL, PREDICTED, Quantity
 from fairpipe.cubes.grid import Floats, Indices, Mask
 from fairpipe.cubes.specs import AggregateSpec, squared_measure
@@ -20,8 +21,9 @@ from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Measure
 from fairpipe.statel.scope import Scope
-from fairpipe.statistics.bootstrap import ratio_of_sums
+from fairpipe.statistics.bootstrap import HIT, IGNORED, as_share, ratio_of_sums
 from fairpipe.statistics.clustered import Sample
+from fairpipe.statistics.estimates import Curve
 
 
 @dataclass(eq=False)
@@ -90,6 +92,13 @@ class Ratio(Estimate):
     @property
     def units(self) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.from_numpy(self.unit_numerator), torch.from_numpy(self.unit_denominator)
+
+    def hits(self) -> tuple[Curve, Floats] | None:
+        """If rows count in just two ways: the curve, and for each cell 1, 0 or NaN for neither."""
+        if self.quantity is not None or (share := as_share(*self.units)) is None:
+            return None
+        side = np.array([*share[1], IGNORED])[self.kinds.of_cell]
+        return share[0], np.where(side == IGNORED, np.nan, side == HIT)
 
     @cached_property
     def sample(self) -> Sample:
@@ -161,6 +170,13 @@ def unlabelled_groups(view: View, matters: Mask) -> Mask:
     return view.total("n", matters & without_labels(view)) > 0
 
 
+def decision_codes(cube: Cube) -> Indices:
+    """A small number for each cell's. In a binary audit 1 is the positive one."""
+    if cube.roles.task == "binary":
+        return cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)
+    return cube.frame[PREDICTED.name].rank("dense").fill_null(0).to_numpy().astype(np.intp)
+
+
 def without_labels(view: View) -> Mask:
     """The cells of each decision that no row of their group has a label for."""
 
@@ -168,10 +184,7 @@ def without_labels(view: View) -> Mask:
         cube = view.cube
         if not cube.roles.has_decisions or cube.roles.label is None or cube.roles.accepts_selection:
             return np.zeros_like(view.kept)
-        if cube.roles.task == "binary":
-            decision = cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)
-        else:
-            decision = cube.frame[PREDICTED.name].rank("dense").fill_null(0).to_numpy()
+        decision = decision_codes(cube)
         slot = view.grid.group * (int(decision.max(initial=0)) + 1) + decision
         counts = view.kept & cube.is_known(PREDICTED.name) & (cube.measure("w") > 0)
         labelled = np.isin(slot, slot[counts & cube.is_known(ACTUAL.name)])

@@ -36,11 +36,9 @@ class OfScores(Estimate):
 
     def measure(self, group: int, term: s.Term, scope: Scope) -> Measure:
         rows, left = int(self.view.total("n")[group]), int(self._undecided[group])
-        if math.isnan(value := float(self.values[group])):
-            return Measure(
-                term, scope, None, rows=rows, undecided=left, reason=f"it needs {self.needs}"
-            )
-        return Measure(term, scope, value, rows=rows, undecided=left)
+        value = float(self.values[group])
+        known, reason = (None, f"it needs {self.needs}") if math.isnan(value) else (value, "")
+        return Measure(term, scope, known, rows=rows, undecided=left, reason=reason)
 
     @property
     def is_undecided(self) -> Mask:

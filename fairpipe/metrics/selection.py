@@ -19,6 +19,7 @@ from fairpipe.data.world import World
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import rows_spec
 from fairpipe.metrics.rates import Rate
+from fairpipe.metrics.ratios import decision_codes
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Restrict, Scope, at_present, origin, starting_with
 
@@ -169,11 +170,7 @@ def _decisions(view: View) -> Indices | None:
     cube = view.cube
     if not cube.roles.has_decisions or cube.roles.label is None:
         return None
-    if not cube.frame[ACTUAL.name].has_nulls():
-        return None
-    if cube.roles.task == "binary":
-        return cube.truth(s.Outcome("predicted")).clip(0).astype(np.intp)
-    return cube.frame[PREDICTED.name].rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return decision_codes(cube) if cube.frame[ACTUAL.name].has_nulls() else None
 
 
 def _in_groups(view: View, *, is_whole: bool) -> Shortage | None:

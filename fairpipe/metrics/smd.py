@@ -1,16 +1,14 @@
 """`smd`: the gap between two means, in their pooled standard deviations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import torch
 
 from fairpipe.base.errors import InputError
-from fairpipe.cubes.fields import CUBED, Quantity
+from fairpipe.cubes.fields import Cubed, Squared
 from fairpipe.cubes.grid import Floats, Indices
 from fairpipe.cubes.specs import AggregateSpec, squared_measure
-from fairpipe.data.world import World
 from fairpipe.metrics.base import LimitsAt
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.clusters import largest_effect
@@ -23,24 +21,11 @@ from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Member, Scope
 from fairpipe.statistics.clustered import Clustered, Sample
 from fairpipe.statistics.contrasts import Ends, worst_limits
-from fairpipe.statistics.estimates import critical_z
+from fairpipe.statistics.estimates import ROUNDING, critical_z
 from fairpipe.statistics.pairwise import End, least_difference
 
 MOST_GROUPS = 300
 """Without a reference, where every pair has a deviation of its own."""
-_ROUNDING = 1e-13
-
-
-@dataclass(frozen=True)
-class Squared(Quantity):
-    inner: Quantity
-
-    @property
-    def name(self) -> str:
-        return f"squared:{self.inner.name}"
-
-    def of(self, world: World) -> pl.Expr:
-        return self.inner.of(world) ** 2
 
 
 def smd_spec(disparity: s.Disparity, settings: MetricSettings, has_limits: bool) -> AggregateSpec:
@@ -83,7 +68,7 @@ def smd_limits(
     places = cubes.compared(scope, disparity.by)[1][defined.numpy()]
     weight, size, variance = (each[places] for each in _spreads(ratio))
     mean, x = ratio.values[places], ratio.quantity
-    names = f"wx2:{x}", f"wx:{CUBED}{x}", f"wx2:squared:{x}"
+    names = f"wx2:{x}", f"wx:{Cubed.prefix}{x}", f"wx2:{Squared.prefix}{x}"
     second, third, fourth = (ratio.kinds.sums(name).sum(0)[places] / weight for name in names)
     central = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
     # Few rows lack their extremes, so the tails count as no lighter than normal ones.
@@ -119,4 +104,4 @@ def _spreads(ratio: Ratio) -> tuple[Floats, Floats, Floats]:
     weight, squares, second = (ratio.kinds.sums(name).sum(0) for name in names)
     with np.errstate(all="ignore"):
         variance = second / weight - ratio.values**2
-        return weight, weight**2 / squares, variance * (variance > _ROUNDING * second / weight)
+        return weight, weight**2 / squares, variance * (variance > ROUNDING * second / weight)

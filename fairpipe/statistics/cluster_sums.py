@@ -41,6 +41,12 @@ class Spread(NamedTuple):
     covariance: Floats
     """(estimates, estimates); or one column, of 0 if no two share a cluster and otherwise NaN."""
 
+    @staticmethod
+    def of_effect(effect: float) -> "Spread":
+        """A design effect alone, in the one form that runs store."""
+        one = np.ones(1)
+        return Spread(one, one * effect, one, one, one, one, one, one[None])
+
 
 @dataclass(frozen=True, eq=False)
 class Loadings:

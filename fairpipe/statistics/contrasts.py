@@ -23,18 +23,22 @@ _FEWEST_UNITS = 2.5
 _SKEWNESS = 3.0
 
 
+def ordered_pairs(count: int, reference: int | None, direction: Direction) -> Indices:
+    """(2, pairs): the groups that must not be much higher, and those that they meet."""
+    everyone = np.arange(count)
+    if reference is None:
+        return np.stack(np.nonzero(everyone[:, None] != everyone))
+    below = np.stack([np.full(count - 1, reference), np.delete(everyone, reference)])
+    return np.hstack(
+        {"below": [below], "above": [below[::-1]], None: [below, below[::-1]]}[direction]
+    )
+
+
 def worst_limits(
     of_pairs: PairLimits, count: int, alpha: float, reference: int | None, direction: Direction
 ) -> tuple[float, float]:
     """As in `pairwise`, any pair may show a disparity, so they share the lower limit's tail."""
-    everyone = np.arange(count)
-    if reference is None:
-        top, bottom = np.nonzero(everyone[:, None] != everyone)
-    else:
-        others, own = everyone[everyone != reference], np.full(count - 1, reference)
-        ways = {"below": [(own, others)], "above": [(others, own)]}
-        sides = ways[direction] if direction else ways["below"] + ways["above"]
-        top, bottom = np.concatenate(sides, axis=1)
+    top, bottom = ordered_pairs(count, reference, direction)
     with np.errstate(all="ignore"):
         low = of_pairs(top, bottom, alpha / 2 / (1 if count == 2 else len(top)))[0]
         high = of_pairs(top, bottom, alpha / 2)[1]

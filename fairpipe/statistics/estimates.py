@@ -23,7 +23,7 @@ _SKEWNESS_UNDERSTATED, _ROWS_TO_DOUBLE_IT = 30.0, 15
 # A variance that the rows show is raised by this many rows that pull as far as any can.
 _UNSEEN_ROWS = 6.0
 # A variance this small beside the mean square is what rounding leaves of zero.
-_ROUNDING = 1e-13
+ROUNDING = 1e-13
 
 
 class Limits(NamedTuple):
@@ -270,11 +270,11 @@ class Means:
         spread = wxx / w - mean**2
         second = wwxx - 2 * mean * wwx + mean**2 * ww
         variance = torch.maximum(spread / size, second / w**2) * size / (size - 1)
-        is_known = (size > 1) & (spread > _ROUNDING * wxx / w)
+        is_known = (size > 1) & (spread > ROUNDING * wxx / w)
         skewness = None
         if wwxxx is not None:
             third = wwxxx - 3 * mean * wwxx + 3 * mean**2 * wwx - mean**3 * ww
-            is_clear = third.abs() > _ROUNDING * wwxxx.abs()
+            is_clear = third.abs() > ROUNDING * wwxxx.abs()
             skewness = (third * is_clear * (ww / w) / second**1.5).nan_to_num(0)
         return cls(mean, variance.masked_fill(~is_known, nan), size, skewness)
 

@@ -15,8 +15,6 @@ class Fit(NamedTuple):
     """For each group; NaN where no finite value fits best."""
     pulls: Floats
     """How far each row moves its group's value, for a unit of its weight."""
-    information: Floats
-    """Each row's share of what its group tells of the value."""
 
 
 def recalibrate(
@@ -65,7 +63,7 @@ def recalibrate(
                 share[is_worse] /= 2
             value, line, before = value + share * step, line + share[group] * move, after
         value = np.where(is_moving | ~np.isfinite(step), np.nan, value)
-        return Fit(value, residual * x / information[group], spread * x * x / information[group])
+        return Fit(value, residual * x / information[group])
 
 
 def _has_maximum(
