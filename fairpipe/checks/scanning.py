@@ -25,7 +25,7 @@ from fairpipe.statel.scope import Scope
 from fairpipe.statistics.conjunctions import Conjunction, Outcomes, count_conjunctions
 from fairpipe.statistics.device import choose_device
 from fairpipe.statistics.estimates import Curve
-from fairpipe.statistics.subgroups import Finding, Search, search_subgroups
+from fairpipe.statistics.subgroups import Search, Subgroup, search_subgroups
 
 MOST_SUBGROUPS = 5_000_000
 _OUTCOME = "outcome"
@@ -146,11 +146,11 @@ def _formula(conjunction: Conjunction, columns: list[Conditions]) -> str:
     return to_text(parts[0] if len(parts) == 1 else s.And(tuple(parts)))
 
 
-def _gap(finding: Finding) -> float:
+def _gap(finding: Subgroup) -> float:
     return abs(finding.value - finding.others_value)
 
 
-def _figures(found: Finding) -> tuple[float, ...]:
+def _figures(found: Subgroup) -> tuple[float, ...]:
     sides = found.count, found.value, found.others_count, found.others_value
     return *sides, _gap(found), found.shown_gap
 

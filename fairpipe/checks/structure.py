@@ -18,7 +18,7 @@ from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.limits import disparity_of_spans
 from fairpipe.metrics.probabilities import ESTIMATORS, guessed
 from fairpipe.metrics.selection import possible_values, skew
-from fairpipe.metrics.smd import with_spreads
+from fairpipe.metrics.smd import with_dispersions
 from fairpipe.metrics.strata import standardised
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Bounds, Breakdown, Groups, Measure, Shown
@@ -78,7 +78,7 @@ class CubeStructure:
             reason += self._possible_gaps(scope, disparity)
             return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
         if disparity.kind == "smd":
-            return with_spreads(cubes, scope, disparity)
+            return with_dispersions(cubes, scope, disparity)
         if disparity.is_adjusted:
             return adjusted(cubes, scope, disparity)
         if disparity.control:

@@ -16,7 +16,7 @@ from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.ratios import Ratio, RatioMetric
 from fairpipe.metrics.settings import MetricSettings
 from fairpipe.statel import syntax as s
-from fairpipe.statel.evidence import Breakdown, Spread
+from fairpipe.statel.evidence import Breakdown, Dispersion
 from fairpipe.statel.printer import to_text
 from fairpipe.statel.scope import Member, Scope
 from fairpipe.statistics.clustered import Clustered, Sample
@@ -40,16 +40,16 @@ def smd_spec(disparity: s.Disparity, settings: MetricSettings, has_limits: bool)
     return metric.spec(term, settings) | AggregateSpec.of(*powers) | AggregateSpec.by(disparity.by)
 
 
-def with_spreads(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Breakdown:
+def with_dispersions(cubes: Cubes, scope: Scope, disparity: s.Disparity) -> Breakdown:
     term, by = disparity.term, disparity.by
     groups, places = cubes.compared(scope, by)
     if disparity.against is None and len(places) > MOST_GROUPS:
         raise InputError(f"`smd` pairs {MOST_GROUPS} groups at most; give it a reference")
     ratio = cubes.ratio_in(cubes.estimate(scope, term, by).view, term)
-    weight, size, variance = (each[places].tolist() for each in _spreads(ratio))
+    weight, size, variance = (each[places].tolist() for each in _dispersions(ratio))
     measures = [
-        replace(ratio.measure(place, term, (*scope, Member(by, key))), spread=Spread(*spread))
-        for place, key, *spread in zip(places, groups.keys, weight, size, variance, strict=True)
+        replace(ratio.measure(place, term, (*scope, Member(by, key))), dispersion=Dispersion(*own))
+        for place, key, *own in zip(places, groups.keys, weight, size, variance, strict=True)
     ]
     return Breakdown(term, scope, groups, ratio.values[places].tolist(), measures)
 
@@ -66,7 +66,7 @@ def smd_limits(
     view = cubes.view(scope, smd_spec(disparity, cubes.settings, has_limits=True), disparity.by)
     ratio = cubes.ratio_in(view, disparity.term)
     places = cubes.compared(scope, disparity.by)[1][defined.numpy()]
-    weight, size, variance = (each[places] for each in _spreads(ratio))
+    weight, size, variance = (each[places] for each in _dispersions(ratio))
     mean, x = ratio.values[places], ratio.quantity
     names = f"wx2:{x}", f"wx:{Cubed.prefix}{x}", f"wx2:{Squared.prefix}{x}"
     second, third, fourth = (ratio.kinds.sums(name).sum(0)[places] / weight for name in names)
@@ -98,8 +98,8 @@ def smd_limits(
     return at
 
 
-def _spreads(ratio: Ratio) -> tuple[Floats, Floats, Floats]:
-    """Each group's `Spread`."""
+def _dispersions(ratio: Ratio) -> tuple[Floats, Floats, Floats]:
+    """Each group's `Dispersion`."""
     names = "w", squared_measure(ratio.view.cube.roles), f"wx2:{ratio.quantity}"
     weight, squares, second = (ratio.kinds.sums(name).sum(0) for name in names)
     with np.errstate(all="ignore"):

@@ -117,7 +117,9 @@ class Forecast:
     def _moves(self, scope: Scope, term: s.Term) -> bool:
         if isinstance(term, s.Change):
             here, there = _both(scope, term)
-            if self._survey.is_rival(self._check, term) and self._decides(there, term.term):
+            if self._survey.is_of_other_model(self._check, term) and self._decides(
+                there, term.term
+            ):
                 raise ConfigError(
                     f"check {self._check!r}: {term.world} has no threshold of its own, so a repair "
                     "could pass by making it worse; give it one, as in `use: {score: …, "

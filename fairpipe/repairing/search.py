@@ -27,7 +27,7 @@ class Search:
         self._last = len(histograms.cuts) - 1
         values = objective(objective.constants)
         passes = self.excess(objective.constants, forecast.excesses, 0) == 0
-        # Accepting everyone has all the recall there is, but is no rival where a check forbids it.
+        # Accepting everyone has all the recall there is, but sets no bar where a check forbids it.
         self.bar = float(values[passes | (values < 1)].max(initial=-np.inf))
         """What one decision for everyone achieves."""
         self.tried = [self.seeds]

@@ -116,7 +116,7 @@ class Survey:
         start = start_of(self.config.resolved(scope))
         return start.relation == BASELINE_FILE or bool(start.period and start.period.until)
 
-    def is_rival(self, check: str, change: s.Change) -> bool:
+    def is_of_other_model(self, check: str, change: s.Change) -> bool:
         """Whether the change is from another model, as opposed to the same one on other inputs."""
         steps = self.config.transforms.get(change.world, ())
         is_gate = any(isinstance(c, GateCheck) and c.name == check for c in self.config.checks)

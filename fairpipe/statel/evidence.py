@@ -37,7 +37,7 @@ class Groups:
     """Groups that are not compared, with the reason."""
 
 
-class Spread(NamedTuple):
+class Dispersion(NamedTuple):
     """Of the values behind a mean."""
 
     weight: float
@@ -69,7 +69,7 @@ class Measure:
     With a direction, first comes the group that must not be much lower, even if it is higher.
     """
     breakdown: "Breakdown | None" = None
-    spread: Spread | None = None
+    dispersion: Dispersion | None = None
     """For the groups of `smd`."""
     gone: tuple[int, ...] = ()
     """The places of an earlier world's groups that count for nothing, as they are gone since."""

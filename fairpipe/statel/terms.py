@@ -100,9 +100,9 @@ def _contenders(
 
 def pooled_deviation(one: Measure, other: Measure) -> float:
     """Pooled over the two, with n − 2."""
-    assert one.spread is not None
-    assert other.spread is not None
-    a, b = one.spread, other.spread
+    assert one.dispersion is not None
+    assert other.dispersion is not None
+    a, b = one.dispersion, other.dispersion
     size, variance = a.size + b.size, (a.weight * a.variance + b.weight * b.variance)
     return math.sqrt(variance / (a.weight + b.weight) * size / (size - 2)) if size > 2 else 0.0
 

@@ -14,7 +14,7 @@ from fairpipe.statistics.saddle import satisfy_all
 Objective = Callable[[Tensor], Tensor]
 """From a model's outputs to the value, for each row, that the attacker raises."""
 
-_MOST_RIVALS = 9
+_MOST_OTHER_CLASSES = 9
 # Where two outputs take turns to be the highest, bare gradients zigzag along the ridge.
 _MOMENTUM = 0.75
 
@@ -75,10 +75,10 @@ class Attacker:
         own = classes[:, None]
         ranked = start.scatter(1, own, -math.inf).argsort(1, descending=True)[:, :-1]
         if not isinstance(self.model, Affine):
-            ranked = ranked[:, :_MOST_RIVALS]
-        # The runner-up is not always the easiest class to reach, so each rival gets its turn.
+            ranked = ranked[:, :_MOST_OTHER_CLASSES]
+        # The runner-up is not always the easiest class to reach, so each other gets its turn.
         against_own = torch.zeros_like(start).scatter(1, own, -1)
-        tries = (self.push(against_own.scatter(1, rival[:, None], 1)) for rival in ranked.T)
+        tries = (self.push(against_own.scatter(1, other[:, None], 1)) for other in ranked.T)
         # A tie goes to the first class, so of two ties only one may be a wrong decision.
         return self._best(
             tries, lambda outputs: (outputs.argmax(1) != classes).to(outputs) - _lead(outputs, own)

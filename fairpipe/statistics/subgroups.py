@@ -25,7 +25,7 @@ _NEW_SHARE, _NEW_TAIL = 0.5, 0.001
 
 
 @dataclass(frozen=True)
-class Finding:
+class Subgroup:
     conjunction: Conjunction
     count: float
     value: float
@@ -41,7 +41,7 @@ class Search:
     """Subgroups that are large enough and leave enough other rows."""
     shown: int
     """Those shown to differ, near copies included. Counting stops at 50,000."""
-    findings: list[Finding]
+    findings: list[Subgroup]
     """Strongest first, without near copies."""
     count: float
     median_count: float
@@ -129,7 +129,7 @@ def search_subgroups(
             own = disparity_limits("gap", outcomes.apart(conjunctions.members(index)), 2 * tail)
             gap = torch.minimum(gap, own.low)
         if gap > max_gap:
-            findings.append(Finding(conjunctions[index], *sides, float(gap)))
+            findings.append(Subgroup(conjunctions[index], *sides, float(gap)))
     findings.sort(key=lambda each: -round(each.shown_gap, 10))
     sizes = counts[tried]
     best = float(sizes[(sizes - total / 2).abs().argmin()]) if len(tried) else 0.0

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from fairpipe.audit.causes.blocks import DAYS, Block, blocks
-from fairpipe.audit.causes.survey import SAMPLE_ROWS, Survey
+from fairpipe.audit.causes.levels import SAMPLE_ROWS, Levels
 from fairpipe.base.notices import Notice, notice
 from fairpipe.base.wording import some
 from fairpipe.checks.baseline import in_baseline
@@ -57,7 +57,7 @@ class FeatureCubes:
         self._rows = Dataset(source.inputs, self._start).prepared
         cubes = pinned[""].cubes.values() if "" in pinned else ()
         self._fixed = [feature for cube in cubes for feature in features_in(cube)]
-        self._survey = Survey(sample_of(self._rows, SAMPLE_ROWS), config.features, self._fixed)
+        self._levels = Levels(sample_of(self._rows, SAMPLE_ROWS), config.features, self._fixed)
         self._is_final = False
 
     def plan(self, planner: Planner) -> None:
@@ -66,7 +66,7 @@ class FeatureCubes:
             for spec in specs:
                 if config.time:
                     planner.require(start, spec | AggregateSpec.of(DAYS))
-                for block in self._survey.blocks(spec):
+                for block in self._levels.blocks(spec):
                     planner.require(start, block)
                     if config.baseline is not None:
                         planner.require(in_baseline(start), TOTALS if config.pinned_run else block)
@@ -77,11 +77,11 @@ class FeatureCubes:
         """The cubes without those that must be counted again, if any must."""
         if self._is_final or not self._is_misled(cubes):
             return None
-        self._is_final, before = True, self._survey.features
+        self._is_final, before = True, self._levels.features
         step = max(1, int(cubes.view(self._start).total("n")[0]) // SAMPLE_ROWS)
         sample = self._sample_of(self._rows, SAMPLE_ROWS, one_in=step)
-        self._survey = Survey(sample, self._config.features, self._fixed)
-        if self._survey.features == before and not self._given_up(cubes):
+        self._levels = Levels(sample, self._config.features, self._fixed)
+        if self._levels.features == before and not self._given_up(cubes):
             return None
         worlds = {
             name: replace(each, cubes={k: v for k, v in each.cubes.items() if not features_in(v)})
@@ -111,7 +111,7 @@ class FeatureCubes:
                 yield notice("features_apart", features=some(names))
         if self._config.baseline and cubes.has(in_baseline(), TOTALS) and cubes.size(in_baseline()):
             then = {each for block in blocks(cubes, in_baseline()) for each in block.features}
-            if names := [each.column for each in self._survey.features if each not in then]:
+            if names := [each.column for each in self._levels.features if each not in then]:
                 yield notice("features_without_baseline", features=some(names))
 
     def _given_up(self, cubes: Cubes) -> list[str]:
@@ -124,7 +124,7 @@ class FeatureCubes:
 
     def _is_misled(self, cubes: Cubes) -> bool:
         return bool(self._given_up(cubes)) or any(
-            self._survey.misled(feature, block.margin(feature))
+            self._levels.misled(feature, block.margin(feature))
             for block in blocks(cubes, self._start)
             for feature in block.features
             if feature not in self._fixed

@@ -27,7 +27,7 @@ _WIDEST_SPAN = 32
 _MOST_SHIFT = 0.4
 
 
-class Survey:
+class Levels:
     def __init__(
         self, sample: World, columns: Sequence[str], fixed: Sequence[Feature] = ()
     ) -> None:
