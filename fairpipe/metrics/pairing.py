@@ -155,7 +155,7 @@ def _by_its_own_method(cubes: Cubes, here: Measure, there: Measure) -> LimitsAt 
 def _pairing(cubes: Cubes, here: Measure, there: Measure) -> Pairing | None:
     """One serves all the groups of a `for each`."""
     route = cubes.route(there.scope)
-    key = Pairing, route.world, route.spec, here.term
+    key = Pairing, there.scope[-1], route.world, route.spec, here.term
     return cubes.remember(key, lambda: pairing_of(there.scope, here.term, cubes.settings))
 
 
