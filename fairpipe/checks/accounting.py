@@ -87,10 +87,12 @@ class Accounts:
 
     def _shortages(self, check: Check, finding: Finding | None) -> Iterator[Shortage | None]:
         yield from (skew(self._cubes, *use) for use in self._uses.get(check.name, ()))
-        for part in finding.walk() if finding and self._settings.probabilities else ():
+        settings = self._settings
+        for part in finding.walk() if finding and settings.selective_labels == "accept" else ():
             for each in measures_in(part.measure):
-                if isinstance(each.term, s.Disparity) and self._settings.is_guessed(each.term.by):
-                    yield skew(self._cubes, each.scope, each.term.term, each.term.by)
+                term = each.term
+                if isinstance(term, s.Disparity) and (term.control or settings.is_guessed(term.by)):
+                    yield skew(self._cubes, each.scope, term.term, term.by, term.control)
 
     def _rests_on_copies(self, check: Check, verdict: Verdict) -> bool:
         uses = self._uses.get(check.name, ()) if verdict.confidence is not None else ()

@@ -74,7 +74,7 @@ class CubeStructure:
             return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
         metric = metric_of(term)
         is_direct = metric is not None and metric.world(term, scope) == scope
-        if is_direct and (reason := self._skewed(scope, term, by)):
+        if is_direct and (reason := self._skewed(scope, term, by, disparity.control)):
             reason += self._possible_gaps(scope, disparity)
             return Breakdown.undefined(term, scope, self.groups(scope, by), reason)
         if disparity.kind == "smd":
@@ -100,10 +100,12 @@ class CubeStructure:
     def bounds(self, test: s.Test, measure: Measure, alpha: float) -> Bounds:
         return bounds(self.cubes, test, measure, alpha)
 
-    def _skewed(self, scope: Scope, term: s.Term, by: s.Grouping = ()) -> str:
+    def _skewed(
+        self, scope: Scope, term: s.Term, by: s.Grouping = (), control: s.Grouping = ()
+    ) -> str:
         if self.settings.selective_labels == "accept":
             return ""
-        shortage = skew(self.cubes, scope, term, by)
+        shortage = skew(self.cubes, scope, term, by, control)
         return f"{shortage}, and `selective_labels` is not `accept`" if shortage else ""
 
     def _possible_gaps(self, scope: Scope, disparity: s.Disparity) -> str:

@@ -21,7 +21,7 @@ from fairpipe.metrics.fits import rows_spec
 from fairpipe.metrics.rates import Rate
 from fairpipe.metrics.ratios import decision_codes
 from fairpipe.statel import syntax as s
-from fairpipe.statel.scope import Restrict, Scope, at_present, origin, starting_with
+from fairpipe.statel.scope import Member, Restrict, Scope, at_present, origin, starting_with
 
 LEAST_RATIO = 0.8
 """Of one decision's share labelled to another's."""
@@ -80,14 +80,21 @@ def as_loaded(scope: Scope, settings: DataSettings) -> Scope | None:
     return starting_with(origin(at_present(settings.resolved(scope))), is_as_loaded=True)
 
 
-def skew(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = ()) -> Shortage | None:
+def skew(
+    cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping = (), control: s.Grouping = ()
+) -> Shortage | None:
     """Why the labelled rows do not stand for all that this term is about, if so."""
     settings, world = cubes.settings, cubes.metric(term).world(term, scope)
     rows = [move.row for move in scope if isinstance(move, Restrict)]
     steps = settings.steps_to(world)
-    is_selected = any(map(s.names_label, rows)) or any(map(settings.selects_by_label, steps))
-    needs_label = cubes.metric(term).needs_label if isinstance(term, s.Statistic) else False
-    if not (is_selected or needs_label or s.names_label(term)):
+    sorted_by = [*by, *control, *(name for row in rows for name in s.columns_in(row))]
+    sorted_by += (name for move in scope if isinstance(move, Member) for name in move.grouping)
+    is_selected = (
+        not settings.label_columns.isdisjoint(sorted_by)
+        or any(map(s.names_label, rows))
+        or any(map(settings.selects_by_label, steps))
+    )
+    if not (is_selected or _reads_label(cubes, term)):
         return None
     view = cubes.view(world, by=() if settings.is_guessed(by) else by)
     own = view.remember(("shortage", is_selected), lambda: _in_groups(view, is_whole=is_selected))
@@ -122,6 +129,25 @@ def possible_values(cubes: Cubes, scope: Scope, term: s.Term) -> tuple[float, fl
     ]
     values = [float(top / bottom) for top, bottom in sums if bottom]
     return (min(values), max(values)) if values else None
+
+
+def _reads_label(cubes: Cubes, term: s.Term) -> bool:
+    match term:
+        case s.Statistic():
+            return cubes.metric(term).needs_label
+        case s.Count(row):
+            columns = _values_in(row)
+        case s.Probability(event, condition):
+            columns = _values_in(event) + s.columns_in(condition or s.Constant(True))
+        case _:
+            columns = s.columns_in(term)
+    return s.names_label(term) or not cubes.settings.label_columns.isdisjoint(columns)
+
+
+def _values_in(row: s.Node) -> list[str]:
+    """To count the rows that lack a column is not to read it."""
+    parts = () if isinstance(row, s.IsMissing) else s.children(row)
+    return [row.name] if isinstance(row, s.Column) else [n for p in parts for n in _values_in(p)]
 
 
 def _only_decision(cubes: Cubes, term: s.Term, rows: list[s.Row]) -> int | None:

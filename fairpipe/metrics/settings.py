@@ -1,6 +1,7 @@
 """The keys of a config that say what is measured, and in which groups."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import Field, StrictInt
@@ -48,6 +49,13 @@ class MetricSettings(DataSettings):
     def columns_behind(self, names: Iterable[str]) -> list[str]:
         """With the columns of its probabilities in the place of each such grouping."""
         return [c for name in names for c in self.probabilities.get(name, {"": name}).values()]
+
+    @cached_property
+    def label_columns(self) -> frozenset[str]:
+        """The label's column, and those that `prepare` makes from it."""
+        label, lineage = self.columns.label, self.lineage
+        made = (name for name in lineage.made_from if label in lineage.origins([name]))
+        return frozenset([label, *made] if label else [])
 
     @property
     def least_published(self) -> int:

@@ -104,6 +104,15 @@ def loans(declined_share=0.002, is_reversed=False):
         ("P(predicted | actual) >= 0", {}),
         ("count(actual and not predicted) <= 100", {}),
         ("given actual: gap(positive_rate by g) <= 0.05", {}),
+        ("given y == 1: gap(positive_rate by g) <= 0.05", {}),
+        ("given y is not missing: gap(positive_rate by g) <= 0.05", {}),
+        ("for each y: gap(positive_rate by g) <= 0.05", {}),
+        ("gap(positive_rate by g control y) <= 0.05", {}),
+        ("gap(mean_score by g adjust y) <= 1", {}),
+        ("gap(P(predicted | y == 1) by g) <= 0.05", {}),
+        ("gap(P(predicted | y is not missing) by g) <= 0.05", {}),
+        ("gap(mean(y) by g) <= 1", {}),
+        ("given z > 0: positive_rate >= 0.9", {"prepare": [{"derive": {"z": "y * 2"}}]}),
         (f"after other: {RECALL}", {"transforms": OTHER}),
         (RECALL, {"prepare": OTHER["other"]}),
         ("ratio(positive_rate by g) >= 0.8", {"prepare": ["drop_missing"]}),
@@ -114,6 +123,17 @@ def loans(declined_share=0.002, is_reversed=False):
 def test_labels_that_follow_the_decision_give_no_data(formula, keys):
     found = verdict(formula, loans(), **SCORED | keys)
     assert (found.status, "labels follow the decision" in found.message) == ("no_data", True)
+
+
+@pytest.mark.parametrize("term", ["P(y is missing)", "count(y is missing and not predicted)"])
+def test_the_rows_without_a_label_can_still_be_counted(term):
+    assert verdict(f"{term} > 0", loans(), **SCORED).status == "pass"
+
+
+def test_strata_of_accepted_labels_are_said_to_be_such():
+    formula = "gap(positive_rate by g control y) <= 0.05"
+    found = verdict(formula, loans(), selective_labels="accept", **SCORED)
+    assert (found.status, "labelled rows alone" in found.message) == ("pass", True)
 
 
 def test_either_decision_may_be_the_one_without_labels():
