@@ -3,7 +3,6 @@
 `python -m benchmarks.features [FOLDER]` writes SYNTHETIC rows there, unless it has them already.
 """
 
-import argparse
 import time
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import nightly
-from benchmarks.harness import data_folder, race, report
+from benchmarks.harness import race, report
 
 NAMES = {"channel": 4, "product": 3, "region": 8, "version": 2}
 FEATURES = [*NAMES, "income", "tenure"]
@@ -56,12 +55,8 @@ def compare(case: nightly.Case, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", help="default: among the benchmarks' data")
-    parser.add_argument("--rows-a-day", type=int, default=500_000, help="for a new folder")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    folder = (options.folder or data_folder() / f"features-{options.rows_a_day}").absolute()
+    options = nightly.parse_options("features", __doc__)
+    folder = options.folder
     if not (folder / "whole").exists():
         write_rows(folder, options.rows_a_day)
     for case in nightly.cases(folder)[1:]:

@@ -139,13 +139,19 @@ def with_clusters(folder: Path, rounds: int) -> None:
     report("With a window and clusters, against none", ours / theirs, at_most=2, detail=detail)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(name: str, description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, nargs="?", help="default: among the benchmarks' data")
     parser.add_argument("--rows-a-day", type=int, default=500_000, help="for a new folder")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    folder = (options.folder or data_folder() / f"nightly-{options.rows_a_day}").absolute()
+    options.folder = (options.folder or data_folder() / f"{name}-{options.rows_a_day}").absolute()
+    return options
+
+
+def main() -> None:
+    options = parse_options("nightly", __doc__)
+    folder = options.folder
     if not (folder / "people.parquet").exists():
         write_rows(folder, options.rows_a_day)
     for case in cases(folder):
