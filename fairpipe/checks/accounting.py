@@ -138,7 +138,8 @@ class Accounts:
     def _idle_threshold(self, world: Scope) -> Iterator[str]:
         """One decision for everybody is alike across any groups."""
         cube = self._cubes.view(world).cube
-        roles, decisions = cube.roles, cube.frame[PREDICTED.name].drop_nulls().unique()
+        roles, decided = cube.roles, cube.frame[PREDICTED.name]
+        decisions = cube.remember("decisions", lambda: decided.drop_nulls().unique())
         if (
             not roles.has_decisions
             or roles.prediction not in (None, REACHED)

@@ -41,6 +41,7 @@ class _Complete(Dimension):
     """Whether a row has all of these columns, as far as they exist before any transformation."""
 
     columns: tuple[str, ...]
+    reads_values = False
 
     @property
     def name(self) -> str:

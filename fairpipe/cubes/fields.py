@@ -28,10 +28,16 @@ class Field(ABC):
     @abstractmethod
     def of(self, world: World) -> pl.Expr: ...
 
+    def in_memory(self, world: World) -> pl.Expr:
+        """The same values, where there is a quicker way that no database could follow."""
+        return self.of(world)
+
 
 class Dimension(Field):
     is_key: ClassVar[bool] = False
     """Whether cells hold it as text. Rows are counted in the stored type, which is faster."""
+    reads_values: ClassVar[bool] = True
+    """Otherwise it asks only which of its columns' values are alike, and which are missing."""
     is_optional: ClassVar[bool] = False
     """No verdict rests on it, so a cube with it comes back empty where it would be large."""
     most_cells: ClassVar[int] = 1 << 14
@@ -54,7 +60,7 @@ class Quantity(Field):
 @dataclass(frozen=True)
 class GroupKey(Dimension):
     column: str
-    is_key = True
+    is_key, reads_values = True, False
 
     @property
     def name(self) -> str:

@@ -6,7 +6,7 @@ For each quantity x it adds Σw·x, Σw·x², Σw²·x and Σw²·x².
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from fairpipe.cubes.clusters import Cluster
@@ -49,13 +49,14 @@ class AggregateSpec:
         return AggregateSpec(dimensions, quantities, is_private)
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def by(grouping: s.Grouping) -> "AggregateSpec":
         return AggregateSpec.of(*map(GroupKey, grouping))
 
     @staticmethod
     def deciding(*rows: s.Row) -> "AggregateSpec":
         """What settles these row formulas in each cell."""
-        return AggregateSpec.of(*(truth for row in rows for truth in truths_in(row)))
+        return AggregateSpec(frozenset(CLASSES).union(*map(truths_in, rows)))
 
     def __or__(self, other: "AggregateSpec") -> "AggregateSpec":
         return AggregateSpec(

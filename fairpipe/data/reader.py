@@ -131,9 +131,16 @@ class Reader(Memo):
             yield last
 
     def batches(
-        self, read: Read, spans: Spans, observed: Observed, as_codes: frozenset[str] = frozenset()
+        self,
+        read: Read,
+        spans: Spans,
+        observed: Observed,
+        as_codes: frozenset[str] = frozenset(),
+        as_numbers: frozenset[str] = frozenset(),
     ) -> Iterator[pl.DataFrame]:
-        """The rows in their order. Text that is wanted `as_codes` may come as categories."""
+        """The rows in their order. Text that is wanted `as_codes` may come as categories, and that
+        among it which is wanted `as_numbers` comes as the numbers of its `vocabulary`.
+        """
         place, clock = self._place(read.segment, spans), self.clock
         wanted, joins = self._wanted(read.columns if read.spans else ())
         if clock is not None and place is None:
@@ -149,8 +156,13 @@ class Reader(Memo):
                 if clock is not None:
                     rows = with_series(rows, _same(DAY, day, rows.height, pl.Date))
             if rows.height and read.spans:
-                coded = (self.remember(name, Vocabulary).names(rows[name]) for name in texts)
+                coded = (
+                    self.vocabulary(n).coded(rows[n], as_numbers=n in as_numbers) for n in texts
+                )
                 yield self._joined(with_series(rows, *coded), joins, spans, observed, as_codes)
+
+    def vocabulary(self, column: str) -> Vocabulary:
+        return self.remember(column, Vocabulary)
 
     def measured(self, read: Read, observed: Observed) -> list[Segment]:
         """The segment with its exact calendar, if its times were decoded."""
@@ -181,14 +193,18 @@ class Reader(Memo):
         part, schema = self.source.parts[segment.part], self.source.schema
         # Some column must give the number of rows.
         names = [name for name in schema if name in wanted] or schema.names()[:1]
+        numbering = {name: self.vocabulary(name).numbers for name in texts}
+        if segment.rows and (
+            stored := part.as_stored(names, numbering, segment.offset, segment.rows)
+        ):
+            return stored
         rows = part.scan(names, untidied=texts)
         if segment.rows is not None:
             rows = rows.slice(segment.offset, segment.rows)
         if part.format in ("parquet", "delta", "iceberg"):
             # Polars then keeps the file's dictionary codes, and never makes text of them.
             rows = rows.with_columns(
-                named(name).cast(pl.String).cast(self.remember(name, Vocabulary).dtype)
-                for name in texts
+                named(name).cast(pl.String).cast(self.vocabulary(name).dtype) for name in texts
             )
         if segment.rows is not None and segment.rows <= 2 * BATCH_ROWS:
             return [rows.collect(engine="streaming")]

@@ -71,10 +71,7 @@ class Timeline:
         return found
 
     def calendar_of(self, part: int) -> Calendar | None:
-        if part in self.known:
-            return self.known[part]
-        calendars = [each.calendar for each in self._footers[part]]
-        return None if None in calendars else Calendar.total(filter(None, calendars))
+        return self.known[part] if part in self.known else self._by_footers[part]
 
     @property
     def calendar(self) -> Calendar:
@@ -102,6 +99,11 @@ class Timeline:
     @cached_property
     def _footers(self) -> list[list[Segment]]:
         return [[*self._from_footer(index)] for index in range(len(self.source.parts))]
+
+    @cached_property
+    def _by_footers(self) -> list[Calendar | None]:
+        parts = ([each.calendar for each in segments] for segments in self._footers)
+        return [Calendar.total(filter(None, each)) if all(each) else None for each in parts]
 
     def _from_footer(self, index: int) -> Iterable[Segment]:
         clock, offset = self.clock, 0

@@ -1,6 +1,7 @@
 """Text as the small codes that counting packs."""
 
 import secrets
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from fairpipe.data.categories import Categories
 from fairpipe.data.keys import as_names
 
 _SLOTS = 1 << 20
+_FEW = 1 << 8
 _ROWS_IN_CACHE = 1 << 15
 
 
@@ -24,10 +26,17 @@ class Vocabulary:
         # A hash's low bits choose the slot, so there the entry has room for the name's code.
         self._entries = np.zeros(_SLOTS, np.uint64)
         self._tidy_below = 0
+        self._known: dict[str, int] = {}
 
     @property
     def dtype(self) -> pl.Categorical:
         return self._categories.dtype
+
+    def coded(self, text: pl.Series, *, as_numbers: bool) -> pl.Series:
+        """Its `names` or their numbers, from text or from what `numbers` has made of it."""
+        if not text.dtype.is_integer():
+            return self.names(text).to_physical() if as_numbers else self.names(text)
+        return text if as_numbers else text.cast(pl.UInt32).cat.to(self.dtype)
 
     def names(self, text: pl.Series) -> pl.Series:
         """`as_names`, as codes. It looks at no row unless some name so far was untidy."""
@@ -39,6 +48,38 @@ class Vocabulary:
                 return as_names(codes)
             self._tidy_below = start + len(new)
         return codes
+
+    def numbers(self, encoded: Any) -> pl.Series:
+        """Those of its `names`, from Arrow's chunks with a dictionary each.
+
+        A code that its dictionary lacks is an IndexError.
+        """
+        tables = [self._numbers_of(chunk.dictionary) for chunk in encoded.chunks]
+        # The narrowest type is the quickest to count. Its greatest number stands for null.
+        dtype = np.min_scalar_type(max(table.max(initial=0) for table in tables) + 1)
+        null, found = np.iinfo(dtype).max, []
+        for table, chunk in zip(tables, encoded.chunks, strict=True):
+            codes = chunk.indices.fill_null(len(table)) if chunk.null_count else chunk.indices
+            known = (np.append(table, -1) if chunk.null_count else table).astype(dtype)
+            found.append(_taken(known, codes.to_numpy().view(np.uint32)))
+        numbers = pl.Series(np.concatenate(found))
+        has_nulls = encoded.null_count or any(table.min(initial=0) < 0 for table in tables)
+        return numbers.set(numbers == null, None) if has_nulls else numbers
+
+    def _numbers_of(self, dictionary: Any) -> NDArray[np.int64]:
+        """With -1 for what is no name."""
+
+        def looked_up(text: pl.Series) -> pl.Series:
+            return self.names(text).to_physical().cast(pl.Int64).fill_null(-1)
+
+        if len(dictionary) > _FEW:
+            dictionary.validate(full=True)
+            return looked_up(pl.Series(dictionary)).to_numpy()
+        # Each row group has its own, and a call on Polars would cost more than its rows.
+        names = dictionary.to_pylist()
+        if new := [name for name in names if name not in self._known]:
+            self._known.update(zip(new, looked_up(pl.Series(new, dtype=pl.String)), strict=True))
+        return np.array([self._known[name] for name in names], np.int64)
 
     def encode(self, text: pl.Series) -> pl.Series:
         codes, hashes = np.empty(len(text), np.uint32), text.hash(self._seed).to_numpy()
@@ -61,3 +102,11 @@ class Vocabulary:
             kept = new[codes[new] < _SLOTS]
             self._entries[slots[kept]] = hashes[kept] ^ codes[kept]
         return codes
+
+
+def _taken(table: NDArray[Any], places: NDArray[np.uint32]) -> NDArray[Any]:
+    """`take`, which for bytes `translate` does in half the time."""
+    if table.dtype != np.uint8 or not places.max(initial=0) < len(table) <= _FEW:
+        return table.take(places)
+    narrow = places.astype(np.uint8).tobytes()
+    return np.frombuffer(narrow.translate(table.tobytes().ljust(_FEW)), np.uint8)

@@ -63,8 +63,9 @@ def with_own_names(node: Any, own: Container[str]) -> Any:
 def named(name: str, custom: Custom | None = None) -> Metric:
     """Any other name is a config's own. Without `custom` it can be described, not estimated."""
     custom = custom or {}
-    is_own = isinstance(name, OwnName) or name in custom or name not in BUILT_IN
-    return _own(name, custom.get(name)) if is_own else METRICS[ALIASES.get(name, name)]
+    is_own = isinstance(name, OwnName) or name in custom
+    built_in = None if is_own else METRICS.get(ALIASES.get(name, name))
+    return _own(name, custom.get(name)) if built_in is None else built_in
 
 
 def is_overall(name: str) -> bool:

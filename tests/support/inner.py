@@ -15,7 +15,7 @@ def counted_in_batches(table, keys, sums, batch_rows):
 
     counter = Counter(keys, sums, table.schema)
     for batch in table.iter_slices(batch_rows):
-        counter.add(Batch(batch))
+        counter.add(Batch(batch, {}))
     return add_up(counter.result(), keys)
 
 

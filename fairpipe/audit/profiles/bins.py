@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ BINS = 51
 SLOTS = BINS + 2
 """With one slot for all lower scores, and one for all higher."""
 MOST_GROUPS = 50
+_ROWS_IN_CACHE = 1 << 16
 NEGATIVE, POSITIVE, UNLABELLED = range(3)
 
 
@@ -41,7 +43,8 @@ class Ruler:
 
     @property
     def edges(self) -> Floats:
-        return np.array([float((self.first + k) * self.step) for k in range(BINS + 1)])
+        above, below = self.step.as_integer_ratio()
+        return np.array([(self.first + k) * above / below for k in range(BINS + 1)])
 
 
 PROBABILITIES = Ruler(0, Fraction(1, 50))
@@ -56,16 +59,40 @@ class ScoreBin(Dimension):
         return "bin:score"
 
     def of(self, world: World) -> pl.Expr:
-        score = world.roles.score
-        if score is None:
+        if (score := world.roles.score) is None:
             return pl.lit(None, pl.UInt8)
+        scale, shift = self._line(world, score)
+        # The last cast turns NaN into null.
+        place = named(score).cast(pl.Float64) * scale + shift
+        return place.clip(0, SLOTS - 1).cast(pl.UInt8, strict=False)
+
+    def in_memory(self, world: World) -> pl.Expr:
+        if (score := world.roles.score) is None:
+            return self.of(world)
+        slots = partial(_slots, *self._line(world, score))
+        return named(score).cast(pl.Float64).map_batches(slots, pl.UInt8, is_elementwise=True)
+
+    @staticmethod
+    def _line(world: World, score: str) -> tuple[float, float]:
+        world.number(score)
         ruler = Ruler.of(world.roles)
         # A stored 0.58 is a little less than 0.58, yet it reaches that threshold.
         slack = 4e-6 if world.dtype(score) == pl.Float32 else 1e-12
-        world.number(score)
-        # The last cast turns NaN into null, which saves a pass over the scores.
-        place = named(score).cast(pl.Float64) * float(1 / ruler.step) + (1 - ruler.first + slack)
-        return place.clip(0, SLOTS - 1).cast(pl.UInt8, strict=False)
+        return float(1 / ruler.step), 1 - ruler.first + slack
+
+
+def _slots(scale: float, shift: float, scores: pl.Series) -> pl.Series:
+    """In stretches that stay in the processor's cache, which takes a third of Polars' time."""
+    slots, has_gaps = np.empty(len(scores), np.uint8), False
+    for start in range(0, len(scores), _ROWS_IN_CACHE):
+        with np.errstate(over="ignore"):
+            places = scores.slice(start, _ROWS_IN_CACHE).to_numpy() * scale
+        places += shift
+        if not (places.min() >= 0 and places.max() < SLOTS):
+            places, has_gaps = np.nan_to_num(places.clip(0, SLOTS - 1), nan=SLOTS), True
+        slots[start : start + _ROWS_IN_CACHE] = places
+    found = pl.Series(slots)
+    return found.set(found == SLOTS, None) if has_gaps else found
 
 
 @dataclass(frozen=True)

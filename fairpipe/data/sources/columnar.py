@@ -15,10 +15,11 @@ from fairpipe.data.sources.arrow_types import (
     without_extensions,
 )
 from fairpipe.data.sources.files import File
+from fairpipe.data.sources.parquet_batches import parquet_batches
 from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spec import Wanted
 from fairpipe.data.sources.spool import Spool
-from fairpipe.data.sources.table import FrameTable, RowGroup, Table
+from fairpipe.data.sources.table import Asked, FrameTable, RowGroup, Table
 from fairpipe.data.world import named
 
 _NANOSECONDS = {"milliseconds": 1_000_000, "microseconds": 1_000, "nanoseconds": 1}
@@ -95,6 +96,9 @@ class _LocalParquet(FrameTable):
         except (pa.ArrowException, OSError):
             # Polars has read this footer, so it may yet read the rows, or else says why not.
             return [RowGroup()]
+
+    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
+        return parquet_batches(self._file, self, columns, offset, rows)
 
 
 def _row_groups(footer: Any, table: Table, time: int | None) -> list[RowGroup]:

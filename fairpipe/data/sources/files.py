@@ -150,21 +150,23 @@ def is_data(below: PurePath) -> bool:
 
 def _listing(given: Path, root: Path, found: Iterable[Path]) -> Listing:
     real = root.resolve()
-    paths = [path for path in sorted(set(found)) if is_data(path.relative_to(root))]
+    below = {path: path.relative_to(root) for path in sorted(set(found))}
+    targets = {path: os.path.realpath(path) for path in below if is_data(below[path])}
+    paths = [*targets]
     # A link, or the working directory, may lie inside a table.
-    parents = {each.parent for path in paths for each in (path, Path(os.path.realpath(path)))}
+    parents = {each.parent for path in paths for each in (path, Path(targets[path]))}
     folders = {above for parent in parents for above in (parent / "_").parents}
     refuse_tables(given, folders, os.path.isdir, _names_in)
     # A link such as `latest` would count its target's rows twice.
-    links = [path for path in paths if os.path.realpath(path) != str(real / path.relative_to(root))]
-    seen = {str(real / path.relative_to(root)) for path in set(paths).difference(links)}
+    links = [path for path in paths if targets[path] != str(real / below[path])]
+    seen = {targets[path] for path in set(paths).difference(links)}
     for link in links:
-        if os.path.realpath(link) in seen:
+        if targets[link] in seen:
             paths.remove(link)
-        seen.add(os.path.realpath(link))
+        seen.add(targets[link])
     if not paths:
         raise shareable_error(f"there are no data files at {given}")
-    files = [(_listed(path), PurePath(legible(path.relative_to(root)))) for path in paths]
+    files = [(_listed(path), PurePath(legible(below[path]))) for path in paths]
     return Listing(legible(given), files)
 
 

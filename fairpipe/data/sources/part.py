@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +14,7 @@ from fairpipe.data.keys import as_names
 from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
-from fairpipe.data.sources.table import RowGroup, Table
+from fairpipe.data.sources.table import Numbering, RowGroup, Table
 
 _CODE = re.compile(r"0\d")
 """The marker 00 is not the number 0."""
@@ -82,6 +82,20 @@ class Part:
             self.confirm_unchanged()
             raise
         return self.typed(rows, needed, untidied)
+
+    def as_stored(
+        self, names: Sequence[str], numbering: Mapping[str, Numbering], offset: int, rows: int
+    ) -> Iterator[pl.DataFrame] | None:
+        """The table's `batches`, if none of these columns needs converting."""
+        asked = {}
+        for name in names:
+            column = self.columns[name]
+            if column.index is None or column.reading or self.spec.markers(name):
+                return None
+            if name not in numbering and column.dtype != self.table.dtypes[column.index]:
+                return None
+            asked[name] = column.index, numbering.get(name)
+        return self.table.batches(asked, offset, rows)
 
     def typed(
         self, rows: pl.LazyFrame, names: Iterable[str], untidied: Collection[str] = ()

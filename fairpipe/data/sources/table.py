@@ -1,7 +1,7 @@
 """The rows of one file, query or frame, before their columns are named and typed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +14,11 @@ from fairpipe.data.sources.readings import Reading
 from fairpipe.data.sources.spool import Spool
 
 SAMPLE_ROWS = 200
+
+Numbering = Callable[[Any], pl.Series]
+"""Numbers for a column of text, from Arrow's chunks with a dictionary each."""
+Asked = Mapping[str, tuple[int, Numbering | None]]
+"""Columns by the names that they are to have: the position, and what becomes of text."""
 
 
 class RowGroup(NamedTuple):
@@ -67,6 +72,10 @@ class Table(ABC):
     def row_groups(self, time: int | None) -> list[RowGroup]:
         """The pieces that can be read apart, with the extent of the column at `time`."""
         return [RowGroup()]
+
+    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
+        """Some of its `row_groups` without a query, where that is quicker and gives the same."""
+        return None
 
     def constant(self, index: int) -> pl.Series | None:
         """The one cell that all rows have in this column, if that is known without reading."""
@@ -131,6 +140,10 @@ class ExtendedTable(Table):
 
     def row_groups(self, time: int | None) -> list[RowGroup]:
         return self._table.row_groups(None if time is None or time >= self._own else time)
+
+    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
+        is_own = all(index < self._own for index, _ in columns.values())
+        return self._table.batches(columns, offset, rows) if is_own else None
 
     def constant(self, index: int) -> pl.Series | None:
         return self._table.constant(index) if index < self._own else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 
@@ -13,6 +14,7 @@ from fairpipe.cubes.specs import CalendarSpec
 from fairpipe.data.batches import rebatched
 from fairpipe.data.calendar import Calendar
 from fairpipe.data.reader import BATCH_ROWS, Observed, Read, Reader
+from fairpipe.data.sources.columns import is_text
 from fairpipe.data.timeline import Segment, Spans
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of
@@ -110,7 +112,7 @@ class SourceRead:
             return not wanted.counts_later
         return calendar.last < as_of and clock.day(calendar.last) < wanted.since
 
-    @property
+    @cached_property
     def as_codes(self) -> frozenset[str]:
         """The columns that name groups or are compared with names, and whose text no step reads."""
         keys, read = set[str | None](), set[str]()
@@ -126,6 +128,13 @@ class SourceRead:
             )
         read.update(*(joined.join.key for joined in self.reader.joins))
         return frozenset(name for name in keys - read if name is not None)
+
+    @cached_property
+    def as_numbers(self) -> frozenset[str]:
+        """Those of the source's that need no name until they have been counted."""
+        schema = self.reader.source.schema
+        texts = frozenset(n for n in self.as_codes if n in schema and is_text(schema[n]))
+        return texts.intersection(*(world.only_groups_by(texts) for world in self.worlds))
 
 
 class Chunk:
@@ -146,7 +155,7 @@ class Chunk:
             for world, asked, counting in zip(
                 whole.worlds, self.asked, counted.countings, strict=True
             ):
-                world.count(rows, asked, counting)
+                world.count(rows, asked, counting, whole.as_numbers)
         for index, facts in counted.parts.items():
             whole.reader.source.parts[index].confirm_unchanged()
             facts.notices = whole.reader.source.parts[index].table.notices
@@ -155,12 +164,14 @@ class Chunk:
         return counted
 
     def _frames(self, parts: dict[int, PartFacts]) -> Iterator[pl.DataFrame]:
-        reader, spans, as_codes = self.whole.reader, self.whole.spans, self.whole.as_codes
+        whole, reader = self.whole, self.whole.reader
         for read in self.reads:
             facts = parts.setdefault(read.segment.part, PartFacts())
             observed = Observed(keys=facts.observed.keys)
             try:
-                yield from reader.batches(read, spans, observed, as_codes)
+                yield from reader.batches(
+                    read, whole.spans, observed, whole.as_codes, whole.as_numbers
+                )
                 facts.measured += reader.measured(read, observed)
             except READ_FAULTS as error:
                 self._pass_over(read, error, facts)

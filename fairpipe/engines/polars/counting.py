@@ -26,21 +26,23 @@ class Counting:
         self.columns: dict[tuple[int, ColumnsSpec], list[tuple[pl.DataFrame, pl.LazyFrame]]] = {}
         """For each request and spec: each batch's cells, and its rows."""
 
-    def count(self, rows: pl.DataFrame, specs: Sequence[AggregateSpec], max_cells: float) -> None:
-        batch, schema = Batch(rows), rows.schema
+    def count(self, batch: Batch, specs: Sequence[AggregateSpec], max_cells: float) -> None:
+        schema = batch.schema
         keys = dict.fromkeys(key for spec in specs for key in spec.keys)
         sizes = {key: batch.variety(key) for key in keys}
+        counters = []
         for share in shares(specs, sizes):
             keys_of, measures = [SPAN, *share[0].keys], share[0].measures
             name = share, tuple(schema[key] for key in keys_of)
             if name not in self._counters:
                 sums = [measure for measure in measures if measure in schema]
                 self._counters[name] = Counter(keys_of, sums, schema)
-            self._counters[name].add(batch)
+            counters.append(self._counters[name])
+        batch.count_for(counters)
         self.limit(max_cells)
 
-    def keep(self, rows: pl.DataFrame, request: int, spec: ColumnsSpec) -> None:
-        cells, places = Batch(rows).cells(spec.cells.keys)
+    def keep(self, batch: Batch, request: int, spec: ColumnsSpec) -> None:
+        rows, (cells, places) = batch.frame, batch.cells(spec.cells.keys)
         sums = {name: rows[name].to_numpy() for name in spec.cells.measures if name in rows}
         totals = [pl.Series(name, np.bincount(places, each)) for name, each in sums.items()]
         cells = cells.hstack([pl.Series(ROWS, np.bincount(places)), *totals])

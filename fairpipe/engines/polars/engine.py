@@ -69,7 +69,7 @@ class PolarsEngine:
         for rows in windows.query(dataset.world, windows.specs).collect_batches(
             chunk_size=BATCH_ROWS
         ):
-            windows.add(rows, dataset.world, windows.specs, counting)
+            windows.add(rows, dataset.world, windows.specs, counting, {})
             report(rows.height)
         counting.settle()
         answer = answer_of(request, 0, windows, counting, None, {})
@@ -106,7 +106,7 @@ class PolarsEngine:
             (each.dataset.parts for each in requests.values()), range(len(reader.source.parts))
         )
         # More than the cores, since each thread often waits for Polars' own.
-        threads = None if workers else min(pl.thread_pool_size() + 2, MOST_THREADS)
+        threads = None if workers else min(pl.thread_pool_size() + 1, MOST_THREADS)
         wanted = {part: [asked(world, part) for world in read.worlds] for part in parts}
         chunks = read.chunks(wanted, calendar, threads)
         if read.is_by_part and chunks:

@@ -22,13 +22,18 @@ def cube_of(spec: Spec) -> AggregateSpec:
     return spec.cells if isinstance(spec, ColumnsSpec) else spec
 
 
-def expressions(world: World, specs: Iterable[Spec]) -> dict[str, pl.Expr]:
+def expressions(
+    world: World, specs: Iterable[Spec], *, in_memory: bool = False
+) -> dict[str, pl.Expr]:
     """A column for each dimension, each sum and each field that is asked for."""
     specs = list(specs)
     cubes = [*map(cube_of, specs)]
     fields = [each for cube in cubes for each in cube.axes]
     asked = [each for spec in specs if isinstance(spec, ColumnsSpec) for each in spec.columns]
-    columns = {field.name: field.of(world) for field in dict.fromkeys([*fields, *asked])}
+    columns = {
+        field.name: field.in_memory(world) if in_memory else field.of(world)
+        for field in dict.fromkeys([*fields, *asked])
+    }
     weight = None if world.roles.weight is None else outcomes.weight(world)
     if weight is not None:
         columns |= {"w": weight, "w2": weight * weight}

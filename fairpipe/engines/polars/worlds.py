@@ -8,6 +8,7 @@ import polars as pl
 
 from fairpipe.base.errors import InputError, naming
 from fairpipe.base.memo import Memo
+from fairpipe.cubes.fields import GroupKey
 from fairpipe.cubes.specs import CLASSES, AggregateSpec, ColumnsSpec, Spec
 from fairpipe.data.classes import too_many
 from fairpipe.data.dataset import Dataset
@@ -15,6 +16,7 @@ from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN, spans_in, within
 from fairpipe.data.vocabulary import Vocabulary
 from fairpipe.data.world import World, looks_like_a_pattern, with_series
+from fairpipe.engines.polars.counter import Batch, Numbered
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of, expressions
 from fairpipe.statel import syntax as s
@@ -60,20 +62,46 @@ class Windows(Memo):
 
         return self.remember(("columns", *_specs_in(asked)), work_out)
 
-    def count(self, rows: pl.DataFrame, asked: Asked, counting: Counting) -> None:
+    def only_groups_by(self, columns: Collection[str]) -> set[str]:
+        """Those whose text nothing reads, so that any numbers can stand for it."""
+        dataset, specs = self.dataset, _specs_in(self.specs)
+        if any(each.restrictions or each.carried for each in dataset.derivations) or any(
+            step.reads_everything or step.is_opaque or step.scores_with for step in dataset.steps
+        ):
+            return set()
+        world = dataset.outline
+        axes = (each for spec in specs for each in cube_of(spec).axes if each.reads_values)
+        quantities = (each for spec in specs for each in cube_of(spec).quantities)
+        kept = (each for spec in specs if isinstance(spec, ColumnsSpec) for each in spec.columns)
+        fields = (each.of(world) for each in {*axes, *quantities, *kept})
+        read = {name for each in fields for name in each.meta.root_names()}
+        read.update(*(step.reads | step.writes for step in dataset.steps))
+        read.update(filter(None, (world.roles.label, world.roles.prediction, world.roles.score)))
+        return {name for name in columns if name not in read and not looks_like_a_pattern(name)}
+
+    def count(
+        self, rows: pl.DataFrame, asked: Asked, counting: Counting, numbered: Collection[str] = ()
+    ) -> None:
         """A batch of the reader's. Rows outside the windows never reach a step."""
         present = spans_in(rows)
         asked = {n: specs for n, specs in asked.items() if {*present} & {*self.spans[n]}}
         rows = within(rows, present, {span for number in asked for span in self.spans[number]})
         if rows.height:
             world = self.dataset.made_from(rows.lazy())
-            self.add(self.query(world, asked).collect(engine="in-memory"), world, asked, counting)
+            rows, vocabulary = (
+                self.query(world, asked).collect(engine="in-memory"),
+                self.dataset.reader.vocabulary,
+            )
+            keys = {key: vocabulary(n).dtype for n in numbered if (key := GroupKey(n).name) in rows}
+            self.add(rows, world, asked, counting, keys)
 
     def query(self, world: World, asked: Asked) -> pl.LazyFrame:
         span = pl.col(SPAN) if SPAN in world.schema else pl.repeat(0, pl.len(), dtype=pl.UInt16)
         return world.frame.select(span.alias(SPAN), **self.expressions(world, asked))
 
-    def add(self, rows: pl.DataFrame, world: World, asked: Asked, counting: Counting) -> None:
+    def add(
+        self, rows: pl.DataFrame, world: World, asked: Asked, counting: Counting, numbered: Numbered
+    ) -> None:
         """A batch of the query's."""
         if rows.is_empty():
             return
@@ -85,13 +113,13 @@ class Windows(Memo):
         with naming(self.dataset.place):
             self.remember("glanced at", lambda: self._refuse_early(rows, world, specs))
             cubes = [spec for spec in specs if isinstance(spec, AggregateSpec)]
-            counting.count(rows, cubes, self.max_cells)
+            counting.count(Batch(rows, numbered), cubes, self.max_cells)
         for number, own in asked.items():
             for spec in own:
                 if isinstance(spec, ColumnsSpec):
                     inside = within(rows, spans_in(rows), self.spans[number])
                     if inside.height:
-                        counting.keep(inside, number, spec)
+                        counting.keep(Batch(inside, numbered), number, spec)
 
     @cached_property
     def max_cells(self) -> int:
@@ -102,7 +130,7 @@ class Windows(Memo):
     def expressions(self, world: World, asked: Asked) -> dict[str, pl.Expr]:
         def work_out() -> dict[str, pl.Expr]:
             with naming(self.dataset.place):
-                return expressions(world, specs)
+                return expressions(world, specs, in_memory=True)
 
         specs = _specs_in(asked)
         return self.remember((specs, *world.schema.items()), work_out)

@@ -1,0 +1,87 @@
+"""Parquet that is counted by its own dictionary codes gives what the same rows do in memory."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fairpipe
+from tests.support.audits import settings
+
+UNTIDY = ["F", "M", "M ", "Zoë", "Zoe\u0308", "", "NULL", None]
+TIDY = {"M ": "M", "Zoe\u0308": "Zoë", "": None, "NULL": None}
+WAYS = {
+    "plain": {"use_dictionary": False},
+    "outgrown dictionary": {"dictionary_pagesize_limit": 64, "write_batch_size": 16},
+    "no Arrow schema": {"store_schema": False, "data_page_version": "2.0"},
+    "small pages": {"data_page_size": 64, "write_batch_size": 8},
+}
+
+
+def selected(source, **more):
+    """The rows and the positive decisions of each group."""
+    config = settings(columns={"score": "s"}, threshold=0.5, groups=["g"], missing="skip", **more)
+    config["checks"] = [{"name": "some", "formula": "positive_rate >= 0.01"}]
+    table = fairpipe.check(config | {"source": str(source)}).statistics_frame
+    table = table.filter(statistic="positive_rate").filter(pl.col("by").list.len() == 1)
+    return {key[0]: (hits, n) for key, hits, n in table["key", "numerator", "denominator"].rows()}
+
+
+def expected(names, scores):
+    names = [TIDY.get(name, name) for name in names]
+    hits = Counter(name for name, score in zip(names, scores, strict=True) if score >= 0.5)
+    return {name: (hits[name], size) for name, size in Counter(names).items()}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("others", [0, 249, 252, 700])
+def test_row_groups_with_dictionaries_of_their_own(tmp_path, way, others):
+    """Around 255 names, the numbers outgrow a byte, whose last value stands for null."""
+    chance, names, scores = random.Random(others), [], []
+    kinds = [pa.string(), pa.large_string(), pa.dictionary(pa.int16(), pa.string())]
+    for number, kind in enumerate(kinds):
+        own = [*UNTIDY[number:], *(f"name {k}" for k in range(others))] * 2
+        chance.shuffle(own)
+        own += [None] * 40
+        drawn = [chance.random() for _ in own]
+        table = pa.table({"g": pa.array(own).cast(kind), "s": drawn})
+        pq.write_table(table, tmp_path / f"{number}.parquet", 300 if others else 7, **WAYS[way])
+        names, scores = names + own, scores + drawn
+    assert selected(tmp_path) == expected(names, scores)
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [[{"filter": 'g != "F"'}], [{"derive": {"g": "h"}}], [{"filter": "s >= 0"}]],
+    ids=["reads it", "writes it", "leaves it"],
+)
+def test_a_step_sees_names_and_not_their_numbers(tmp_path, prepare):
+    rows = pl.DataFrame({"g": [*"MFXF"] * 25, "h": [*"ab"] * 50, "s": np.arange(100) / 100})
+    rows.write_parquet(tmp_path / "rows.parquet")
+    rows.write_csv(tmp_path / "rows.csv")
+    if "derive" in prepare[0]:
+        rows = rows.with_columns(g="h")
+    elif "g" in prepare[0]["filter"]:
+        rows = rows.filter(pl.col("g") != "F")
+    for name in ("rows.parquet", "rows.csv"):
+        assert selected(tmp_path / name, prepare=prepare) == expected(rows["g"], rows["s"])
+
+
+@pytest.mark.parametrize("damage", ["a code beyond the dictionary", "bytes that are no text"])
+def test_a_damaged_dictionary_column_is_refused(tmp_path, damage):
+    table = pa.table({"g": ["aaaa", "bbbb", "cccc"] * 40, "s": np.arange(120) / 120})
+    pq.write_table(
+        table, path := tmp_path / "rows.parquet", compression=None, write_statistics=False
+    )
+    chunk, content = pq.read_metadata(path).row_group(0).column(0), bytearray(path.read_bytes())
+    if "code" in damage:
+        content[chunk.dictionary_page_offset + chunk.total_compressed_size - 2] = 0xFF
+    else:
+        content[content.index(b"bbbb")] = 0xFF
+    path.write_bytes(content)
+    with pytest.raises(fairpipe.InputError, match=r"rows\.parquet"):
+        selected(path)
