@@ -9,6 +9,7 @@ from pydantic import Field, StrictInt
 from fairpipe.base.schema import written_as
 from fairpipe.cubes.grid import Floats
 from fairpipe.data.imports import Reference
+from fairpipe.data.lineage import DECISION
 from fairpipe.data.settings import DataSettings
 from fairpipe.data.spelling import listed
 from fairpipe.data.values import Confidence, Grouping, Key, Keys, Name
@@ -52,10 +53,16 @@ class MetricSettings(DataSettings):
 
     @cached_property
     def label_columns(self) -> frozenset[str]:
-        """The label's column, and those that `prepare` makes from it."""
-        label, lineage = self.columns.label, self.lineage
-        made = (name for name in lineage.made_from if label in lineage.origins([name]))
-        return frozenset([label, *made] if label else [])
+        """The label's column, those that `prepare` makes it from, and all that it makes of these.
+
+        A step that blanks the label by the decision or the group does not make those a label.
+        """
+        if (label := self.columns.label) is None:
+            return frozenset()
+        lineage = self.lineage
+        others = lineage.origins([DECISION, *(name for by in self.groups for name in by)])
+        own = lineage.origins([label]) - others | {label}
+        return own.union(name for name in lineage.made_from if own & lineage.origins([name]))
 
     @property
     def least_published(self) -> int:

@@ -125,6 +125,16 @@ def test_labels_that_follow_the_decision_give_no_data(formula, keys):
     assert (found.status, "labels follow the decision" in found.message) == ("no_data", True)
 
 
+@pytest.mark.parametrize(
+    ("formula", "status"),
+    [("given late == 0: positive_rate >= 0.9", "no_data"), ("mean(score) >= 0", "pass")],
+)
+def test_what_the_label_is_made_from_follows_the_decision_too(formula, status):
+    rows = loans().select("g", "score", late=1 - pl.col("y"))
+    prepare = [{"derive": {"y": "CASE WHEN score >= 0.5 THEN 1 - late END"}}]
+    assert verdict(formula, rows, prepare=prepare, **SCORED).status == status
+
+
 @pytest.mark.parametrize("term", ["P(y is missing)", "count(y is missing and not predicted)"])
 def test_the_rows_without_a_label_can_still_be_counted(term):
     assert verdict(f"{term} > 0", loans(), **SCORED).status == "pass"
