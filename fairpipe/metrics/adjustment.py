@@ -98,8 +98,8 @@ def _fit(
     if sum(widths) > MOST_TERMS:
         widest = columns[int(np.argmax(widths))]
         raise InputError(
-            f"`adjust` fits {MOST_TERMS} terms at most, and {widest.name} is text with "
-            f"{widest.n_unique():,} values; merge some with `recode`, or drop the column"
+            f"`adjust` fits {MOST_TERMS} terms at most, and {widest.name} has "
+            f"{widest.n_unique():,} levels; merge some with `recode`, or drop the column"
         )
     fits.limit_numbers(rows.height, sum(widths) + of_group.shape[1])
     if not np.isfinite(outcome).all():
@@ -123,7 +123,7 @@ def _terms(column: pl.Series, hits: Floats | None) -> Floats:
     """A number is a term, and text has one for each level but the first. As under `control`, rows
     that lack the value stay, as a level of their own."""
     name, dtype = column.name, column.dtype
-    if dtype.is_temporal() or dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         raise InputError(f"`adjust` takes numbers and text, but column {name} holds {dtype} values")
     if column.n_unique() < 2:
         raise _NoFitError(f"{name} is {'empty' if column.has_nulls() else 'the same in every row'}")

@@ -159,17 +159,26 @@ def test_numbers_in_a_text_file_stay_numbers(tmp_path):
         (ADJUST | {"parity": "f_score"}, "a mean or a share of rows"),
         (ADJUST | {"control": "branch"}, "a check each"),
         (ADJUST | {"adjust": "g"}, "share a column"),
-        (ADJUST | {"adjust": "id"}, "500 terms at most, and id is text"),
-        (ADJUST | {"adjust": "day"}, "numbers and text"),
+        (ADJUST | {"adjust": "id"}, "500 terms at most, and id has 600 levels"),
+        (ADJUST | {"adjust": "wait"}, "numbers and text"),
         (ADJUST | {"by": "id", "reference": None}, "100 groups at most"),
         ("change(gap(recall by g adjust income) from previous) <= 0", "kept counts, not rows"),
     ],
 )
 def test_what_cannot_apply_is_refused(check, words):
     name = pl.format("row {}", pl.row_index())
-    rows = applicants(600).with_columns(id=name, day=pl.col("branch").cast(pl.Date))
+    rows = applicants(600).with_columns(id=name, wait=pl.duration(days="branch"))
     with pytest.raises(fairpipe.FairpipeError, match=words):
         audit(rows, check, output="out")
+
+
+def test_dates_enter_as_their_text_does():
+    rows = applicants(600).with_columns(day=pl.col("branch").mod(3).cast(pl.Date))
+    as_dates, as_text = (
+        verdict(each, ADJUST | {"adjust": "day"}) for each in (rows, rows.cast({"day": pl.String}))
+    )
+    assert as_dates.value == pytest.approx(as_text.value)
+    assert as_dates.value > 0
 
 
 @pytest.mark.slow
