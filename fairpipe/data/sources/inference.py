@@ -143,6 +143,8 @@ class Evidence:
             )
             if is_time:
                 remedy += "; `date_format` declares another spelling"
+            elif not row:
+                remedy += "; if the column holds names, compare it with a name in quotes"
         return (
             f"{table.name}, {table.place(row)}: column {self.name!r} must hold "
             f"{'dates or times' if is_time else 'numbers'}, but has {value[:60]!r}; {remedy}"
