@@ -1,6 +1,7 @@
 """The AUC of very many rows: each group's scores are sorted class by class, and merged."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from fairpipe.statistics import scores
 
 _MOST_GROUPS_ONE_BY_ONE = 500
+_STRETCH = 1 << 16
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
@@ -43,26 +45,30 @@ def _area(
 ) -> tuple[float, float]:
     """Each has a row of scores, and perhaps one of weights."""
     (low, low_weights), (high, high_weights) = _in_order(negatives), _in_order(positives)
-    if not (len(low) and len(high)):
+    lows, highs = (
+        len(x) if w is None else w.sum() for x, w in ((low, low_weights), (high, high_weights))
+    )
+    if not (lows and highs):
         return np.nan, np.nan
-    # A tie counts half: it is below in one search and not in the other.
-    places = [low.searchsorted(high, side) for side in _SIDES]
-    if low_weights is None:
-        outscored, whole = np.add(*places), 2.0 * len(low)
-    else:
-        running = np.concatenate([[0.0], low_weights.cumsum()])
-        outscored, whole = running[places[0]] + running[places[1]], 2 * running[-1]
-    total = len(high) if high_weights is None else high_weights.sum()
-    if not (whole and total):
-        return np.nan, np.nan
+    outscored = _outscored(high, low, low_weights)
     summed = outscored.sum() if high_weights is None else outscored @ high_weights
-    area = min(float(summed / (whole * total)), 1.0)
-    beaten = np.bincount(places[0], high_weights, len(low) + 1).astype(np.float64)
-    beaten += np.bincount(places[1], high_weights, len(low) + 1)
-    beaten = beaten.cumsum(out=beaten)[:-1]
-    beaten /= 2 * total
-    of_positives = _spread(outscored / whole, area, high_weights, power) / total**2
-    return area, of_positives + _spread(beaten, 1 - area, low_weights, power) / (whole / 2) ** 2
+    area = min(float(summed / (lows * highs)), 1.0)
+    noise = _spread(outscored, area * lows, high_weights, power)
+    noise += _spread(_outscored(low, high, high_weights), (1 - area) * highs, low_weights, power)
+    return area, noise / (float(lows) * highs) ** 2
+
+
+def _outscored(
+    own: NDArray[np.float64], others: NDArray[np.float64], weights: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """The weight of the others that lies below each. Both are in order."""
+    running = None if weights is None else np.concatenate([[0.0], weights.cumsum()])
+    found = np.zeros(len(own))
+    # A tie counts half: it is below in one search and not in the other.
+    for start, side in product(range(0, len(own), _STRETCH), _SIDES):
+        places = others.searchsorted(own[start : start + _STRETCH], side)
+        found[start : start + _STRETCH] += (places if running is None else running[places]) / 2
+    return found
 
 
 def _in_order(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:

@@ -46,8 +46,9 @@ class Counting:
         sums = {name: rows[name].to_numpy() for name in spec.cells.measures if name in rows}
         totals = [pl.Series(name, np.bincount(places, each)) for name, each in sums.items()]
         cells = cells.hstack([pl.Series(ROWS, np.bincount(places)), *totals])
-        columns = [pl.Series(CELL, places), *(rows[field.name] for field in spec.columns)]
-        found = _as_text(cells), _as_text(pl.DataFrame(columns)).lazy()
+        # Not as series, which would write out a constant, such as a weight of 1, for every row.
+        columns = rows.select(pl.Series(CELL, places), *(field.name for field in spec.columns))
+        found = _as_text(cells), _as_text(columns).lazy()
         self.columns.setdefault((request, spec), []).append(found)
 
     def limit(self, max_cells: float) -> None:
@@ -131,8 +132,8 @@ def without_partial(
 
 
 def _as_text(table: pl.DataFrame) -> pl.DataFrame:
-    codes = (each for each in table if isinstance(each.dtype, pl.Categorical))
-    return with_series(table, *(each.cast(pl.String) for each in codes))
+    codes = [name for name, dtype in table.schema.items() if isinstance(dtype, pl.Categorical)]
+    return with_series(table, *(table[name].cast(pl.String) for name in codes)) if codes else table
 
 
 def _summed(

@@ -107,9 +107,9 @@ class Windows(Memo):
             return
         specs = _specs_in(asked)
         keys = dict.fromkeys(key for spec in specs for key in cube_of(spec).keys)
-        texts = (rows[key] for key in keys if rows[key].dtype == pl.String)
+        texts = [rows[key] for key in keys if rows[key].dtype == pl.String]
         coded = (self.remember(text.name, Vocabulary).encode(text) for text in texts)
-        rows = with_series(rows, *coded)
+        rows = with_series(rows, *coded) if texts else rows
         with naming(self.dataset.place):
             self.remember("glanced at", lambda: self._refuse_early(rows, world, specs))
             cubes = [spec for spec in specs if isinstance(spec, AggregateSpec)]
