@@ -47,13 +47,13 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
         is_shown = bins.apart(everyone[1:] > 0, found.rows.sum(axis=0), config)
         if is_shown.sum() > 1 and (values := _curve(cubes, scope, term, found)) is not None:
             columns = {
-                "world": scope_text(scope),
-                "term": to_text(term),
-                "threshold": bins.Ruler.of(roles).edges,
-                "value": values,
-                "positive_rate": bins.from_each_edge(everyone) / everyone.sum(),
+                "world": [scope_text(scope)] * is_shown.sum(),
+                "term": [to_text(term)] * is_shown.sum(),
+                "threshold": bins.Ruler.of(roles).edges[is_shown],
+                "value": values[is_shown],
+                "positive_rate": bins.from_each_edge(everyone)[is_shown] / everyone.sum(),
             }
-            yield pl.DataFrame(columns).filter(is_shown).fill_nan(None)
+            yield pl.DataFrame(columns, nan_to_null=True)
 
 
 def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms) -> Floats | None:
