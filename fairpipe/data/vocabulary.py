@@ -59,7 +59,10 @@ class Vocabulary:
         dtype = np.min_scalar_type(max(table.max(initial=0) for table in tables) + 1)
         null, found = np.iinfo(dtype).max, []
         for table, chunk in zip(tables, encoded.chunks, strict=True):
-            codes = chunk.indices.fill_null(len(table)) if chunk.null_count else chunk.indices
+            codes = (
+                chunk.indices if chunk.type.index_type == "int32" else chunk.indices.cast("int32")
+            )
+            codes = codes.fill_null(len(table)) if chunk.null_count else codes
             known = (np.append(table, -1) if chunk.null_count else table).astype(dtype)
             found.append(_taken(known, codes.to_numpy().view(np.uint32)))
         numbers = pl.Series(np.concatenate(found))

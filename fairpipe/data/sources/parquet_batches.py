@@ -13,7 +13,7 @@ from fairpipe.base.errors import damaged_file
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.table import Asked, Table
 
-BATCH_ROWS = 1 << 19
+_BATCH_ROWS = 1 << 19
 _WHOLE = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
 _DTYPES = {
     **{dtype.__name__.lower(): dtype for dtype in _WHOLE},
@@ -89,9 +89,9 @@ def _frames(
     pending: list[Any] = []
     try:
         for batch in parquet.iter_batches(
-            BATCH_ROWS, groups, [*headers.values()], use_threads=False
+            _BATCH_ROWS, groups, [*headers.values()], use_threads=False
         ):
-            if pending and sum(map(len, pending)) + len(batch) > BATCH_ROWS:
+            if pending and sum(map(len, pending)) + len(batch) > _BATCH_ROWS:
                 yield frame(pending)
                 pending = []
             pending.append(batch)
