@@ -195,10 +195,19 @@ def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, own
     owner.execute("ANALYZE large")
     keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "time": "t"}
     table = audit(postgres_address, "TABLE large", **keys).inputs[0].table
-    owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0; SET work_mem = '64MB'")
+    owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0.01; SET work_mem = '64MB'")
     plans = [str(owner.execute(f"EXPLAIN {sql}").fetchall()) for sql in table.statements]
     assert plans
     assert all("Partial HashAggregate" in plan for plan in plans)
+
+
+@slow
+@pytest.mark.parametrize(("engine", "sorts"), [("sql", "off"), ("polars", "on")])
+def test_only_counting_changes_how_postgres_plans(postgres_address, engine, sorts):
+    """Workers would give the rows of a fetch in another order each time."""
+    query = "SELECT 1 AS y, 1 AS p, date '2026-03-01' AS t, current_setting('enable_sort') AS g"
+    found = audit(postgres_address, query, groups=["g"], time="t", engine=engine)
+    assert groups_of(found) == {sorts: 1}
 
 
 @slow

@@ -24,7 +24,8 @@ from fairpipe.engines.sql.translation import Translator
 from fairpipe.statel import syntax as s
 
 _MOST_BRANCHES, _GLANCE = 10_000, 100_000
-_ORDER = "PARTITION BY pile ORDER BY score"
+_ORDER = "PARTITION BY pile ORDER BY score NULLS LAST"
+"""No score is null, but this is the order in which PostgreSQL has grouped them."""
 _PLACE, _PILE = HIDDEN + "place", HIDDEN + "pile"
 
 
@@ -142,8 +143,7 @@ class Ranking:
         """For each class c and score: m, its weight; q, that weight as the variance takes it; and
         b, the weight of the other class below it, with a tie as half."""
         rows = self._rows(query, pile=pile, w=self.weight)
-        piled = exp.select("pile - pile % 2 AS pile", "score")
-        piled = piled.from_(query.rows.table.database.to_group(rows).subquery("r"))
+        piled = exp.select("pile - pile % 2 AS pile", "score").from_(rows.subquery("r"))
         # The test would work each row's pile out once more.
         if pile.find(exp.Null, exp.Anonymous):
             piled = piled.where("pile IS NOT NULL")

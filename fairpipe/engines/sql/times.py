@@ -1,7 +1,7 @@
 """Windows and days in SQL. No zone is named, so the session's own makes no difference."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 from sqlglot import exp
@@ -16,7 +16,7 @@ from fairpipe.engines.sql.columns import StoredColumn, table_of
 from fairpipe.engines.sql.terms import UncountableError
 
 FIRST, LAST, COUNT = "earliest", "latest", "n"
-_YEAR = timedelta(days=366)
+_YEAR, _MIDNIGHT = timedelta(days=366), datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ class Times:
         first = end - 40 * _YEAR if start is None else self.clock.moment(start)
         weeks = (first + timedelta(weeks=week) for week in range((end - first).days // 7 + 1))
         template, offsets = self.table.database.day, {*map(self._ahead, (*weeks, end))}
-        return [form(template, x=self.stored.sql, ahead=ahead) for ahead in sorted(offsets)]
+        midnights = {n: literal(_MIDNIGHT - timedelta(microseconds=n)) for n in sorted(offsets)}
+        return [
+            form(template, x=self.stored.sql, ahead=n, midnight=at) for n, at in midnights.items()
+        ]
 
     def ends(self, times: Sql) -> dict[str, Sql]:
         extremes = {FIRST: "MIN(x)", LAST: "MAX(x)"}

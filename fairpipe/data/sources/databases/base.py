@@ -34,7 +34,8 @@ class Database(ABC):
     text: ClassVar[str] = 'CAST(x AS TEXT) COLLATE "C"'
     """`x` as text that equals only the same bytes."""
     day: ClassVar[str]
-    """What the zoned times `x` of one day share, on a clock `ahead` microseconds ahead of UTC."""
+    """What the zoned times `x` of one day share, on a clock that is `ahead` microseconds ahead of
+    UTC, and so has had this `midnight`."""
     decimal: ClassVar[str] = "x"
     """The decimal `x`, null where it is NaN."""
     has_infinite_times: ClassVar[bool] = True
@@ -90,6 +91,9 @@ class Database(ABC):
     def disconnect(self, connection: Any) -> None:
         connection.close()
 
+    def get_ready(self, connection: Any, query: Sql) -> None:  # noqa: B027
+        """For the query that is sent next."""
+
     @abstractmethod
     def whole(self, connection: Any, sql: str) -> pa.Table:
         """Within the time limit. Several statements must be refused."""
@@ -129,6 +133,7 @@ class Database(ABC):
                 with self.faults(place):
                     if self._connection is None:
                         self._connection, self.statements = self.connect(), []
+                    self.get_ready(self._connection, query)
                     self.statements.append(sql)
                     yield sql
             except BaseException:

@@ -12,10 +12,16 @@ from sqlglot import exp
 
 from fairpipe.base.errors import InputError, TransientError
 from fairpipe.data.sources.databases.base import ANY_DECIMAL, Database, OutOfRangeError
+from fairpipe.data.sources.databases.sql import Sql
 from fairpipe.data.sources.extras import driver
 
 _AS_THEY_ARE = b"bool int2 int4 int8 float4 float8 date timestamp timestamptz".split()
-_FOR_GROUPING = "enable_sort = off", "parallel_tuple_cost = 0", "work_mem = '64MB'", "jit = off"
+_FOR_GROUPING = {
+    "enable_sort": "off",
+    "parallel_tuple_cost": "0.01",
+    "work_mem": "'64MB'",
+    "jit": "off",
+}
 """So that each worker counts into a hash table, however many groups the planner expects."""
 _OUT_OF_RANGE = "22003"
 _TRANSIENT_STATE = re.compile(r"080..|40...|53[0-3]..|55006|55P03|57...|580..")
@@ -34,10 +40,7 @@ class Postgres(Database):
 
     format, dialect = "postgresql", "postgres"
     decimal = "CASE WHEN x <> 'NaN' THEN x END"
-    day = (
-        "DATE_BIN(CAST('1 day' AS INTERVAL), x, "
-        "CAST('2000-01-01 00:00+00' AS TIMESTAMPTZ) - ahead * CAST('1 microsecond' AS INTERVAL))"
-    )
+    day = "DATE_BIN(CAST('1 day' AS INTERVAL), x, CAST(midnight AS TIMESTAMPTZ))"
 
     def connect(self) -> Any:
         options = {"connect_timeout": "10", "fallback_application_name": "fairpipe"}
@@ -47,8 +50,6 @@ class Postgres(Database):
         connection = self._driver.connect(self.address + "?&"["?" in self.address] + pairs)
         try:
             self._set(connection, "TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            for setting in _FOR_GROUPING:
-                self._set(connection, f"LOCAL {setting}")
             if self.timeout:
                 self._set(connection, f"LOCAL statement_timeout = {math.ceil(self.timeout * 1000)}")
             self.snapshot = str(self.whole(connection, "SELECT pg_current_snapshot()::text")[0][0])
@@ -62,6 +63,13 @@ class Postgres(Database):
         with suppress(self._driver.Error):
             connection.rollback()
         connection.close()
+
+    def get_ready(self, connection: Any, query: Sql) -> None:
+        """Rows are fetched under the session's own settings, as workers would shuffle them."""
+        for setting, value in _FOR_GROUPING.items():
+            self._set(
+                connection, f"LOCAL {setting} = {value if query.args.get('group') else 'DEFAULT'}"
+            )
 
     def whole(self, connection: Any, sql: str) -> pa.Table:
         # ADBC sends an unnamed prepared statement, which cannot be several, and is never kept.
