@@ -194,7 +194,7 @@ def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, own
     owner.execute(f"CREATE TABLE large AS SELECT {rows} FROM generate_series(1, 400000) g(i)")
     owner.execute("ANALYZE large")
     keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "time": "t"}
-    table = audit(postgres_address, "TABLE large", **keys).inputs[0].table
+    table = audit(postgres_address, "TABLE large", "calibration_error < 1", **keys).inputs[0].table
     owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0.01; SET work_mem = '64MB'")
     plans = [str(owner.execute(f"EXPLAIN {sql}").fetchall()) for sql in table.statements]
     assert plans

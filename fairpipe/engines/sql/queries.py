@@ -16,7 +16,7 @@ from fairpipe.data.sources.databases.sql import Sql, aliased, form
 from fairpipe.data.timeline import Spans
 from fairpipe.data.world import HIDDEN, with_series
 from fairpipe.engines.sql.rows import BY_DAY, SqlRows, ticks_of
-from fairpipe.engines.sql.terms import Key, UncountableError
+from fairpipe.engines.sql.terms import Key, UncountableError, numbered
 from fairpipe.engines.sql.times import COUNT, FIRST, LAST
 
 MOST_GROUPS = 1_000_000
@@ -78,7 +78,8 @@ class Query:
 
         for name, key in self._named.items():
             stored = rows.stored[min(key.columns)]
-            groups.append(group := each_row(name, key.test or stored.key or stored.sql))
+            own = numbered(stored.sql) if stored.dtype == pl.Boolean else stored.key or stored.sql
+            groups.append(group := each_row(name, key.test or own))
             outer[name] = group if key.test else stored.sent(form(stored.of_key, x=group))
         for place, names in enumerate(self._examples):
             first, *others = columns = [rows.stored[name] for name in names]

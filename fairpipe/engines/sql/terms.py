@@ -25,6 +25,7 @@ class Key:
 
     columns: frozenset[str]
     test: Sql | None = None
+    """It gives a whole number."""
     splits: int = 1
     """How many more groups a test may make."""
 
@@ -93,6 +94,11 @@ def single(number: float) -> float:
     """In SQL a float32 is always widened, and so must be whatever it is compared with."""
     with np.errstate(over="ignore"):
         return float(np.float32(number))
+
+
+def numbered(sql: Sql) -> Sql:
+    """For each truth that it groups by, PostgreSQL would expect twice the groups."""
+    return form("CAST(a AS INT)", a=sql)
 
 
 def doubled(sql: Sql) -> Sql:

@@ -13,7 +13,7 @@ from fairpipe.data.sources.databases.sql import Sql, aliased, form, ladder, lite
 from fairpipe.data.sources.databases.table import DatabaseTable, Stored
 from fairpipe.data.timeline import Spans
 from fairpipe.engines.sql.columns import StoredColumn, table_of
-from fairpipe.engines.sql.terms import UncountableError
+from fairpipe.engines.sql.terms import UncountableError, numbered
 
 FIRST, LAST, COUNT = "earliest", "latest", "n"
 _YEAR, _MIDNIGHT = timedelta(days=366), datetime(2000, 1, 1, tzinfo=UTC)
@@ -81,7 +81,10 @@ class Times:
     def calendar_query(self, without: tuple[int, int] | None = None) -> Sql:
         """Of all rows, or of those outside a stretch that another query counts by day."""
         lately = self.clock.tick(self.clock.moment(self.as_of) - 5 * _YEAR)
-        keys = {f"k{n}": key for n, key in enumerate([self.before(self.as_of), *self.day(lately)])}
+        keys = {
+            f"k{n}": key
+            for n, key in enumerate([numbered(self.before(self.as_of)), *self.day(lately)])
+        }
         rows = self.table.select(aliased(keys | {"moment": self.stored.sql}))
         if without is not None:
             start, end = (literal(self.clock.value(tick)) for tick in without)

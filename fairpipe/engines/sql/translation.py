@@ -24,6 +24,7 @@ from fairpipe.engines.sql.terms import (
     Term,
     constant,
     doubled,
+    numbered,
     opaque,
     single,
 )
@@ -149,7 +150,7 @@ class Translator:
         if term.sql is not None and dtype == "Float64" and term.kind in (SINGLE, DOUBLE):
             return Term(term.keys, term.sql, DOUBLE)
         if term.sql is not None and dtype == "Float64" and term.kind in (BOOL, WHOLE, NULL):
-            whole = form("CAST(a AS INT)", a=term.sql) if term.kind == BOOL else term.sql
+            whole = numbered(term.sql) if term.kind == BOOL else term.sql
             return Term(term.keys, doubled(whole), DOUBLE)
         return term if (dtype, term.kind) == ("Boolean", BOOL) else opaque([term])
 
@@ -168,7 +169,10 @@ class Translator:
         tested = frozenset(name for name in columns if self.stored[name] in (SINGLE, DOUBLE))
         if len(columns) == 1 and self.stored[min(columns)] != BOOL:
             tested = columns
-        keys = {Key(tested, sql, splits), *(Key(frozenset([name])) for name in columns - tested)}
+        keys = {
+            Key(tested, numbered(sql), splits),
+            *(Key(frozenset([name])) for name in columns - tested),
+        }
         return Term(frozenset(keys) if tested else operands.keys, sql, BOOL)
 
 
