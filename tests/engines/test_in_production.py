@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -195,10 +196,12 @@ def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, own
     owner.execute("ANALYZE large")
     keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "time": "t"}
     table = audit(postgres_address, "TABLE large", "calibration_error < 1", **keys).inputs[0].table
-    owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0.01; SET work_mem = '64MB'")
-    plans = [str(owner.execute(f"EXPLAIN {sql}").fetchall()) for sql in table.statements]
-    assert plans
-    assert all("Partial HashAggregate" in plan for plan in plans)
+    owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0.01")
+    assert table.statements
+    # Each stands for a table of another size.
+    for kilobytes, sql in product(range(2000, 12000, 100), table.statements):
+        owner.execute(f"SET work_mem = {kilobytes}")
+        assert "Partial HashAggregate" in str(owner.execute(f"EXPLAIN {sql}").fetchall())
 
 
 @slow

@@ -69,8 +69,10 @@ class Query:
     @cached_property
     def sql(self) -> Sql:
         rows, times, (start, _) = self.rows, self.rows.times, self.ticks
-        inner: dict[str, Sql] = {"one": exp.true()}
-        outer, groups = {COUNT: form("COUNT(*)")}, list[Sql]()
+        # Counting a text makes a row look wider than a group. Else PostgreSQL may expect only the
+        # merging of its workers' groups to spill, and do without them.
+        inner: dict[str, Sql] = {"one": form("CAST('' AS TEXT)")}
+        outer, groups = {COUNT: form("COUNT(x)", x=exp.column("one"))}, list[Sql]()
 
         def each_row(name: str, values: Sql) -> Sql:
             inner[name] = values

@@ -133,7 +133,10 @@ class Ranking:
     def _is_faster_by_row(self, query: Query) -> bool:
         """Adding up the rows of each score first pays only where many are tied."""
         table = query.rows.table
-        if self.dataset.outline.roles.weight or not table.database.counts_faster_than_it_sums:
+        if (
+            self.dataset.outline.roles.weight is not None
+            or not table.database.counts_faster_than_it_sums
+        ):
             return False
         first = self._rows(query).limit(_GLANCE).subquery("r")
         few_ties = exp.select("COUNT(DISTINCT score) > 0.9 * COUNT(score)").from_(first)

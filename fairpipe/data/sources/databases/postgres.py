@@ -48,6 +48,7 @@ class Postgres(Database):
         options |= {"client_encoding": "utf8"} | ({"password": p} if (p := self.password) else {})
         pairs = "&".join(f"{key}={quote(value, safe='')}" for key, value in options.items())
         connection = self._driver.connect(self.address + "?&"["?" in self.address] + pairs)
+        self._groups = False
         try:
             self._set(connection, "TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             if self.timeout:
@@ -66,10 +67,10 @@ class Postgres(Database):
 
     def get_ready(self, connection: Any, query: Sql) -> None:
         """Rows are fetched under the session's own settings, as workers would shuffle them."""
-        for setting, value in _FOR_GROUPING.items():
-            self._set(
-                connection, f"LOCAL {setting} = {value if query.args.get('group') else 'DEFAULT'}"
-            )
+        if (groups := bool(query.args.get("group"))) != self._groups:
+            for setting, value in _FOR_GROUPING.items():
+                self._set(connection, f"LOCAL {setting} = {value if groups else 'DEFAULT'}")
+            self._groups = groups
 
     def whole(self, connection: Any, sql: str) -> pa.Table:
         # ADBC sends an unnamed prepared statement, which cannot be several, and is never kept.
