@@ -122,8 +122,9 @@ class Standing:
 
         low, high = self._sides(self._others)
         excess = self._excess(low, high)
-        order = np.lexsort((-excess, -self._margins, ~self._differs))
-        self.outside: Indices = order[is_outside[order]]
+        outside = np.flatnonzero(is_outside)
+        ranks = -excess[outside], -self._margins[outside], ~self._differs[outside]
+        self.outside: Indices = outside[np.lexsort(ranks)]
         """The surest first."""
         if finding.status == "fail" and finding.bounds and not finding.bounds.note:
             # Its limits have shown more than a difference.

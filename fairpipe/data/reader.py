@@ -38,6 +38,21 @@ class Read:
     """Those that are wanted; None for all."""
 
 
+@dataclass(frozen=True)
+class Form:
+    """How rows may come, where that is quicker."""
+
+    codes: frozenset[str] = frozenset()
+    """Text that may come as categories."""
+    numbers: frozenset[str] = frozenset()
+    """Those among it that come as the numbers of their `vocabulary`."""
+    is_distinct: bool = False
+    """Like rows may come as one, with TIMES."""
+
+
+_AS_THEY_ARE = Form()
+
+
 @dataclass
 class Observed:
     """What a read has shown besides its rows."""
@@ -131,23 +146,18 @@ class Reader(Memo):
             yield last
 
     def batches(
-        self,
-        read: Read,
-        spans: Spans,
-        observed: Observed,
-        as_codes: frozenset[str] = frozenset(),
-        as_numbers: frozenset[str] = frozenset(),
+        self, read: Read, spans: Spans, observed: Observed, form: Form = _AS_THEY_ARE
     ) -> Iterator[pl.DataFrame]:
-        """The rows in their order. Text that is wanted `as_codes` may come as categories, and that
-        among it which is wanted `as_numbers` comes as the numbers of its `vocabulary`.
-        """
+        """The rows, in their order unless they come distinct."""
         place, clock = self._place(read.segment, spans), self.clock
         wanted, joins = self._wanted(read.columns if read.spans else ())
+        is_distinct = form.is_distinct
         if clock is not None and place is None:
             wanted.add(clock.column)
+            is_distinct = False
         schema = self.source.schema
-        texts = [name for name in schema if name in as_codes & wanted and is_text(schema[name])]
-        for rows in self._decoded(read.segment, wanted, texts):
+        texts = [name for name in schema if name in form.codes & wanted and is_text(schema[name])]
+        for rows in self._decoded(read.segment, wanted, texts, is_distinct):
             if clock is not None and place is None:
                 rows = self._timed(rows, clock, spans, read.spans, observed)
             else:
@@ -157,9 +167,9 @@ class Reader(Memo):
                     rows = with_series(rows, _same(DAY, day, rows.height, pl.Date))
             if rows.height and read.spans:
                 coded = (
-                    self.vocabulary(n).coded(rows[n], as_numbers=n in as_numbers) for n in texts
+                    self.vocabulary(n).coded(rows[n], as_numbers=n in form.numbers) for n in texts
                 )
-                yield self._joined(with_series(rows, *coded), joins, spans, observed, as_codes)
+                yield self._joined(with_series(rows, *coded), joins, spans, observed, form.codes)
 
     def vocabulary(self, column: str) -> Vocabulary:
         return self.remember(column, Vocabulary)
@@ -188,14 +198,14 @@ class Reader(Memo):
         return wanted, joins
 
     def _decoded(
-        self, segment: Segment, wanted: set[str], texts: list[str]
+        self, segment: Segment, wanted: set[str], texts: list[str], is_distinct: bool
     ) -> Iterable[pl.DataFrame]:
         part, schema = self.source.parts[segment.part], self.source.schema
         # Some column must give the number of rows.
         names = [name for name in schema if name in wanted] or schema.names()[:1]
         numbering = {name: self.vocabulary(name).numbers for name in texts}
         if segment.rows and (
-            stored := part.as_stored(names, numbering, segment.offset, segment.rows)
+            stored := part.as_stored(names, numbering, segment.offset, segment.rows, is_distinct)
         ):
             return stored
         rows = part.scan(names, untidied=texts)

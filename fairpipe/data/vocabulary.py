@@ -1,6 +1,7 @@
 """Text as the small codes that counting packs."""
 
 import secrets
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,17 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self._categories, self._seed = Categories(), secrets.randbits(63)
-        # A hash's low bits choose the slot, so there the entry has room for the name's code.
-        self._entries = np.zeros(_SLOTS, np.uint64)
         self._tidy_below = 0
         self._known: dict[str, int] = {}
 
     @property
     def dtype(self) -> pl.Categorical:
         return self._categories.dtype
+
+    @cached_property
+    def _entries(self) -> NDArray[np.uint64]:
+        """A hash's low bits choose the slot, so there the entry has room for the name's code."""
+        return np.zeros(_SLOTS, np.uint64)
 
     def coded(self, text: pl.Series, *, as_numbers: bool) -> pl.Series:
         """Its `names` or their numbers, from text or from what `numbers` has made of it."""
@@ -43,7 +47,8 @@ class Vocabulary:
         codes = text if text.dtype == self.dtype else self.encode(text.cast(pl.String))
         most, start = codes.to_physical().max(), self._tidy_below
         if isinstance(most, int) and most >= start:
-            new = self.dtype.categories.to_series().slice(start)
+            numbers = pl.Series(np.arange(start, most + 1, dtype=np.uint32))
+            new = numbers.cat.to(self.dtype, strict=False).cast(pl.String)
             if new.has_nulls() or not as_names(new).equals(new):
                 return as_names(codes)
             self._tidy_below = start + len(new)
@@ -64,7 +69,7 @@ class Vocabulary:
             )
             codes = codes.fill_null(len(table)) if chunk.null_count else codes
             known = (np.append(table, -1) if chunk.null_count else table).astype(dtype)
-            found.append(_taken(known, codes.to_numpy().view(np.uint32)))
+            found.append(_taken(known, np.from_dlpack(codes).view(np.uint32)))
         numbers = pl.Series(np.concatenate(found))
         has_nulls = encoded.null_count or any(table.min(initial=0) < 0 for table in tables)
         return numbers.set(numbers == null, None) if has_nulls else numbers
@@ -85,6 +90,8 @@ class Vocabulary:
         return np.array([self._known[name] for name in names], np.int64)
 
     def encode(self, text: pl.Series) -> pl.Series:
+        if len(text) <= _FEW:
+            return text.cast(self.dtype)
         codes, hashes = np.empty(len(text), np.uint32), text.hash(self._seed).to_numpy()
         for start in range(0, len(text), _ROWS_IN_CACHE):
             stretch = slice(start, start + _ROWS_IN_CACHE)

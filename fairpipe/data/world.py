@@ -16,6 +16,8 @@ Task = Literal["binary", "multiclass", "regression"]
 
 HIDDEN = "__fairpipe_"
 """The prefix of our own columns. Every step carries them along."""
+TIMES = HIDDEN + "times"
+"""How many like rows one stands for, where they come so."""
 
 
 @dataclass(frozen=True)

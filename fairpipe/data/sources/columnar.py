@@ -97,8 +97,8 @@ class _LocalParquet(FrameTable):
             # Polars has read this footer, so it may yet read the rows, or else says why not.
             return [RowGroup()]
 
-    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
-        return parquet_batches(self._file, self, columns, offset, rows)
+    def batches(self, asked: Asked) -> Iterator[pl.DataFrame] | None:
+        return parquet_batches(self._file, self, asked)
 
 
 def _row_groups(footer: Any, table: Table, time: int | None) -> list[RowGroup]:

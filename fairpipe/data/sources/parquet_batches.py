@@ -4,14 +4,18 @@ pyarrow hands over the file's own codes, where Polars takes twice as long to num
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fairpipe.base.errors import damaged_file
+from fairpipe.data.packing import Codes, distinct_rows
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.table import Asked, Table
+from fairpipe.data.world import TIMES
 
 _BATCH_ROWS = 1 << 19
 _WHOLE = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
@@ -24,17 +28,19 @@ _DTYPES = {
 }
 
 
-def parquet_batches(
-    file: File, table: Table, columns: Asked, offset: int, rows: int
-) -> Iterator[pl.DataFrame] | None:
+def parquet_batches(file: File, table: Table, asked: Asked) -> Iterator[pl.DataFrame] | None:
     """None for other types, and for a footer that only Polars may be able to read."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    columns, offset, rows, _ = asked
     headers = {name: table.headers[index] for name, (index, _) in columns.items()}
     texts = [headers[name] for name, (_, numbering) in columns.items() if numbering]
     try:
-        parquet = pq.ParquetFile(file.path, read_dictionary=texts, pre_buffer=False)
+        footer, starts = _footer(table)
+        parquet = pq.ParquetFile(
+            file.path, metadata=footer, read_dictionary=texts, pre_buffer=False
+        )
         schema = parquet.schema_arrow
         kinds = {name: schema.field(header).type for name, header in headers.items()}
     except (pa.ArrowException, OSError, KeyError):
@@ -44,12 +50,21 @@ def parquet_batches(
         for name, (index, numbering) in columns.items()
     ):
         return None
-    sizes = (parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups))
-    starts = [*accumulate(sizes, initial=0)]
     if not {offset, offset + rows} <= {*starts}:
         return None
     inside = range(starts.index(offset), starts.index(offset + rows))
-    return _frames(file, parquet, inside, headers, columns, rows)
+    return _frames(file, parquet, inside, headers, asked)
+
+
+@lru_cache(maxsize=4)
+def _footer(table: Table) -> tuple[Any, list[int]]:
+    """With each row group's first row. A long file has a long one, and is read in many chunks."""
+    import pyarrow.parquet as pq
+
+    assert isinstance(table.origin, File)
+    footer = pq.read_metadata(table.origin.path)
+    sizes = (footer.row_group(k).num_rows for k in range(footer.num_row_groups))
+    return footer, [*accumulate(sizes, initial=0)]
 
 
 def _is_text(kind: Any) -> bool:
@@ -68,43 +83,55 @@ def _is_alike(kind: Any, dtype: pl.DataType) -> bool:
 
 
 def _frames(
-    file: File,
-    parquet: Any,
-    groups: Sequence[int],
-    headers: Mapping[str, str],
-    columns: Asked,
-    rows: int,
+    file: File, parquet: Any, groups: Sequence[int], headers: Mapping[str, str], asked: Asked
 ) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
-    def frame(batches: list[Any]) -> pl.DataFrame:
-        stored = pa.Table.from_batches(batches)
-        return pl.DataFrame(
-            {
-                name: (numbering or _series)(stored[headers[name]])
-                for name, (_, numbering) in columns.items()
-            }
-        )
+    def frame() -> pl.DataFrame:
+        stored = pa.Table.from_batches(pending)
+        columns = {
+            name: (numbering or _series)(stored[headers[name]])
+            for name, (_, numbering) in asked.columns.items()
+        }
+        return pl.DataFrame(columns | ({TIMES: np.concatenate(times)} if times else {}))
 
-    pending: list[Any] = []
+    pending, times = list[Any](), list[Any]()
+    rows, is_distinct = asked.rows, asked.is_distinct
     try:
         for batch in parquet.iter_batches(
             _BATCH_ROWS, groups, [*headers.values()], use_threads=False
         ):
-            if pending and sum(map(len, pending)) + len(batch) > _BATCH_ROWS:
-                yield frame(pending)
-                pending = []
-            pending.append(batch)
             rows -= len(batch)
+            found = _distinct(batch) if is_distinct else None
+            is_distinct, is_full = bool(found), sum(map(len, pending)) + len(batch) > _BATCH_ROWS
+            if pending and (not found if times else is_full):
+                yield frame()
+                pending, times = [], []
+            pending.append(found[0] if found else batch)
+            times += found[1:] if found else ()
         if rows:
             raise OSError("its pages and its footer disagree on the number of rows")
         if pending:
-            yield frame(pending)
+            yield frame()
     except (pa.ArrowException, OSError, IndexError, UnicodeError) as error:
         file.confirm_unchanged()
         raise damaged_file(file.name, error) from None
     finally:
         parquet.close(force=True)
+
+
+def _distinct(batch: Any) -> tuple[Any, Any] | None:
+    """Its distinct rows and how often each occurs, from the file's own codes, if they are few."""
+    columns = [getattr(column, "indices", column) for column in batch.columns]
+    if not all(str(column.type).startswith(("int", "uint", "bool")) for column in columns):
+        return None
+    # Each call on Polars would hand the interpreter to another thread, and wait to get it back.
+    coded = [
+        Codes.of(_series(c)) if c.null_count or c.type == "bool" else Codes([np.from_dlpack(c)])
+        for c in columns
+    ]
+    found = distinct_rows([*filter(None, coded)], len(batch)) if all(coded) else None
+    return found and (batch.take(found[0]), found[1])
 
 
 def _series(chunks: Any) -> pl.Series:

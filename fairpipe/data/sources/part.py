@@ -14,7 +14,7 @@ from fairpipe.data.keys import as_names
 from fairpipe.data.sources.columns import convert, is_text
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec
-from fairpipe.data.sources.table import Numbering, RowGroup, Table
+from fairpipe.data.sources.table import Asked, Numbering, RowGroup, Table
 
 _CODE = re.compile(r"0\d")
 """The marker 00 is not the number 0."""
@@ -84,7 +84,12 @@ class Part:
         return self.typed(rows, needed, untidied)
 
     def as_stored(
-        self, names: Sequence[str], numbering: Mapping[str, Numbering], offset: int, rows: int
+        self,
+        names: Sequence[str],
+        numbering: Mapping[str, Numbering],
+        offset: int,
+        rows: int,
+        is_distinct: bool,
     ) -> Iterator[pl.DataFrame] | None:
         """The table's `batches`, if none of these columns needs converting."""
         asked = {}
@@ -95,7 +100,7 @@ class Part:
             if name not in numbering and column.dtype != self.table.dtypes[column.index]:
                 return None
             asked[name] = column.index, numbering.get(name)
-        return self.table.batches(asked, offset, rows)
+        return self.table.batches(Asked(asked, offset, rows, is_distinct))
 
     def typed(
         self, rows: pl.LazyFrame, names: Iterable[str], untidied: Collection[str] = ()

@@ -17,8 +17,17 @@ SAMPLE_ROWS = 200
 
 Numbering = Callable[[Any], pl.Series]
 """Numbers for a column of text, from Arrow's chunks with a dictionary each."""
-Asked = Mapping[str, tuple[int, Numbering | None]]
-"""Columns by the names that they are to have: the position, and what becomes of text."""
+
+
+class Asked(NamedTuple):
+    """Some of a table's `row_groups`."""
+
+    columns: Mapping[str, tuple[int, Numbering | None]]
+    """By the names that they are to have: the position, and what becomes of text."""
+    offset: int
+    rows: int
+    is_distinct: bool
+    """Like rows may come as one, with TIMES."""
 
 
 class RowGroup(NamedTuple):
@@ -73,8 +82,8 @@ class Table(ABC):
         """The pieces that can be read apart, with the extent of the column at `time`."""
         return [RowGroup()]
 
-    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
-        """Some of its `row_groups` without a query, where that is quicker and gives the same."""
+    def batches(self, asked: Asked) -> Iterator[pl.DataFrame] | None:
+        """The rows without a query, where that is quicker and gives the same."""
         return None
 
     def constant(self, index: int) -> pl.Series | None:
@@ -141,9 +150,9 @@ class ExtendedTable(Table):
     def row_groups(self, time: int | None) -> list[RowGroup]:
         return self._table.row_groups(None if time is None or time >= self._own else time)
 
-    def batches(self, columns: Asked, offset: int, rows: int) -> Iterator[pl.DataFrame] | None:
-        is_own = all(index < self._own for index, _ in columns.values())
-        return self._table.batches(columns, offset, rows) if is_own else None
+    def batches(self, asked: Asked) -> Iterator[pl.DataFrame] | None:
+        is_own = all(index < self._own for index, _ in asked.columns.values())
+        return self._table.batches(asked) if is_own else None
 
     def constant(self, index: int) -> pl.Series | None:
         return self._table.constant(index) if index < self._own else None

@@ -19,7 +19,7 @@ from fairpipe.data.world import HIDDEN, World
 Counts = NDArray[np.int64]
 
 _MOST_CASES = 10**9 - 1  # NumPy's limit for drawing without replacement
-_TIMES = HIDDEN + "times"
+_DRAWS = HIDDEN + "draws"
 
 
 class Sample(RandomStep):
@@ -132,12 +132,12 @@ def _redrawn(world: World, draw: Callable[[Counts, pl.LazyFrame], Counts]) -> Wo
         return world.with_frame(fixed)
     if not ((counts > 0) & (counts == counts.floor())).all() or counts.sum() > _MOST_CASES:
         raise InputError(f"counts must be whole, not negative, and at most {_MOST_CASES:,} in all")
-    times = pl.LazyFrame({_TIMES: draw(counts.cast(pl.Int64).to_numpy(), frame)})
-    frame = pl.concat([frame, times], how="horizontal").filter(pl.col(_TIMES) > 0)
+    times = pl.LazyFrame({_DRAWS: draw(counts.cast(pl.Int64).to_numpy(), frame)})
+    frame = pl.concat([frame, times], how="horizontal").filter(pl.col(_DRAWS) > 0)
     if name is None:
-        copies = frame.with_columns(pl.int_ranges(_TIMES).alias(_TIMES)).explode(_TIMES)
-        return world.with_frame(copies.drop(_TIMES))
-    drawn = frame.with_columns(pl.col(_TIMES).alias(name)).drop(_TIMES)
+        copies = frame.with_columns(pl.int_ranges(_DRAWS).alias(_DRAWS)).explode(_DRAWS)
+        return world.with_frame(copies.drop(_DRAWS))
+    drawn = frame.with_columns(pl.col(_DRAWS).alias(name)).drop(_DRAWS)
     # A row without a count stays, for the audit to refuse or to report.
     return world.with_frame(
         pl.concat([drawn, fixed.filter(count.is_null())], how="vertical_relaxed")

@@ -13,16 +13,16 @@ from fairpipe.base.notices import Notice, Quoted, notice
 from fairpipe.cubes.specs import CalendarSpec
 from fairpipe.data.batches import rebatched
 from fairpipe.data.calendar import Calendar
-from fairpipe.data.reader import BATCH_ROWS, Observed, Read, Reader
+from fairpipe.data.reader import BATCH_ROWS, Form, Observed, Read, Reader
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.timeline import Segment, Spans
+from fairpipe.data.world import TIMES
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of
 from fairpipe.engines.polars.worlds import Asked, Windows
 
 READ_FAULTS = InputError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException
-# Each chunk opens its file anew, and a long file has a long footer.
-_MOST_CHUNKS = 64
+_CHUNKS_A_THREAD = 4
 _MOST_SMALL_FILES = 16
 
 
@@ -71,8 +71,8 @@ class SourceRead:
         calendar = replace(calendar, since=since)
         reads = [read for part, own in asked.items() for read in self._reads(part, own, calendar)]
         rows = sum(read.segment.rows or 0 for read in reads)
-        most = max(BATCH_ROWS, rows // _MOST_CHUNKS) if threads else rows
-        small = min(len(reads) // (4 * (threads or 1)), _MOST_SMALL_FILES) or 1
+        most = max(BATCH_ROWS, rows // (_CHUNKS_A_THREAD * threads)) if threads else rows
+        small = min(len(reads) // (_CHUNKS_A_THREAD * (threads or 1)), _MOST_SMALL_FILES) or 1
 
         chunks: list[Chunk] = []
         size = 0.0
@@ -113,7 +113,13 @@ class SourceRead:
         return calendar.last < as_of and clock.day(calendar.last) < wanted.since
 
     @cached_property
-    def as_codes(self) -> frozenset[str]:
+    def form(self) -> Form:
+        codes, schema = self._codes(), self.reader.source.schema
+        texts = frozenset(name for name in codes if name in schema and is_text(schema[name]))
+        numbers = texts.intersection(*(world.only_groups_by(texts) for world in self.worlds))
+        return Form(codes, numbers, all(world.only_counts for world in self.worlds))
+
+    def _codes(self) -> frozenset[str]:
         """The columns that name groups or are compared with names, and whose text no step reads."""
         keys, read = set[str | None](), set[str]()
         for world in self.worlds:
@@ -128,13 +134,6 @@ class SourceRead:
             )
         read.update(*(joined.join.key for joined in self.reader.joins))
         return frozenset(name for name in keys - read if name is not None)
-
-    @cached_property
-    def as_numbers(self) -> frozenset[str]:
-        """Those of the source's that need no name until they have been counted."""
-        schema = self.reader.source.schema
-        texts = frozenset(n for n in self.as_codes if n in schema and is_text(schema[n]))
-        return texts.intersection(*(world.only_groups_by(texts) for world in self.worlds))
 
 
 class Chunk:
@@ -151,11 +150,11 @@ class Chunk:
         whole = self.whole
         counted = Counted([Counting() for _ in whole.worlds])
         for rows in rebatched(self._frames(counted.parts), BATCH_ROWS // 2):
-            counted.rows += rows.height
+            counted.rows += int(rows[TIMES].sum()) if TIMES in rows else rows.height
             for world, asked, counting in zip(
                 whole.worlds, self.asked, counted.countings, strict=True
             ):
-                world.count(rows, asked, counting, whole.as_numbers)
+                world.count(rows, asked, counting, whole.form.numbers)
         for index, facts in counted.parts.items():
             whole.reader.source.parts[index].confirm_unchanged()
             facts.notices = whole.reader.source.parts[index].table.notices
@@ -169,9 +168,7 @@ class Chunk:
             facts = parts.setdefault(read.segment.part, PartFacts())
             observed = Observed(keys=facts.observed.keys)
             try:
-                yield from reader.batches(
-                    read, whole.spans, observed, whole.as_codes, whole.as_numbers
-                )
+                yield from reader.batches(read, whole.spans, observed, whole.form)
                 facts.measured += reader.measured(read, observed)
             except READ_FAULTS as error:
                 self._pass_over(read, error, facts)

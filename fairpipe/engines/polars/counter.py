@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fairpipe.cubes.cube import add_up
 from fairpipe.cubes.specs import ROWS
-from fairpipe.engines.polars.packing import Codes, Tally, cells_of, pack, unpack
+from fairpipe.data.packing import Codes, cells_of, pack
+from fairpipe.engines.polars.tally import Tally, unpack
 
 MAX_DENSE_CELLS = 1 << 22
 _ONE_PASS_CELLS, _ONE_PASS_KEYS = 1 << 15, 32

@@ -1,6 +1,6 @@
 """From batches of a world's rows to its cubes. A span of time is one more key."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,7 @@ class Counting:
     """What some batches of one world have given. Countings add."""
 
     def __init__(self) -> None:
-        self._counters: dict[tuple[Share, tuple[pl.DataType, ...]], Counter] = {}
+        self._counters: dict[tuple[Share, Hashable], Counter] = {}
         self._tables: dict[Share, list[pl.DataFrame]] = {}
         self.columns: dict[tuple[int, ColumnsSpec], list[tuple[pl.DataFrame, pl.LazyFrame]]] = {}
         """For each request and spec: each batch's cells, and its rows."""
@@ -33,7 +33,7 @@ class Counting:
         counters = []
         for share in shares(specs, sizes):
             keys_of, measures = [SPAN, *share[0].keys], share[0].measures
-            name = share, tuple(schema[key] for key in keys_of)
+            name = share, (ROWS in schema, *(schema[key] for key in keys_of))
             if name not in self._counters:
                 sums = [measure for measure in measures if measure in schema]
                 self._counters[name] = Counter(keys_of, sums, schema)

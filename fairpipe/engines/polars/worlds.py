@@ -9,13 +9,13 @@ import polars as pl
 from fairpipe.base.errors import InputError, naming
 from fairpipe.base.memo import Memo
 from fairpipe.cubes.fields import GroupKey
-from fairpipe.cubes.specs import CLASSES, AggregateSpec, ColumnsSpec, Spec
+from fairpipe.cubes.specs import CLASSES, ROWS, AggregateSpec, ColumnsSpec, Spec
 from fairpipe.data.classes import too_many
 from fairpipe.data.dataset import Dataset
 from fairpipe.data.keys import as_key
 from fairpipe.data.reader import SPAN, spans_in, within
 from fairpipe.data.vocabulary import Vocabulary
-from fairpipe.data.world import World, looks_like_a_pattern, with_series
+from fairpipe.data.world import TIMES, World, looks_like_a_pattern, with_series
 from fairpipe.engines.polars.counter import Batch, Numbered
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.query import cube_of, expressions
@@ -62,12 +62,21 @@ class Windows(Memo):
 
         return self.remember(("columns", *_specs_in(asked)), work_out)
 
+    @property
+    def only_counts(self) -> bool:
+        """Whether one row can stand for all that are like it."""
+        keeps_rows = any(isinstance(spec, ColumnsSpec) for spec in _specs_in(self.specs))
+        return not (keeps_rows or self._sees_whole_rows)
+
+    @property
+    def _sees_whole_rows(self) -> bool:
+        steps = self.dataset.steps
+        return any(step.reads_everything or step.is_opaque or step.scores_with for step in steps)
+
     def only_groups_by(self, columns: Collection[str]) -> set[str]:
         """Those whose text nothing reads, so that any numbers can stand for it."""
         dataset, specs = self.dataset, _specs_in(self.specs)
-        if any(each.restrictions or each.carried for each in dataset.derivations) or any(
-            step.reads_everything or step.is_opaque or step.scores_with for step in dataset.steps
-        ):
+        if self._sees_whole_rows or any(d.restrictions or d.carried for d in dataset.derivations):
             return set()
         world = dataset.outline
         axes = (each for spec in specs for each in cube_of(spec).axes if each.reads_values)
@@ -97,7 +106,16 @@ class Windows(Memo):
 
     def query(self, world: World, asked: Asked) -> pl.LazyFrame:
         span = pl.col(SPAN) if SPAN in world.schema else pl.repeat(0, pl.len(), dtype=pl.UInt16)
-        return world.frame.select(span.alias(SPAN), **self.expressions(world, asked))
+        columns = self.expressions(world, asked)
+        if TIMES in world.schema:
+            keys = {key for spec in _specs_in(asked) for key in cube_of(spec).keys}
+            sums = {name: self.summed(name, columns[name]) for name in columns if name not in keys}
+            columns = columns | sums | {ROWS: pl.col(TIMES)}
+        return world.frame.select(span.alias(SPAN), **columns)
+
+    def summed(self, name: str, values: pl.Expr) -> pl.Expr:
+        """A measure over all the rows that one stands for."""
+        return values * pl.col(TIMES)
 
     def add(
         self, rows: pl.DataFrame, world: World, asked: Asked, counting: Counting, numbered: Numbered

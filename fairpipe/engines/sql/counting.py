@@ -10,18 +10,18 @@ from sqlglot import exp
 from fairpipe.base.errors import TransientError
 from fairpipe.base.wording import some
 from fairpipe.cubes.fields import Score, Weight
-from fairpipe.cubes.specs import ROWS, AggregateSpec, ClusterSpec, ColumnsSpec, RanksSpec, Spec
+from fairpipe.cubes.specs import AggregateSpec, ClusterSpec, ColumnsSpec, RanksSpec, Spec
 from fairpipe.data.reader import SPAN
 from fairpipe.data.sources.databases.sql import Sql, form
-from fairpipe.data.world import HIDDEN, World, with_series
+from fairpipe.data.world import HIDDEN, TIMES, with_series
 from fairpipe.engines.base import Answer, Request
 from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.engine import answer_of, planned_read
 from fairpipe.engines.polars.query import expressions
-from fairpipe.engines.polars.worlds import Asked, Windows
+from fairpipe.engines.polars.worlds import Windows
 from fairpipe.engines.sql.clusters import as_rows, by_cluster
 from fairpipe.engines.sql.measures import measure
-from fairpipe.engines.sql.queries import MOST_GROUPS, TIMES, Need, Query, hull, packed
+from fairpipe.engines.sql.queries import MOST_GROUPS, Need, Query, hull, packed
 from fairpipe.engines.sql.ranks import Ranking
 from fairpipe.engines.sql.rows import BY_DAY, SqlRows
 from fairpipe.engines.sql.terms import UncountableError
@@ -34,17 +34,13 @@ FEW_VALUES = 1_000
 
 @dataclass(eq=False)
 class _CountedWindows(Windows):
-    """Its rows stand for TIMES rows each, and bring the sums of what differs among those."""
+    """Its rows bring the sums of what differs among those that they stand for."""
 
     measures: dict[str, pl.Expr] = field(default_factory=dict)
     counting: Counting = field(default_factory=Counting)
 
-    def query(self, world: World, asked: Asked) -> pl.LazyFrame:
-        columns = {
-            name: self.measures.get(name, each)
-            for name, each in self.expressions(world, asked).items()
-        }
-        return world.frame.select(SPAN, pl.col(TIMES).alias(ROWS), **columns)
+    def summed(self, name: str, values: pl.Expr) -> pl.Expr:
+        return self.measures[name]
 
 
 class SqlCount:

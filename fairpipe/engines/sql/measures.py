@@ -8,8 +8,7 @@ from typing import Any
 import polars as pl
 
 from fairpipe.data.sources.databases.sql import Sql
-from fairpipe.data.world import HIDDEN
-from fairpipe.engines.sql.queries import TIMES
+from fairpipe.data.world import HIDDEN, TIMES
 from fairpipe.engines.sql.terms import Term
 from fairpipe.engines.sql.tracing import Trace
 from fairpipe.engines.sql.translation import parts_of, tree_of

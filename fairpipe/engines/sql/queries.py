@@ -14,15 +14,13 @@ from fairpipe.data.clock import DAY
 from fairpipe.data.reader import SPAN
 from fairpipe.data.sources.databases.sql import Sql, aliased, form
 from fairpipe.data.timeline import Spans
-from fairpipe.data.world import HIDDEN, with_series
+from fairpipe.data.world import TIMES, with_series
 from fairpipe.engines.sql.rows import BY_DAY, SqlRows, ticks_of
 from fairpipe.engines.sql.terms import Key, UncountableError, numbered
 from fairpipe.engines.sql.times import COUNT, FIRST, LAST
 
 MOST_GROUPS = 1_000_000
 """That one query may give."""
-TIMES = HIDDEN + "times"
-"""How many rows a counted row stands for."""
 
 # Guesses, which decide only what is counted together.
 _VALUES, _DAYS, _GROUPS_TOGETHER = 6, 60, 500_000

@@ -8,8 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
 
 import fairpipe
+from fairpipe.data.sources import parquet_batches
 from tests.support.audits import settings
 
 UNTIDY = ["F", "M", "M ", "Zoë", "Zoe\u0308", "", "NULL", None]
@@ -85,3 +88,75 @@ def test_a_damaged_dictionary_column_is_refused(tmp_path, damage):
     path.write_bytes(content)
     with pytest.raises(fairpipe.InputError, match=r"rows\.parquet"):
         selected(path)
+
+
+def repetitive(seed, rows):
+    """One group and one label are so rare that only late rows have them."""
+    chance = np.random.default_rng(seed)
+    frame = pl.DataFrame(
+        {
+            "g": pl.Series(UNTIDY[seed % 3 :]).gather(chance.integers(0, 6, rows)),
+            "y": chance.integers(0, 2, rows),
+            "p": chance.random(rows) < 0.4,
+            "level": pl.Series(chance.integers(-1, 2, rows), dtype=pl.Int8),
+            "w": pl.Series(chance.integers(1, 3, rows), dtype=pl.UInt64),
+        }
+    )
+    frame[rows - 2, "g"], frame[rows - 3, "y"] = "rare", None
+    return frame
+
+
+@pytest.fixture
+def merged(monkeypatch):
+    """Whether each batch came as its distinct rows."""
+    outcomes, distinct = [], parquet_batches._distinct
+
+    def noting(batch):
+        outcomes.append(bool(found := distinct(batch)))
+        return found
+
+    monkeypatch.setattr(parquet_batches, "_distinct", noting)
+    return outcomes
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"columns": {"weight": "w"}},
+        {"columns": {"weight": "w"}, "weights": "counts", "confidence": 0.9},
+        {"prepare": [{"filter": "level >= 0"}, {"derive": {"level": "level * 2"}}]},
+        {"transforms": {"up": [{"derive": {"p": "p OR level > 0"}}]}},
+        {"join": {"source": "levels.csv", "key": "level"}, "groups": ["g", "name"]},
+    ],
+    ids=lambda more: "+".join(more),
+)
+def test_like_rows_are_counted_as_one_with_the_same_result(tmp_path, monkeypatch, merged, more):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame({"level": [-1, 0], "name": ["low", "mid"]}).write_csv("levels.csv")
+    # The last row group is too short to merge, and so is the last file.
+    frames = [repetitive(seed, rows) for seed, rows in enumerate([24_100, 12_000, 300])]
+    (folder := tmp_path / "rows").mkdir()
+    for number, frame in enumerate(frames):
+        pq.write_table(frame.to_arrow(), folder / f"{number}.parquet", 12_000)
+    formulas = ["gap(recall by g) <= 0.01", "mean(level) >= 0", "given level < 0: accuracy >= 0.5"]
+    formulas += ["change(positive_rate from up) >= 0"] * ("transforms" in more)
+    config = {"name": "a", "groups": ["g", "level"], "missing": "skip", **more}
+    config["columns"] = {"label": "y", "prediction": "p", **more.get("columns", {})}
+    config["checks"] = [{"name": f"c{n}", "formula": each} for n, each in enumerate(formulas)]
+    found = fairpipe.check(config, source=folder)
+    assert {*merged} == {True, False}
+    wanted = fairpipe.check(config, pl.concat(frames))
+    assert found.rows == wanted.rows
+    assert_frame_equal(found.statistics_frame, wanted.statistics_frame, rel_tol=1e-12)
+    assert [v.message for v in found.verdicts] == [v.message for v in wanted.verdicts]
+
+
+def test_rows_that_a_check_needs_singly_are_not_merged(tmp_path, merged):
+    rows = repetitive(0, 20_000).drop_nulls()
+    rows.write_parquet(path := tmp_path / "rows.parquet")
+    config = {"name": "a", "columns": {"label": "y", "prediction": "p", "score": "level"}}
+    config["checks"] = [{"name": "ranks", "formula": "auc >= 0.4"}]
+    (verdict,) = fairpipe.check(config, source=path).verdicts
+    assert verdict.value == pytest.approx(roc_auc_score(rows["y"], rows["level"]))
+    assert not merged
