@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _WHOLE = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 _NUMBERED: dict[type, pl.DataType] = {pl.Boolean: pl.UInt8(), pl.Date: pl.Int32()}
-_GLANCE, _ROWS_A_CELL = 256, 8
+_GLANCE = 256
 
 
 @dataclass(frozen=True)
@@ -104,18 +104,3 @@ def pack(columns: Sequence[Codes], rows: int) -> NDArray[Any]:
             if codes.nulls is not None:
                 index += codes.nulls * dtype.type(axis.low + axis.span - codes.filler)
     return index
-
-
-def distinct_rows(coded: Sequence[Codes], rows: int) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """The place of one row of each kind, and how many there are of it; None if kinds are many."""
-    cells = math.prod(codes.axis.size for codes in coded)
-    if cells * _ROWS_A_CELL > rows:
-        return None
-    index, places = pack(coded, rows), np.full(cells, -1)
-    filled = np.flatnonzero(times := np.bincount(index))
-    # The first rows mostly have every kind.
-    for stop in (min(2 * _ROWS_A_CELL * cells, rows), rows):
-        places[index[:stop]] = np.arange(stop)
-        if places[filled].min() >= 0:
-            break
-    return places[filled], times[filled]

@@ -4,18 +4,17 @@ pyarrow hands over the file's own codes, where Polars takes twice as long to num
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fairpipe.base.errors import damaged_file
-from fairpipe.data.packing import Codes, distinct_rows
+from fairpipe.data.sources.distinct_rows import DistinctRows
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.table import Asked, Table
-from fairpipe.data.world import TIMES
 
 _BATCH_ROWS = 1 << 19
 _WHOLE = pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
@@ -53,7 +52,8 @@ def parquet_batches(file: File, table: Table, asked: Asked) -> Iterator[pl.DataF
     if not {offset, offset + rows} <= {*starts}:
         return None
     inside = range(starts.index(offset), starts.index(offset + rows))
-    return _frames(file, parquet, inside, headers, asked)
+    batches = _batches(parquet, inside, [*headers.values()], rows)
+    return _reported(file, _frames(batches, table, headers, asked))
 
 
 @lru_cache(maxsize=4)
@@ -82,56 +82,55 @@ def _is_alike(kind: Any, dtype: pl.DataType) -> bool:
     return dtype == _DTYPES.get(str(kind))
 
 
+def _batches(parquet: Any, groups: Sequence[int], headers: list[str], rows: int) -> Iterator[Any]:
+    with closing(parquet):
+        for batch in parquet.iter_batches(_BATCH_ROWS, groups, headers, use_threads=False):
+            rows -= len(batch)
+            yield batch
+    if rows:
+        raise OSError("its pages and its footer disagree on the number of rows")
+
+
 def _frames(
-    file: File, parquet: Any, groups: Sequence[int], headers: Mapping[str, str], asked: Asked
+    batches: Iterator[Any], table: Table, headers: Mapping[str, str], asked: Asked
 ) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
     def frame() -> pl.DataFrame:
         stored = pa.Table.from_batches(pending)
-        columns = {
-            name: (numbering or _series)(stored[headers[name]])
-            for name, (_, numbering) in asked.columns.items()
-        }
-        return pl.DataFrame(columns | ({TIMES: np.concatenate(times)} if times else {}))
+        return pl.DataFrame(
+            {
+                name: (numbering or _series)(stored[headers[name]])
+                for name, (_, numbering) in asked.columns.items()
+            }
+        )
 
-    pending, times = list[Any](), list[Any]()
-    rows, is_distinct = asked.rows, asked.is_distinct
-    try:
-        for batch in parquet.iter_batches(
-            _BATCH_ROWS, groups, [*headers.values()], use_threads=False
+    pending, distinct = list[Any](), DistinctRows()
+    for batch in batches:
+        if (
+            asked.is_distinct
+            and not pending
+            and distinct.add([*map(batch.column, headers.values())])
         ):
-            rows -= len(batch)
-            found = _distinct(batch) if is_distinct else None
-            is_distinct, is_full = bool(found), sum(map(len, pending)) + len(batch) > _BATCH_ROWS
-            if pending and (not found if times else is_full):
-                yield frame()
-                pending, times = [], []
-            pending.append(found[0] if found else batch)
-            times += found[1:] if found else ()
-        if rows:
-            raise OSError("its pages and its footer disagree on the number of rows")
-        if pending:
+            continue
+        if pending and sum(map(len, pending)) + len(batch) > _BATCH_ROWS:
             yield frame()
+            pending = []
+        pending.append(batch)
+    if pending:
+        yield frame()
+    if distinct:
+        yield distinct.frame(pl.Schema({n: table.dtypes[i] for n, (i, _) in asked.columns.items()}))
+
+
+def _reported(file: File, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+
+    try:
+        yield from frames
     except (pa.ArrowException, OSError, IndexError, UnicodeError) as error:
         file.confirm_unchanged()
         raise damaged_file(file.name, error) from None
-    finally:
-        parquet.close(force=True)
-
-
-def _distinct(batch: Any) -> tuple[Any, Any] | None:
-    """Its distinct rows and how often each occurs, from the file's own codes, if they are few."""
-    columns = [getattr(column, "indices", column) for column in batch.columns]
-    if not all(str(column.type).startswith(("int", "uint", "bool")) for column in columns):
-        return None
-    # Each call on Polars would hand the interpreter to another thread, and wait to get it back.
-    coded = [
-        Codes.of(_series(c)) if c.null_count or c.type == "bool" else Codes([np.from_dlpack(c)])
-        for c in columns
-    ]
-    found = distinct_rows([*filter(None, coded)], len(batch)) if all(coded) else None
-    return found and (batch.take(found[0]), found[1])
 
 
 def _series(chunks: Any) -> pl.Series:

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 import fairpipe
-from fairpipe.data.sources import parquet_batches
+from fairpipe.data.sources.distinct_rows import DistinctRows
 from tests.support.audits import settings
 
 UNTIDY = ["F", "M", "M ", "Zoë", "Zoe\u0308", "", "NULL", None]
@@ -75,8 +75,9 @@ def test_a_step_sees_names_and_not_their_numbers(tmp_path, prepare):
 
 
 @pytest.mark.parametrize("damage", ["a code beyond the dictionary", "bytes that are no text"])
-def test_a_damaged_dictionary_column_is_refused(tmp_path, damage):
-    table = pa.table({"g": ["aaaa", "bbbb", "cccc"] * 40, "s": np.arange(120) / 120})
+@pytest.mark.parametrize("scores", [np.arange(120) / 120, np.arange(120) % 2], ids=["many", "few"])
+def test_a_damaged_dictionary_column_is_refused(tmp_path, damage, scores):
+    table = pa.table({"g": ["aaaa", "bbbb", "cccc"] * 40, "s": scores})
     pq.write_table(
         table, path := tmp_path / "rows.parquet", compression=None, write_statistics=False
     )
@@ -109,13 +110,13 @@ def repetitive(seed, rows):
 @pytest.fixture
 def merged(monkeypatch):
     """Whether each batch came as its distinct rows."""
-    outcomes, distinct = [], parquet_batches._distinct
+    outcomes, add = [], DistinctRows.add
 
-    def noting(batch):
-        outcomes.append(bool(found := distinct(batch)))
-        return found
+    def noting(self, columns):
+        outcomes.append(add(self, columns))
+        return outcomes[-1]
 
-    monkeypatch.setattr(parquet_batches, "_distinct", noting)
+    monkeypatch.setattr(DistinctRows, "add", noting)
     return outcomes
 
 
