@@ -190,6 +190,17 @@ def test_all_queries_see_one_snapshot(postgres_address, owner):
 
 
 @slow
+def test_a_limit_gives_every_query_the_same_rows(postgres_address, owner):
+    """Scans of a table over a quarter of the server's buffers take up where the last one ended."""
+    rows = "i % 2 AS y, CASE WHEN i <= 2000 THEN i % 2 ELSE 0.5 END::float8 AS s, repeat('x', 999)"
+    owner.execute(f"CREATE TABLE wide AS SELECT {rows} FROM generate_series(1, 40000) g(i)")
+    keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "engine": "sql"}
+    for _ in range(2):
+        found = audit(postgres_address, "TABLE wide LIMIT 2000", "auc > 0.9", **keys)
+        assert found.verdicts[0].value == 1
+
+
+@slow
 def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, owner):
     rows = "i % 2 AS y, random() AS s, now() - random() * interval '9 days' AS t"
     owner.execute(f"CREATE TABLE large AS SELECT {rows} FROM generate_series(1, 400000) g(i)")

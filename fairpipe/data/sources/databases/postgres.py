@@ -51,6 +51,8 @@ class Postgres(Database):
         self._groups = False
         try:
             self._set(connection, "TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            # Else a scan starts where the last stopped, and a LIMIT gives each query other rows.
+            self._set(connection, "LOCAL synchronize_seqscans = off")
             if self.timeout:
                 self._set(connection, f"LOCAL statement_timeout = {math.ceil(self.timeout * 1000)}")
             self.snapshot = str(self.whole(connection, "SELECT pg_current_snapshot()::text")[0][0])
