@@ -1,14 +1,18 @@
-"""The random audits give the same cubes and verdicts in a database as from Parquet files."""
+"""The random audits give the same cubes and verdicts wherever and however they are counted."""
 
 import os
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 import pytest
 
 import fairpipe
+from fairpipe.data.sources import distinct_rows
+from fairpipe.statel.printer import to_text
 from tests.support.databases import assert_same
 from tests.support.random_audits import replay
+from tests.support.random_audits.audit import RandomAudit
 from tests.support.random_audits.features import draw
 
 SEEDS = range(*map(int, os.environ.get("FAIRPIPE_TEST_SEEDS", "12").split("-")))
@@ -74,3 +78,28 @@ def test_each_engine_gives_the_same_cubes_and_verdicts(kind, seed, request):
         assert is_whole or all("a check needs each row's" in each for each in causes), causes
         if as_of != audit.nights[-1] and "previous" in audit.features:
             fairpipe.publish(expected)
+
+
+@pytest.mark.slow
+def test_counting_distinct_rows_gives_the_same_cubes_and_verdicts(monkeypatch):
+    frames, frame = [], distinct_rows.DistinctRows.frame
+
+    def noting(*given):
+        frames.append(frame(*given))
+        return frames[-1]
+
+    monkeypatch.setattr(distinct_rows.DistinctRows, "frame", noting)
+    merged = 0
+    for seed in range(3 * SEEDS.start, 3 * SEEDS.stop):
+        audit, results = RandomAudit(seed), []
+        checks = [{"name": f"c{n}", "formula": to_text(audit.formula(n))} for n in range(2)]
+        config = audit.config | {"checks": checks, "selective_labels": "accept"}
+        rows = audit.frame().with_columns(cs.float().round().cast(pl.Int16, strict=False))
+        pl.concat([rows] * 3).write_parquet(path := f"{seed}.parquet", row_group_size=50)
+        for rows_a_kind in (1e-5, 1e9):
+            monkeypatch.setattr(distinct_rows, "_ROWS_A_KIND", rows_a_kind)
+            results.append(fairpipe.check(config, source=path))
+        assert_same(*results)
+        merged += bool(frames)
+        frames.clear()
+    assert merged >= len(SEEDS)
