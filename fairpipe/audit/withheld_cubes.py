@@ -10,7 +10,7 @@ from fairpipe.checks.planner import Planner
 from fairpipe.config.model import Config
 from fairpipe.config.usage import Usage
 from fairpipe.cubes.clusters import SPREADS, without_few
-from fairpipe.cubes.cube import WorldCubes
+from fairpipe.cubes.cube import Cube, WorldCubes
 from fairpipe.cubes.features import FEATURE
 from fairpipe.cubes.joint import BEFORE
 from fairpipe.cubes.specs import size_measure
@@ -85,8 +85,8 @@ def _cube(
         return None
     # A sum over one person is that person's value. A stated limit spares the model's own outputs.
     sums = [name for name in columns(cube, "wx2:") if not is_stated or "column:" in name]
-    is_telling = [_is_small(world, None, least) & (pl.col(name) > 0) for name in sums]
-    return None if sums and cube.select(pl.any_horizontal(is_telling).any()).item() else cube
+    is_few = Cube(cube, world.roles).measure("people") < least if sums else None
+    return None if any((cube[name] > 0).to_numpy()[is_few].any() for name in sums) else cube
 
 
 def _has_small(world: WorldCubes, cube: pl.DataFrame, by: list[str], least: int) -> bool:
@@ -96,7 +96,7 @@ def _has_small(world: WorldCubes, cube: pl.DataFrame, by: list[str], least: int)
     return bool(cube.select(_is_small(world, by, least).any()).item())
 
 
-def _is_small(world: WorldCubes, by: list[str] | None, least: int) -> pl.Expr:
-    """Of each cell, or of the cells that are alike in these columns."""
+def _is_small(world: WorldCubes, by: list[str], least: int) -> pl.Expr:
+    """Of the cells that are alike in these columns."""
     size = pl.col(size_measure(world.roles))
-    return (size if by is None else size.sum().over(by) if by else size.sum()) < least
+    return (size.sum().over(by) if by else size.sum()) < least

@@ -112,7 +112,10 @@ class Screen:
             of_whole = {each for each in self._cubes.notices if each.code != "hiring_unknown"}
             unnamed = {*map(scope_text, small_worlds(self._cubes, planner, self._least))}
             notices = [n for n in notices if n not in of_whole and unnamed.isdisjoint(n.places)]
-            notices += self._large.notices
+            is_raised = self._config.min_group_size < self._least
+            notices += (
+                n for n in self._large.notices if not (is_raised and n.code == "small_groups")
+            )
         shown = [each.withheld(self._least, self._may_be_named) for each in notices]
         is_told = self._has_small or self._aliases or self._config.withhold_under
         return [notice("withheld", least=self._least), *shown] if is_told else shown
@@ -140,9 +143,26 @@ class Screen:
             scored = pl.when(pl.col("denominator") > 0).then("denominator")
             rarer = pl.when(is_plain).then(scored).otherwise(rarer.over("world", "by", "key"))
             people = pl.min_horizontal(people, rarer)
-        return (
-            self._of_common_classes(table.filter(people >= self._least)) if self._least else table
-        )
+        if not self._least:
+            return table
+        table = table.filter(people >= self._least)
+        if "sampling" in weights and (few := [*self._weighted_by_few(table)]):
+            table = table.join(pl.concat(few), few[0].columns, "anti", maintain_order="left")
+        return self._of_common_classes(table)
+
+    def _weighted_by_few(self, table: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The table cannot show whose means those are."""
+        cubes = self._cubes
+        for by, name in table.filter(world="").select("by", "statistic").unique().rows():
+            term, scopes = s.Statistic(name), {(), cubes.settings.label_start}
+            for scope in scopes if is_of_values(cubes, (), term) else ():
+                if cubes.has(scope, AggregateSpec.by(tuple(by))):
+                    estimate = cubes.estimate(scope, term, tuple(by))
+                    is_few = rests_on_few(cubes, estimate, term, self._least)
+                    keys = pl.DataFrame({"key": estimate.view.grid.key_column}).filter(is_few)
+                    yield keys.with_columns(
+                        by=pl.lit(by, pl.List(pl.String)), statistic=pl.lit(name)
+                    )
 
     def profiles(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
         """The tables about the whole audit."""

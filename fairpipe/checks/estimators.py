@@ -45,7 +45,9 @@ def agreed(
     assert measure is not None
     side = partial(allows, test.allowed)
     said = (
-        f"gives {figure(known[other], side)}" if other in known else f"fails, as {measure.reason}"
+        f"gives {figure(known[other], side)}"
+        if other in known
+        else f"gives none, as {measure.reason}"
     )
     note = f"that is the {shown} estimate from the probabilities, and the {other} one {said}"
     bounds = Bounds(min(each.low for each in spans), max(each.high for each in spans), note)
@@ -56,7 +58,11 @@ def agreed(
             each.measure and each.measure.partial is not None for each in both.values()
         )
         status = "no_data" if is_partial else "inconclusive"
-    return replace(both[shown], status=status, bounds=bounds)
+    own = both[shown].measure
+    if own is not None and other not in known:
+        # With a reason, no waiver takes it for a finding.
+        own = replace(own, reason=own.reason or "only one estimate has a value")
+    return replace(both[shown], status=status, bounds=bounds, measure=own)
 
 
 def with_fits(verdict: Verdict) -> Verdict:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fairpipe.base.wording import counted, figure, some
-from fairpipe.checks.breaches import Standing, weight
+from fairpipe.checks.breaches import Pair, Standing, weight
 from fairpipe.checks.certificates import kind_of_verdict
 from fairpipe.checks.nearness import nearness
 from fairpipe.metrics.catalog import innermost
@@ -162,9 +162,15 @@ def _parts(finding: Finding, measure: Measure) -> Iterator[str]:
     if standing is not None:
         for is_sure, heading in ((True, "also out of bounds"), (False, "too few cases to tell")):
             if len(places := standing.rest(is_beyond_chance=is_sure)):
-                names = [group_name(standing.pair(each).group) for each in places[:_MOST_NAMED]]
+                names = [_outsider(standing.pair(each), is_sure) for each in places[:_MOST_NAMED]]
                 more = f" and {len(places) - len(names):,} more" * (len(places) > len(names))
                 yield f"{heading}: {', '.join(names)}{more}"
+
+
+def _outsider(pair: Pair, is_sure: bool) -> str:
+    """With the other group, where that is the one with too few cases."""
+    sides = (pair.group, pair.other) if pair.is_other_less_sure and not is_sure else (pair.group,)
+    return " against ".join(map(group_name, sides))
 
 
 def _spread(finding: Finding, cubes: Cubes) -> Iterator[str]:

@@ -94,6 +94,7 @@ class Hiring(Section):
     def set_aside(
         self, grouping: Sequence[str], keys: Sequence[Key], sizes: Floats
     ) -> dict[int, str]:
+        """`sizes` count those with a decision, as the tables do."""
         categories = [place for place, name in enumerate(grouping) if name in self.columns]
         jobs = [place for place, name in enumerate(grouping) if name in (self.by or ())]
         if not (self.applies_to_checks and categories and len(categories + jobs) == len(grouping)):
@@ -105,7 +106,7 @@ class Hiring(Section):
         for place, (key, job, size) in enumerate(zip(keys, own_jobs, sizes, strict=True)):
             if any(key[at] in (self.unknown or ()) for at in categories):
                 found[place] = f"{SET_ASIDE}: its category is unknown ({figure(size)})"
-            elif self.exclude_under_2_percent and size * 50 < totals[job]:
+            elif self.exclude_under_2_percent and 0 < size * 50 < totals[job]:
                 found[place] = f"{SET_ASIDE}: under 2% ({figure(size)} of {figure(totals[job])})"
         return found
 

@@ -13,7 +13,7 @@ from fairpipe.cubes.clusters import SPREADS
 from fairpipe.cubes.fields import ACTUAL, PREDICTED, Truth, is_about_columns
 from fairpipe.cubes.grid import Floats, Grid, Mask
 from fairpipe.cubes.joint import BEFORE
-from fairpipe.cubes.specs import MOMENTS, ROWS, size_measure
+from fairpipe.cubes.specs import MOMENTS, ROWS, size_measure, squared_measure
 from fairpipe.data.rows import connect, outcome_expression
 from fairpipe.data.world import Attacked, Roles, World
 from fairpipe.statel import syntax as s
@@ -68,7 +68,10 @@ class Cube(Memo):
     rows: Sequence[pl.LazyFrame] = ()
 
     def measure(self, name: str) -> Floats:
-        """`n`, `w`, `w2`, a moment such as `wx:error`, or `size`: what `count` sums."""
+        """`n`, `w`, `w2`, a moment such as `wx:error`, `size` (what `count` sums) or `people`."""
+        if name == "people":
+            is_sampled = squared_measure(self.roles) == "w2"
+            return carriers(*map(self.measure, ("w", "w2"))) if is_sampled else self.measure("size")
         if name == "size":
             name = size_measure(self.roles)
         return self.remember(name, lambda: self.frame[name].cast(pl.Float64).to_numpy())
@@ -115,3 +118,8 @@ class Cube(Memo):
             roles = replace(roles, positive_label=positive, positive_prediction=None)
         roles = replace(roles, prediction=None if roles.is_soft else PREDICTED.name)
         return World(self.frame.clear().lazy(), roles)
+
+
+def carriers(weight: Floats, squares: Floats) -> Floats:
+    """How many people carry a sum of sampling weights: Kish's size, rounded up."""
+    return np.ceil(weight**2 / np.where(squares > 0, squares, 1) - 1e-9).clip(0)

@@ -1,12 +1,14 @@
 """The cells of a cube that some restrictions keep, in groups."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairpipe.base.memo import Memo
 from fairpipe.cubes.cube import Cube
+from fairpipe.cubes.fields import PREDICTED
 from fairpipe.cubes.grid import Floats, Grid, Indices, Mask
 
 
@@ -26,6 +28,11 @@ class View(Memo):
         if where is None:
             return self.remember(measure, lambda: work_out(self.kept))
         return work_out(self.kept & where)
+
+    @cached_property
+    def decided(self) -> Floats:
+        """Each group's cases with a decision."""
+        return self.total("size", self.cube.is_known(PREDICTED.name))
 
     def cells_of(self, groups: Indices) -> Mask:
         return self.kept & np.isin(self.grid.group, groups)

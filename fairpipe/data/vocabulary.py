@@ -38,9 +38,13 @@ class Vocabulary:
 
     def coded(self, text: pl.Series, *, as_numbers: bool) -> pl.Series:
         """Its `names` or their numbers, from text or from what `numbers` has made of it."""
-        if not text.dtype.is_integer():
-            return self.names(text).to_physical() if as_numbers else self.names(text)
-        return text if as_numbers else text.cast(pl.UInt32).cat.to(self.dtype)
+        # A series' methods would take some names for patterns.
+        codes = text.alias("")
+        if not codes.dtype.is_integer():
+            codes = self.names(codes).to_physical() if as_numbers else self.names(codes)
+        elif not as_numbers:
+            codes = codes.cast(pl.UInt32).cat.to(self.dtype)
+        return codes.alias(text.name)
 
     def names(self, text: pl.Series) -> pl.Series:
         """`as_names`, as codes. It looks at no row unless some name so far was untidy."""

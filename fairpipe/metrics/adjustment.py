@@ -10,6 +10,7 @@ from fairpipe.base.errors import InputError
 from fairpipe.cubes.fields import Raw
 from fairpipe.cubes.grid import Floats
 from fairpipe.cubes.specs import ColumnsSpec, squared_measure
+from fairpipe.data.sources.columns import is_text
 from fairpipe.metrics import fits
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.fits import Fitted
@@ -26,6 +27,7 @@ MOST_GROUPS, MOST_TERMS = 100, 500
 _LEAST_OVERLAP = 0.01
 """The share of a group's variance that the other columns must leave unexplained."""
 _NOTHING = 1e-9
+_MOST_GRADES, _NUMBER = 20, r"^[-+(\p{Sc} ]*\d[\d., ]*(?:[eE][-+]?\d+)?[%)\p{Sc}]?$"
 
 
 class _NoFitError(Exception):
@@ -94,6 +96,8 @@ def _fit(
 ) -> Adjustment:
     outcome, sampling = rows["outcome"].to_numpy(), fits.sampling_of(rows)
     columns = [rows[Raw(name).name].alias(column_text(name)) for name in disparity.control]
+    for each in columns:
+        _refuse_numbers_as_text(each)
     widths = [1 if each.dtype.is_numeric() else each.n_unique() - 1 for each in columns]
     if sum(widths) > MOST_TERMS:
         widest = columns[int(np.argmax(widths))]
@@ -117,6 +121,25 @@ def _fit(
             "regression fits best; drop what the decision is made from, or use `control`"
         )
     return fit
+
+
+def _refuse_numbers_as_text(column: pl.Series) -> None:
+    """A term for each of many amounts would leave few rows to compare. Codes are all one length."""
+    if not is_text(column.dtype):
+        return
+    levels = column.cast(pl.String).drop_nulls().unique().sort()
+    is_number = levels.str.contains(_NUMBER)
+    numbers, words = levels.filter(is_number), levels.filter(~is_number)
+    are_codes = levels.str.contains(r"^\d+$").all() and levels.str.len_bytes().n_unique() == 1
+    if are_codes or len(numbers) <= max(_MOST_GRADES, len(words)):
+        return
+    fault = f"`adjust` would give each value of column {column.name} a term, as its numbers"
+    raise InputError(
+        f"{fault} are text, like {(words if len(words) else numbers)[0]!r}; list such a word under "
+        "the source's `missing`, or `derive` the numbers. If they are codes, `derive` them with a "
+        "letter in front",
+        shared=f"{fault} are text",
+    )
 
 
 def _terms(column: pl.Series, hits: Floats | None) -> Floats:

@@ -38,7 +38,7 @@ def coverage_of(cubes: Cubes, scope: Scope, term: s.Term, control: s.Grouping) -
     reason = np.where(view.kept & ~estimate.is_undecided, 0, 3)
     if grid.by:
         is_small = view.total("size") < cubes.settings.min_group_size
-        is_small[[*cubes.settings.set_aside(grid.by, grid.key_list, view.total("size"))]] = True
+        is_small[[*cubes.settings.set_aside(grid.by, grid.key_list, view.decided)]] = True
         reason[is_small[grid.group] & view.kept] = 2
         if any(column.has_nulls() for column in grid.keys):
             is_unknown = grid.keys.select(pl.any_horizontal(pl.all().is_null())).to_series()

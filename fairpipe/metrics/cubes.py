@@ -210,8 +210,9 @@ class Cubes(Memo):
             places = [grid.by.index(column) for column in by]
             keys = [tuple(key[place] for place in places) for key in keys]
         has_missing = grid.keys[part].select(pl.any_horizontal(pl.all().is_null())).to_series()
-        rows = view.total("n")[part]
-        found = groups.Candidates(keys, view.total("size")[part], rows, has_missing.to_numpy())
+        totals = (each[part] for each in (view.total("size"), view.decided, view.total("n")))
+        sizes, decided, rows = totals
+        found = groups.Candidates(keys, sizes, decided, rows, has_missing.to_numpy())
 
         start, earlier = origin(scope), list[Key]()
         if scope != start:

@@ -28,6 +28,8 @@ class Candidates:
 
     keys: Sequence[Key]
     sizes: Floats
+    decided: Floats
+    """Of the sizes, those with a decision."""
     rows: Floats
     has_missing: np.ndarray
 
@@ -47,7 +49,7 @@ def choose(
     is_present = found.rows > 0
     is_named, aside = (
         is_present & ~found.has_missing,
-        settings.set_aside(grouping, keys, found.sizes),
+        settings.set_aside(grouping, keys, found.decided),
     )
     left_out = {keys[place]: reason for place, reason in aside.items() if is_named[place]}
     is_named[[*aside]] = False

@@ -58,6 +58,20 @@ def test_as_many_classes_as_the_limit_allows():
     assert recalls.to_list() == [0.75] * 1000
 
 
+@pytest.mark.parametrize("copies", [1, 100], ids=["singly", "as distinct rows"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("role", "gpy")
+@pytest.mark.parametrize("pattern", ["^g$", "*"])
+def test_the_sources_own_text_may_be_named_like_a_pattern(tmp_path, role, pattern, suffix, copies):
+    name = {each: each for each in "gpy"} | {role: pattern}
+    values = {"g": ["a", "a", "b", None], "p": ["yes", "no", "yes", "no"], "y": [1, None, 0, 1]}
+    rows = pl.DataFrame({name[each]: values[each] * copies for each in name})
+    getattr(rows, f"write_{suffix}")(path := tmp_path / f"rows.{suffix}")
+    columns = {"label": name["y"], "prediction": name["p"]}
+    config = settings(f"gap(positive_rate by `{name['g']}`) <= 1", columns=columns, missing="skip")
+    assert fairpipe.check(config, source=path).verdicts[0].value == 0.5
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("role", ["g", "p", "y", "s", "w", "at", "id", "x"])
 @pytest.mark.parametrize("pattern", ["^g$", "*"])

@@ -194,3 +194,24 @@ def test_a_run_verifies_and_says_nothing_of_a_few_people(tmp_path):
     found = verified(run)
     assert found["verified"]
     assert any("'c0'" in each and "needs the rows" in each for each in found["not_recomputed"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_refused"),
+    [
+        ([*map(str, range(100, 130)), "refused"], True),
+        ([f"${n},000" for n in range(5, 35)], True),
+        ([f"{n}.5" for n in range(10, 40)], True),
+        ([f"{n:05}" for n in range(30)], False),
+        (["0", "1", "2", "3", "4+"], False),
+    ],
+    ids=["a stray word", "money", "decimals", "postcodes", "grades"],
+)
+def test_amounts_that_are_text_do_not_get_a_term_each(texts, is_refused):
+    rows, check = applicants(), ADJUST | {"parity": "mean_score", "adjust": ["amount"]}
+    rows = rows.with_columns(amount=np.resize(texts, rows.height))
+    if is_refused:
+        with pytest.raises(fairpipe.InputError, match="column amount a term"):
+            verdict(rows, check, columns={"score": "rate"})
+    else:
+        assert verdict(rows, check, columns={"score": "rate"}).value > 0

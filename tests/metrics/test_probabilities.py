@@ -204,3 +204,10 @@ def test_a_linear_estimate_under_zero_still_fails_a_ratio(confidence):
     found, against_b = result.verdicts
     assert found.tables["proxy_estimates"]["linear"][0] < 0
     assert (found.status, found.value, against_b.status) == ("fail", 0, "inconclusive")
+
+
+def test_probabilities_that_tell_nothing_are_not_waived():
+    rows = applicants().with_columns(**dict(zip(COLUMNS, (0.5, 0.3, 0.2), strict=True)))
+    waiver = {"until": "2999-01-01", "reason": "known", "owner": "risk", "tolerate": 0.2}
+    result = audit(rows, GAP | {"waiver": waiver})
+    assert (statuses(result), result.passed) == (["inconclusive"], False)

@@ -1,8 +1,12 @@
 """A group may be large enough to publish, and still have few people behind a figure."""
 
+import re
+from pathlib import Path
+
 import polars as pl
 import pytest
 
+import fairpipe
 from tests.support.patients import audit, patients
 
 OF_SCORES = ["auc", "calibration_slope", "calibration_intercept", "calibration_error"]
@@ -50,3 +54,25 @@ def test_a_soft_recall_does_not_tell_the_score_of_the_one_positive():
     table = audit(rows, *checks, missing="skip", **keys).shared().statistics_frame
     assert table.filter(key=["few"])["statistic"].to_list() == ["positive_rate"]
     assert "true_positive_rate" in table.filter(key=["a"])["statistic"]
+
+
+@pytest.mark.parametrize("others", [0.0, None, 1e-9])
+@pytest.mark.parametrize("threshold", [0.3, "soft"])
+def test_a_group_whose_weight_one_person_carries_does_not_tell_their_score(
+    others, threshold, tmp_path
+):
+    few = {
+        "g": "few",
+        "risk": [0.91357] + [0.95] * 29,
+        "y": [1, 0] * 15,
+        "w": [1.5] + [others] * 29,
+    }
+    rows = pl.concat([patients(600), pl.DataFrame(few)], how="vertical_relaxed")
+    checks = ["gap(mean_score by g) <= 0.1", "for each g: oe_ratio <= 1.05"]
+    checks += ["for each g: net_benefit <= 0.9"] * (threshold != "soft")
+    keys = {"columns": {"weight": "w"}, "groups": ["g"], "threshold": threshold}
+    result = audit(rows, *checks, missing="skip", **keys)
+    assert result.verdicts[0].value > 0.1
+    for path in filter(Path.is_file, Path(fairpipe.publish(result, tmp_path)).rglob("*")):
+        text = pl.read_ipc(path).write_json() if path.suffix == ".arrow" else path.read_text()
+        assert not re.search(r"0\.91357|0\.9136\b|1\.37035|91\.4%", text), path

@@ -14,6 +14,7 @@ from fairpipe.cubes.grid import Floats, Mask
 from fairpipe.cubes.specs import AggregateSpec, squared_measure
 from fairpipe.data.world import Roles, World, named
 from fairpipe.metrics.cubes import Cubes
+from fairpipe.metrics.selection import skew
 from fairpipe.statel import syntax as s
 from fairpipe.statel.scope import Key, Scope
 
@@ -124,6 +125,8 @@ class Histograms:
     weights: Floats
     squares: Floats
     rows: Floats
+    people: Floats
+    """Those that the weights rest on."""
     scores: Floats
     """Σw·score, if it was asked for."""
 
@@ -138,6 +141,12 @@ def histograms(
     return cubes.remember(
         ("histograms", scope, by, wanted), lambda: _histograms(cubes, scope, by, wanted)
     )
+
+
+def are_labels_skewed(cubes: Cubes, scope: Scope, term: s.Term, by: s.Grouping) -> bool:
+    """Then a curve of the term is as biased as its check would be."""
+    is_refused = cubes.settings.selective_labels != "accept" and skew(cubes, scope, term, by)
+    return cubes.context.are_labels_selective or bool(is_refused)
 
 
 def from_each_edge(weights: Floats) -> Floats:
@@ -179,6 +188,8 @@ def _histograms(
         np.add.at(sums, places, cells.measure(measure)[is_scored])
         return sums[:, chosen]
 
-    weights, squares, rows = map(table, ("w", squared_measure(cells.roles), "size"))
+    weights, squares, rows, people = map(
+        table, ("w", squared_measure(cells.roles), "size", "people")
+    )
     scores = table(f"wx:{_ScoreSum.name}") if spec.quantities else weights * np.nan
-    return Histograms([grid.key_list[i] for i in chosen], weights, squares, rows, scores)
+    return Histograms([grid.key_list[i] for i in chosen], weights, squares, rows, people, scores)

@@ -8,7 +8,9 @@ import torch
 
 from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
+from fairpipe.cubes.cube import carriers
 from fairpipe.cubes.grid import Floats, Indices
+from fairpipe.cubes.specs import squared_measure
 from fairpipe.metrics.clusters import has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.samples import shown_alpha
@@ -36,6 +38,7 @@ def counted(config: Config, cubes: Cubes) -> Iterator[tuple[Grouping, bins.Histo
 
 
 def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
+    is_sampled = squared_measure(cubes.roles(config.label_start)) == "w2"
     for by, found in counted(config, cubes):
         ruler = bins.Ruler.of(cubes.roles(config.label_start))
         band = _bands(ruler, found)
@@ -45,7 +48,8 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             for each in (found.weights, found.squares, found.scores, found.rows)
         )
         total = weights.sum(axis=0)
-        cells = groups, bands = np.nonzero(total)
+        people = carriers(total, squares.sum(axis=0)) if is_sampled else rows.sum(axis=0)
+        cells = groups, bands = np.nonzero(total * (people >= (config.withhold_under or 0)))
         misses, hits, miss_squares, hit_squares = (
             torch.from_numpy(each[cells]) for each in (*weights, *squares)
         )

@@ -25,16 +25,18 @@ def is_wanted(config: Config) -> bool:
 
 
 def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
-    if not is_wanted(config) or cubes.context.are_labels_selective:
+    if not is_wanted(config):
         return
     for by, found in calibration.counted(config, cubes):
         if bins.Ruler.of(cubes.roles(config.label_start)) != bins.PROBABILITIES:
             return
+        if bins.are_labels_skewed(cubes, config.label_start, s.Statistic("net_benefit"), by):
+            continue
         for place, key in enumerate(found.keys):
-            rows = found.rows[:2, place].sum(axis=0)
-            if rows.sum() > 1:
+            rows, people = (each[:2, place].sum(axis=0) for each in (found.rows, found.people))
+            if people.sum() > 1 and people.sum() >= (config.withhold_under or 0):
                 curve = _curve(found.weights[:2, place], found.squares[:2, place], config, cubes)
-                is_shown = bins.apart(np.ones(bins.BINS + 1, bool), rows[None], config)
+                is_shown = bins.apart(np.ones(bins.BINS + 1, bool), people[None], config)
                 yield curve.filter(is_shown[_EDGES]).select(
                     pl.lit(list(by), NAMES).alias("by"),
                     pl.lit(list(key), NAMES).alias("key"),

@@ -44,7 +44,7 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             continue
         everyone = found.weights.sum(axis=(0, 1))
         # Where scores are few, as deciles are, only an edge with scores at it is a new threshold.
-        is_shown = bins.apart(everyone[1:] > 0, found.rows.sum(axis=0), config)
+        is_shown = bins.apart(everyone[1:] > 0, found.people.sum(axis=0), config)
         if is_shown.sum() > 1 and (values := _curve(cubes, scope, term, found)) is not None:
             columns = {
                 "world": [scope_text(scope)] * is_shown.sum(),
@@ -62,7 +62,7 @@ def _curve(cubes: Cubes, scope: Scope, term: s.Disparity, found: bins.Histograms
     assert isinstance(rate, Rate)
     if rate.reads == "decision":
         weights = np.stack([weights.sum(axis=0), np.zeros_like(weights[0])])
-    elif cubes.context.are_labels_selective:
+    elif bins.are_labels_skewed(cubes, scope, term.term, term.by):
         return None
     reference = None if term.against is None else tuple(key_of(k.value) for k in term.against)
     if len(found.keys) < 2 or reference not in (None, *found.keys):

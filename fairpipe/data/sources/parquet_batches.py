@@ -52,6 +52,8 @@ def parquet_batches(file: File, table: Table, asked: Asked) -> Iterator[pl.DataF
     if not {offset, offset + rows} <= {*starts}:
         return None
     inside = range(starts.index(offset), starts.index(offset + rows))
+    if _has_deltas(footer, inside, texts):
+        return None
     batches = _batches(parquet, inside, [*headers.values()], rows)
     return _reported(file, _frames(batches, table, headers, asked))
 
@@ -65,6 +67,13 @@ def _footer(table: Table) -> tuple[Any, list[int]]:
     footer = pq.read_metadata(table.origin.path)
     sizes = (footer.row_group(k).num_rows for k in range(footer.num_row_groups))
     return footer, [*accumulate(sizes, initial=0)]
+
+
+def _has_deltas(footer: Any, groups: Sequence[int], texts: Sequence[str]) -> bool:
+    """pyarrow makes no dictionary of text in those encodings, which DuckDB and Spark may write."""
+    places = [k for k in range(footer.num_columns) if footer.schema.column(k).path in texts]
+    chunks = (group.column(k) for group in map(footer.row_group, groups) for k in places)
+    return any(name.startswith("DELTA") for chunk in chunks for name in chunk.encodings)
 
 
 def _is_text(kind: Any) -> bool:

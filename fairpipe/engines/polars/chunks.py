@@ -116,6 +116,7 @@ class SourceRead:
     def form(self) -> Form:
         codes, schema = self._codes(), self.reader.source.schema
         texts = frozenset(name for name in codes if name in schema and is_text(schema[name]))
+        texts = texts.difference(*(joined.columns for joined in self.reader.joins))
         numbers = texts.intersection(*(world.only_groups_by(texts) for world in self.worlds))
         return Form(codes, numbers, all(world.only_counts for world in self.worlds))
 

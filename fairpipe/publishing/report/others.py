@@ -6,6 +6,7 @@ from itertools import islice
 from markupsafe import Markup
 
 from fairpipe.audit.result import Result
+from fairpipe.base.notices import WITHHELD
 from fairpipe.base.wording import amount, counted, figure
 from fairpipe.checks.breaches import Pair, Standing, weight
 from fairpipe.checks.messages import doubt
@@ -75,14 +76,24 @@ def groups(test: Finding, standing: Standing, result: Result) -> Iterator[Markup
         )
 
 
-def not_compared(test: Finding) -> Markup:
+def not_compared(test: Finding, result: Result) -> Markup:
     breakdown = test.measure.breakdown if test.measure else None
     if breakdown is None:
         return Markup()
     found = breakdown.groups
     keys = [breakdown.groups.keys[place] for place in breakdown.without_value]
     keys += [key for key in (*found.lacking, *found.left_out) if None not in key]
-    return _listed("Not compared", (words.name(words.group(key)) for key in keys), len(keys))
+    config, withheld, more = result.plan.config, (WITHHELD,) * len(found.grouping), Markup()
+    if withheld in keys and config.min_group_size < config.least_published:
+        keys.remove(withheld)
+        judged = (
+            f"those of {config.min_group_size:,} or more" if config.min_group_size > 1 else "they"
+        )
+        more = Markup(
+            "The figures omit groups of fewer than {:,} people, but {} count for the verdict."
+        ).format(config.least_published, judged)
+    names = _listed("Not compared", (words.name(words.group(key)) for key in keys), len(keys))
+    return Markup(" ").join(filter(None, [names, more]))
 
 
 def tests(finding: Finding, leading: Finding, result: Result) -> Iterator[Markup | str]:

@@ -51,7 +51,7 @@ def sentence(verdict: Verdict, result: Result) -> Markup | None:
         first, more = _figures(measure, test, result), []
         if leaf.status == "fail" and leaf.bounds is None and not weight(leaf).is_beyond_chance:
             first += " On this many cases, that could be chance."
-    rest = Markup(" ").join(filter(None, [*more, others.not_compared(leaf), *spread]))
+    rest = Markup(" ").join(filter(None, [*more, others.not_compared(leaf, result), *spread]))
     groupings = (node.by for node in s.walk(test) if isinstance(node, s.Disparity))
     is_guessed = any(map(result.plan.config.is_guessed, groupings))
     parts = [head + first, _population(leaf, test, verdict.confidence, is_guessed=is_guessed)]
@@ -187,7 +187,7 @@ def _population(leaf: Finding, test: s.Test, confidence: float | None, *, is_gue
         # The note gives the other estimate.
         said.insert(0, visible(bounds.note[:1].upper() + bounds.note[1:]))
         if leaf.status == "inconclusive" and confidence is None:
-            said.append("As the two disagree, the check is left open")
+            said.append("As the two do not agree, the check is left open")
         return ". ".join(said) + "."
     if leaf.status == "inconclusive":
         said = [*(said or ["These rows cannot tell"]), visible(bounds.note)]

@@ -21,6 +21,10 @@ WAYS = {
     "plain": {"use_dictionary": False},
     "outgrown dictionary": {"dictionary_pagesize_limit": 64, "write_batch_size": 16},
     "no Arrow schema": {"store_schema": False, "data_page_version": "2.0"},
+    **{
+        name: {"use_dictionary": False, "column_encoding": {"g": name, "s": "BYTE_STREAM_SPLIT"}}
+        for name in ("DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY")
+    },
     "small pages": {"data_page_size": 64, "write_batch_size": 8},
 }
 
@@ -161,3 +165,11 @@ def test_rows_that_a_check_needs_singly_are_not_merged(tmp_path, merged):
     (verdict,) = fairpipe.check(config, source=path).verdicts
     assert verdict.value == pytest.approx(roc_auc_score(rows["y"], rows["level"]))
     assert not merged
+
+
+def test_a_joined_column_that_replaces_the_sources_has_its_own_names(tmp_path):
+    rows = pl.DataFrame({"g": [*"abc"] * 4, "s": [0.2, 0.8] * 6, "id": [0, 1] * 6})
+    rows.write_parquet(tmp_path / "rows.parquet")
+    pl.DataFrame({"id": [0, 1], "g": ["b", "a"]}).write_parquet(table := tmp_path / "ids.parquet")
+    join = {"source": str(table), "key": "id", "columns": ["g"]}
+    assert selected(tmp_path / "rows.parquet", join=join) == {"a": (6, 6), "b": (0, 6)}

@@ -258,3 +258,22 @@ def test_the_summary_is_a_draft_without_words_or_sound_data(tmp_path):
     assert "yet to state: hiring.summary.data" in summary_of(tmp_path / "a", DECIDED, " \n")
     assert "failed a guard" in summary_of(tmp_path / "b", DECIDED, time="day", max_age="1d")
     assert "no impact ratios" in summary_of(tmp_path / "c", [("a", 0), ("b", 0)] * 10)
+
+
+@pytest.mark.parametrize(
+    ("undecided", "size", "status"), [("W", 30, "fail"), ("N", 10, "pass"), ("X", 0, "no_data")]
+)
+def test_a_check_takes_the_2_percent_of_those_with_a_decision(undecided, size, status):
+    counts = [("W", 1, 245), ("W", 0, 245), ("B", 1, 240), ("B", 0, 240), ("N", 0, size)]
+    rows = [(race, "j", d) for race, d, n in [*counts, (undecided, None, 600)] for _ in range(n)]
+    checks = [
+        {"name": "all", "parity": "four_fifths", "by": "race"},
+        {"name": "jobs", "formula": "for each job: ratio(positive_rate by race) >= 0.8"},
+    ]
+    hiring = {"race": "race", "by": "job", "exclude_under_2_percent": True}
+    config = {"name": "a", "columns": {"prediction": "d"}, "missing": "skip", "checks": checks}
+    result = fairpipe.check(
+        config | {"hiring": hiring}, pl.DataFrame(rows, ["race", "job", "d"], orient="row")
+    )
+    assert [verdict.status for verdict in result.verdicts] == [status] * 2
+    assert result.tables["hiring"]["excluded"].any() == (status == "pass")

@@ -173,5 +173,14 @@ def test_a_regression_and_estimated_groups_are_explained():
         assert all(
             f"{row[name]:.1%} ({row[name + '_low']:.1%}" in text for name in ("weighted", "linear")
         )
-    assert "As the two disagree, the check is left open." in text
+    assert "As the two do not agree, the check is left open." in text
     assert "At 0% confidence" not in text
+
+
+def test_a_withheld_group_that_was_judged_is_not_called_uncompared():
+    data = rows(a=(100, 300), b=(200, 300), c=(4, 4))
+    page = report_of(fairpipe.check(audit(RATIO, **DECISIONS), data).shared())
+    assert "omit groups of fewer than 5 people, but they count for the verdict" in page
+    assert "ot compared" not in page
+    page = report_of(fairpipe.check(audit(RATIO, **DECISIONS, min_group_size=5), data).shared())
+    assert "Not compared" in page

@@ -199,3 +199,12 @@ def test_clustered_rows_get_no_interval_that_takes_them_for_independent():
         0,
     ]
     assert "no intervals, as the rows come in clusters" in report_of(result)
+
+
+@pytest.mark.parametrize(("selective_labels", "has_curves"), [({}, False), ("accept", True)])
+def test_labels_that_follow_the_decision_give_no_curve(selective_labels, has_curves):
+    is_seen = (pl.col("score") >= 0.5) | (pl.int_range(pl.len()) % 7 == 0)
+    keys = {"selective_labels": selective_labels} if selective_labels else {}
+    config = audit(CHECK, {"formula": "net_benefit >= 0"}, missing="skip", **keys)
+    tables = fairpipe.check(config, ROWS.with_columns(y=pl.when(is_seen).then("y"))).tables
+    assert ["decision_curve" in tables, "thresholds" in tables] == [has_curves] * 2
