@@ -89,7 +89,7 @@ class Comparison:
         z = pooled_z(shares[0], sizes[0], shares[1], sizes[1])
         if not is_counted:
             return z * (hypot(*errors) / error if error else 1), None
-        hits, misses = pair.hits.long().tolist(), pair.misses.long().tolist()
+        hits, misses = ([*map(int, each.tolist())] for each in (pair.hits, pair.misses))
         return z, fisher_p(hits[0], misses[0], hits[1], misses[1])
 
     def sentence(self, higher: int, lower: int) -> str:

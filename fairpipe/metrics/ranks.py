@@ -31,11 +31,12 @@ class _Area(OfScores):
         if rows and AREA in rows[0].collect_schema():
             known, found = rows[0].collect(), np.full((2, grid.size), np.nan)
             found[:, grid.group[known[CELL].to_numpy()]] = known[AREA, NOISE].to_numpy().T
-            self._noise = found[1]
-            return np.asarray(found[0])
-        power = 2 if squared_measure(self.view.cube.roles) == "w2" else 1
-        areas, self._noise = auc_in_batches(self._batches(), self.view.grid.size, power)
-        return np.asarray(areas)
+        else:
+            power = 2 if squared_measure(self.view.cube.roles) == "w2" else 1
+            found = auc_in_batches(self._batches(), grid.size, power)
+        areas, self._noise = found
+        # Sums of weights round, and one score for everybody must not beat chance.
+        return np.where(abs(areas - 0.5) < 1e-12, 0.5, areas)
 
     @cached_property
     def sample(self) -> Sample:

@@ -123,3 +123,10 @@ def test_each_of_many_classes_has_the_rates_that_it_has_alone(weighted):
         assert own["value"].filter(alone["value"].is_null()).is_null().all()
         is_fully_labelled = pl.col("key") != ["1"]
         assert_frame_equal(*(t.filter(is_fully_labelled)[:, "value":] for t in (own, alone)))
+
+
+def test_counts_beyond_64_bits_in_all_are_judged():
+    rows = pl.DataFrame({"g": ["a", "b"] * 20, "p": [0, 1, 1, 0, 1] * 8, "w": 2**62})
+    config = settings(columns={"prediction": "p", "weight": "w"}, weights="counts")
+    config["checks"] = [{"name": "c", "parity": "positive_rate", "by": "g", "min_ratio": 0.8}]
+    assert fairpipe.check(config, rows).verdicts[0].value == 1

@@ -183,3 +183,10 @@ def test_a_score_that_is_no_risk_voids_the_other_groups_under_given_too():
     checks = [f"given g == 'a': {name} >= -9" for name in names]
     assert {each.status for each in audit(stray, *checks).verdicts} == {"no_data"}
     assert audit(stray, *checks, prepare=[{"filter": "risk <= 1"}]).passed
+
+
+def test_one_score_for_everybody_ranks_no_better_than_chance_under_any_weights():
+    for size in range(3000, 3010):
+        rows = patients(size).with_columns(risk=0.3, w=pl.col("risk") + 0.1)
+        (found,) = audit(rows, "auc > 0.5", columns={"weight": "w"}).verdicts
+        assert (found.status, found.value) == ("fail", 0.5)

@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import Field, field_validator
 
 from fairpipe.base.errors import ConfigError
+from fairpipe.data.sources.columns import is_text
 from fairpipe.data.steps.base import Step, StepContext
 from fairpipe.data.steps.program import Program
 from fairpipe.data.steps.sql import MOST_TERMS, Survey, survey
@@ -118,5 +119,5 @@ def _operand(world: World, name: str) -> pl.Expr:
     """To SQL, NaN is above all numbers, and a narrow or unsigned integer wraps around."""
     values, dtype = world.column(name), world.dtype(name)
     if not dtype.is_integer():
-        return values
+        return values.cast(pl.String) if is_text(dtype) else values
     return values.cast(pl.Int128 if dtype in (pl.UInt64, pl.Int128) else pl.Int64)

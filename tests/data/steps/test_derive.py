@@ -135,3 +135,21 @@ def test_cached_counts_read_dates_as_a_full_run_does(tmp_path):
     for config in (cached, full):
         with pytest.raises(InputError, match="the day or the month"):
             mean(month, source, **config)
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["b", "12", "a"])])
+def test_categories_are_text(dtype):
+    table = pl.DataFrame({"g": pl.Series(["b", "a", "12"], dtype=dtype)})
+    made = {
+        "upper": "UPPER(g)",
+        "like": "g LIKE 'a%'",
+        "less": "g < 'b'",
+        "n": "TRY_CAST(g AS INT)",
+    }
+    assert rows(run(table.lazy(), [{"derive": made}])) == {
+        "g": ["b", "a", "12"],
+        "upper": ["B", "A", "12"],
+        "like": [False, True, False],
+        "less": [False, True, True],
+        "n": [None, None, 12],
+    }
