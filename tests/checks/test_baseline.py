@@ -82,6 +82,7 @@ def test_a_period_shares_the_one_read():
     assert "the baseline from 2026-01-01 up to 2026-01-06" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "why"),
     [
@@ -124,6 +125,7 @@ def test_a_pinned_run_that_lacks_the_counts_blocks_even_on_a_first_night():
     assert "lacks the counts" in result.verdicts[0].message
 
 
+@pytest.mark.slow
 def test_retention_keeps_the_pinned_run_and_previous_goes_its_own_way():
     baseline = baseline_of("run")
     settings = nightly(GATE, "change(positive_rate from previous) < 1", baseline=baseline)
@@ -173,6 +175,7 @@ def test_a_file_that_takes_late_labels_must_show_that_it_is_mature(rows, problem
     assert audit(nightly("after baseline: positive_rate >= 0", **keys), night(19)).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "first_listed", "why"),
     [
@@ -198,6 +201,7 @@ def test_a_table_of_positives_must_reach_the_baseline(kind, first_listed, why):
     assert audit(nightly(checks[0], **keys), night(19)).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["period", "run", "source", "previous"])
 @pytest.mark.parametrize("confidence", [None, 0.9])
 def test_a_group_that_is_gone_hides_no_gap_among_the_others(kind, confidence):

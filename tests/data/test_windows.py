@@ -19,6 +19,7 @@ def timed(times):
     return pl.DataFrame({"at": times}).with_columns(g=pl.lit("a"), p=1, y=1)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     zone=st.sampled_from(["UTC", "America/New_York", "Asia/Kathmandu", "Pacific/Auckland"]),

@@ -127,6 +127,7 @@ def test_a_repair_finds_the_same_cuts(duckdb):
     duckdb(rows)  # No connection is left open.
 
 
+@pytest.mark.slow
 def test_windows_across_a_change_of_the_clocks_with_late_labels(store):
     rows = scored().with_columns(person=ROW % 300, loan=pl.format("L{}", ROW))
     people = rows.head(280).select("person", "g"), {"key": "person"}
@@ -158,6 +159,7 @@ def test_a_baseline_and_dates(duckdb):
     agree(duckdb, rows, *formulas, as_of=date(2026, 4, 3), **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [

@@ -150,6 +150,7 @@ def test_a_joins_key_is_the_default_if_it_has_many_values_that_repeat(
     assert any("one cluster" in each for each in default.warnings) == is_clustered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("withhold", [{}, {"withhold_under": 11, "min_group_size": 11}])
 def test_a_run_verifies_and_holds_no_cluster(branches, tmp_path, withhold):
     is_rare = pl.int_range(pl.len()) < 3

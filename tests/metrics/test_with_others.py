@@ -75,6 +75,7 @@ def test_they_change_from_a_baseline_period(rows):
     assert [each.value for each in found] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [{}, {"cluster": "branch"}])
 def test_a_database_gives_the_same(rows, tmp_path, cluster):
     with duckdb.connect(tmp_path / "rows.duckdb") as database:

@@ -51,6 +51,7 @@ def whole():
     return audit(*CHECKS, **KEYS)
 
 
+@pytest.mark.slow
 def test_no_output_names_a_small_group(shared, whole, tmp_path):
     config = settings(*CHECKS, **KEYS, withhold_under=20)
     rows = config.pop("rows")
@@ -85,6 +86,7 @@ def test_statuses_and_the_figures_of_large_groups_stay_as_they_are(shared, whole
         assert mine.value == (None if mine.check in hidden else theirs.value)
 
 
+@pytest.mark.slow
 def test_verify_recomputes_what_is_left_and_names_the_rest(tmp_path):
     run = fairpipe.publish(audit(*CHECKS, **KEYS, withhold_under=20), tmp_path)
     found = verified(run)
@@ -127,6 +129,7 @@ def test_a_monitor_cannot_withhold():
         audit(monitor, time="day", min_group_size=20, withhold_under=20)
 
 
+@pytest.mark.slow
 def test_the_previous_run_gives_the_same_answers_without_its_small_groups(tmp_path):
     check = "change(gap(recall by (g, h)) from previous) <= 0.01"
     tonight, values = people({"a": 150, "b": 120, RARE: 7}, seed=1), []

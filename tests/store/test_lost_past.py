@@ -72,6 +72,7 @@ def test_an_audit_with_a_history_names_its_output(settings):
     assert audit(settings, night(11), data=FAIR_REST, output="out").passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lose", LOSSES)
 @pytest.mark.parametrize("failed_since", [False, True])
 def test_a_lost_previous_run_keeps_the_gate_shut_until_a_person_opens_it(lose, failed_since):

@@ -71,6 +71,7 @@ def test_hostile_names_stay_text_in_the_report():
     assert not {"script", "i"} & {tag for tag, _ in page.tags}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

@@ -40,6 +40,7 @@ def test_the_shape_check_agrees_with_the_csv_module(rows, repeats, length):
         assert "LEADING_ZERO" in quirks or not any(cell.startswith("00") for cell in cells)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     rows=st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=12),

@@ -79,6 +79,7 @@ def test_a_far_cell_that_has_only_a_format_is_no_obstacle(book, tmp_path):
     assert ratio(path) == 0.5
 
 
+@pytest.mark.slow
 def test_a_small_archive_of_blank_lines_is_refused(tmp_path):
     path = tmp_path / "data.csv.gz"
     path.write_bytes(gzip.compress(ROWS.write_csv().encode() + b"\n" * 50_000_000, 1))
@@ -86,6 +87,7 @@ def test_a_small_archive_of_blank_lines_is_refused(tmp_path):
         ratio(path)
 
 
+@pytest.mark.slow
 def test_a_sheets_worth_of_blank_lines_is_skipped(tmp_path):
     (path := tmp_path / "data.csv").write_bytes(ROWS.write_csv().encode() + b"\r\n" * 2**20)
     assert ratio(path) == 0.5

@@ -213,6 +213,7 @@ def test_an_exact_header_wins_over_one_in_another_case(save):
     assert read(save("G,g,y,s\nwrong,right,1,0.5\n"))["g"].to_list() == ["right"]
 
 
+@pytest.mark.slow
 def test_a_late_legacy_byte_is_refused_with_its_line(save):
     with pytest.raises(InputError, match=r"line 300,002: .*`encoding`"):
         read(save(("y,s,g\n" + "1,1,a\n" * 300_000 + BODY).encode("cp1252")))

@@ -16,6 +16,7 @@ PEOPLE = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(PEOPLE, st.integers(1, 20), st.sampled_from(["include", "exclude"]), st.data())
 def test_top_agrees_with_ranking_people_one_by_one(people, size, ties, data):
