@@ -49,7 +49,7 @@ def default_intervals() -> None:
     def without_intervals() -> "fairpipe.Result":
         with mock.patch(
             "fairpipe.metrics.table.shown_intervals",
-            lambda ratios, *_: [np.concatenate([ratio.values for ratio in ratios])] * 2,
+            lambda cubes, terms: [np.concatenate([cubes.estimate(*t).values for t in terms])] * 2,
         ):
             return fairpipe.check(config)
 
