@@ -83,7 +83,7 @@ def disagreements_over_nights(audit):
 
 def seeds_with_every_feature():
     features = {seed: features_of(seed, only_naive=True) for seed in range(200)}
-    known = [name for name, (*_, is_naive) in FEATURES.items() if is_naive]
+    known = [name for name, (*_, is_naive, _) in FEATURES.items() if is_naive]
     firsts = {next(seed for seed in features if name in features[seed]) for name in known}
     return sorted({*range(SEEDS), *firsts})
 

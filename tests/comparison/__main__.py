@@ -1,6 +1,6 @@
 """Runs the same random audits under the release and under this tree, and lists the differences.
 
-The exit status is 1 if there are any.
+The exit status is 1 if there are any, or if the release has refused every audit.
 """
 
 import argparse
@@ -123,15 +123,15 @@ def report(audits, chosen):
         f" The release refused {refused} of their {nights} nights."
         f" CPU seconds: {seconds[0]:.0f} for the release, {seconds[1]:.0f} for this tree."
     )
-    return bool(kinds)
+    return bool(kinds) or refused == nights
 
 
 def compare(chosen, folder):
     def is_wanted(seed):
-        features = {*features_of(seed)}
+        features = {*features_of(seed, only_released=True)}
         return features.issuperset(chosen.wanted) and features.isdisjoint(chosen.without)
 
-    drawn = map(draw, filter(is_wanted, chosen.seeds))
+    drawn = (draw(seed, only_released=True) for seed in filter(is_wanted, chosen.seeds))
     audits = {write_case(audit, folder / "audits", chosen.mode): audit for audit in drawn}
     if not audits:
         sys.exit("none of these seeds gives such an audit")

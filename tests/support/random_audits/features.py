@@ -2,7 +2,8 @@
 
 To add a feature, write a function under `@feature` that changes the audit's config, rows or checks.
 Each has random numbers of its own, so the audits without the new one stay as they were. Teach the
-naive evaluator what the manual says of it, or mark it `naive=False`.
+naive evaluator what the manual says of it, or mark it `naive=False`. Until it is released, mark it
+`released=False`, or the release would refuse the audits that it is compared on.
 """
 
 import random
@@ -32,29 +33,30 @@ WINDOWS = ["1d", "3d", "5d", "1w", "36h", "10d"]
 DAYS = 16
 
 
-def feature(chance, *, needs=(), unless=(), naive=True):
+def feature(chance, *, needs=(), unless=(), naive=True, released=True):
     """`needs` and `unless` name earlier features, a task, or "classes"."""
 
     def register(add):
-        FEATURES[add.__name__] = add, chance, set(needs), set(unless), naive
+        FEATURES[add.__name__] = add, chance, set(needs), set(unless), naive, released
         return add
 
     return register
 
 
-def features_of(seed, *, only_naive=False):
+def features_of(seed, *, only_naive=False, only_released=False):
     task, chosen = TASKS[seed % len(TASKS)], []
-    for name, (_, chance, needs, unless, is_naive) in FEATURES.items():
+    for name, (_, chance, needs, unless, is_naive, is_released) in FEATURES.items():
         has = {*chosen, task, *(["classes"] if task in ("binary", "multiclass") else [])}
         fits = needs <= has and not unless & has and (is_naive or not only_naive)
+        fits = fits and (is_released or not only_released)
         if fits and random.Random(f"{seed} has {name}").random() < chance:
             chosen.append(name)
     return chosen
 
 
-def draw(seed, *, only_naive=False):
+def draw(seed, **only):
     audit = CombinedAudit(seed)
-    for name in features_of(seed, only_naive=only_naive):
+    for name in features_of(seed, **only):
         audit.rng = random.Random(f"{seed} {name}")
         audit.features.append(name)
         FEATURES[name][0](audit)
@@ -367,12 +369,12 @@ def parity(audit):
         audit.add_check(_parity(audit, "parity", _notions(audit)))
 
 
-@feature(0.4, needs=["parity"])
+@feature(0.4, needs=["parity"], released=False)
 def explanations(audit):
     audit.config["features"] = audit.rng.sample(["x", "z", "h", "flag", "g"], 3)
 
 
-@feature(0.3)
+@feature(0.3, released=False)
 def direction(audit):
     def side():
         return audit.rng.choice(["below", "above"])
@@ -439,7 +441,13 @@ def scan(audit):
     audit.add_check({"scan": statistic, "over": over, "depth": 2, "max_gap": 0.01, **of_class})
 
 
-@feature(0.4, needs=["more_rows"], unless=["multiclass", "regression", "decisions"], naive=False)
+@feature(
+    0.4,
+    needs=["more_rows"],
+    unless=["multiclass", "regression", "decisions"],
+    naive=False,
+    released=False,
+)
 def risks(audit):
     names = ["mean_score", "brier_score", "oe_ratio", "calibration_slope", "calibration_intercept"]
     for name in audit.rng.sample(names, 2):
@@ -448,7 +456,7 @@ def risks(audit):
         )
 
 
-@feature(0.3, needs=["more_rows"], naive=False)
+@feature(0.3, needs=["more_rows"], naive=False, released=False)
 def smd(audit):
     audit.add_check({"formula": "smd(mean(x) by g) <= 0.2"})
 
@@ -457,14 +465,14 @@ def _fitted(audit):
     return {"binary": "positive_rate", "soft": "mean_score"}.get(audit.task, _statistics(audit)[0])
 
 
-@feature(0.3, needs=["more_rows"], naive=False)
+@feature(0.3, needs=["more_rows"], naive=False, released=False)
 def adjust(audit):
     reference = audit.rng.choice([{}, {"reference": "a"}])
     keys = {"by": "g", "adjust": ["x", "flag"], "max_gap": 0.1, **reference}
     audit.add_check({"parity": _fitted(audit), **keys})
 
 
-@feature(0.3, needs=["more_rows"], naive=False)
+@feature(0.3, needs=["more_rows"], naive=False, released=False)
 def probabilities(audit):
     _prepare(audit, {"derive": {"p_u": "(z + 2) / 5", "p_v": "(3 - z) / 5"}})
     audit.config["probabilities"] = {"guess": {"u": "p_u", "v": "p_v"}}
@@ -482,7 +490,7 @@ def random_steps(audit):
         _prepare(audit, *steps[:3])
 
 
-@feature(0.4, needs=["times"], naive=False)
+@feature(0.4, needs=["times"], naive=False, released=False)
 def baseline(audit):
     end = audit.nights[0].date() - timedelta(days=3)
     audit.config["baseline"] = {"from": str(end - timedelta(days=DAYS)), "to": str(end)}
@@ -491,12 +499,12 @@ def baseline(audit):
     audit.add_check(s.After(audit.name(), s.After("baseline", audit.test())))
 
 
-@feature(0.25, needs=["binary"], unless=["decisions", "risks"], naive=False)
+@feature(0.25, needs=["binary"], unless=["decisions", "risks"], naive=False, released=False)
 def group_cuts(audit):
     _prepare(audit, {"threshold": {"by": "g", "at": {"a": 0.375, "b": 0.625}, "otherwise": 0.5}})
 
 
-@feature(0.25, naive=False)
+@feature(0.25, naive=False, released=False)
 def waivers(audit):
     for check in audit.config["checks"][::2]:
         until = audit.nights[0].date() + timedelta(days=audit.rng.choice([-1, 0, 9]))
@@ -519,7 +527,7 @@ def confidence(audit):
         audit.config["checks"][0]["confidence"] = False
 
 
-@feature(0.3)
+@feature(0.3, released=False)
 def clusters(audit):
     """They leave every value as it is."""
     households = audit.rng.choice([3, 40, 150])
@@ -544,10 +552,14 @@ def named_classes(audit):
 def hiring(audit):
     unknown = audit.rng.choice([{}, {"unknown": ["c"]}, {"exclude_under_2_percent": True}])
     audit.config |= {"hiring": {"sex": "h", "race": "g", **unknown}, "positive_is": "favourable"}
-    audit.config["hiring"] |= audit.rng.choice([{}, {"by": "flag"}])
 
 
-@feature(0.15)
+@feature(0.5, needs=["hiring"], released=False)
+def jobs(audit):
+    audit.config["hiring"]["by"] = "flag"
+
+
+@feature(0.15, released=False)
 def own_words(audit):
     audit.config["about"] = {"purpose": "A <b>trial</b>"}
     audit.config["checks"][0]["description"] = "Why not"
