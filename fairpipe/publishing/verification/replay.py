@@ -40,8 +40,8 @@ from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
 
 _WORDING = ("message", "witness", "reason", "why", "waiver")
-_INFERRED = cs.matches(r"(^|_)(low|high|p|p_corrected)$")
-"""The columns of intervals and p-values."""
+_INFERRED = cs.matches(r"(^|_)(low|high|z|p|p_corrected)$")
+"""The columns of intervals and tests."""
 _STATISTIC = pl.struct("world", "by", "key", "statistic", "class").struct.json_encode()
 """What tells a row of the statistics from the others."""
 

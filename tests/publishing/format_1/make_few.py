@@ -49,6 +49,7 @@ UNSTATED = {
         columns={"label": "x", "prediction": "p"},
     ),
     "soft": audit("gap(recall by g) <= 0.9", "for each g: recall >= 0.1", threshold="soft"),
+    "soft-parity": audit(parity("g"), parity("region"), threshold="soft"),
     "class": audit(
         {"parity": "positive_rate", "by": "g", "max_gap": 0.9},
         "accuracy >= 0.3",
