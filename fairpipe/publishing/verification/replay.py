@@ -240,6 +240,9 @@ class _Replay:
         if self.has_other_methods and "adjusted" in tables:
             # The older methods tested the pooled values.
             del tables["significance"]
+        if self.has_other_methods and self.config.threshold == "soft":
+            # They took sums of scores that happened to be whole for numbers of rows.
+            tables.pop("unknown_groups", None)
         yield from self._tables(check.name, tables)
 
     def profiles(self) -> Iterator[str]:
