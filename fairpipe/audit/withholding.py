@@ -34,7 +34,7 @@ from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.distances import rarest_value, smaller_side
 from fairpipe.metrics.means import REGRESSION
 from fairpipe.metrics.rates import RATES
-from fairpipe.metrics.table import cases
+from fairpipe.metrics.table import cases, start_for
 from fairpipe.statel import syntax as s
 from fairpipe.statel.evidence import Counts, Finding, Measure
 from fairpipe.statel.scope import key_text, scope_text
@@ -154,15 +154,11 @@ class Screen:
         """The table cannot show whose means those are."""
         cubes = self._cubes
         for by, name in table.filter(world="").select("by", "statistic").unique().rows():
-            term, scopes = s.Statistic(name), {(), cubes.settings.label_start}
-            for scope in scopes if is_of_values(cubes, (), term) else ():
-                if cubes.has(scope, AggregateSpec.by(tuple(by))):
-                    estimate = cubes.estimate(scope, term, tuple(by))
-                    is_few = rests_on_few(cubes, estimate, term, self._least)
-                    keys = pl.DataFrame({"key": estimate.view.grid.key_column}).filter(is_few)
-                    yield keys.with_columns(
-                        by=pl.lit(by, pl.List(pl.String)), statistic=pl.lit(name)
-                    )
+            if is_of_values(cubes, (), term := s.Statistic(name)):
+                estimate = cubes.estimate(start_for(cubes, term), term, tuple(by))
+                is_few = rests_on_few(cubes, estimate, term, self._least)
+                keys = pl.DataFrame({"key": estimate.view.grid.key_column}).filter(is_few)
+                yield keys.with_columns(by=pl.lit(by, pl.List(pl.String)), statistic=pl.lit(name))
 
     def profiles(self, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
         """The tables about the whole audit."""

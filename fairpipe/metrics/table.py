@@ -79,14 +79,16 @@ def _of_world(cubes: Cubes, scope: Scope) -> pl.DataFrame:
     return pl.DataFrame({name: columns[name] for name in SCHEMA}, nan_to_null=True)
 
 
+def start_for(cubes: Cubes, term: s.Statistic) -> Scope:
+    """As in the checks, what needs a label is taken from the rows whose labels are mature."""
+    waits = cubes.metric(term).needs_label or cubes.settings.lineage.is_late([DECISION, WEIGHT])
+    return cubes.settings.label_start if waits else ()
+
+
 def _blocks(cubes: Cubes, scope: Scope) -> Iterator[_Block]:
-    # As in the checks, what needs a label is taken from the rows whose labels are mature.
-    mature = cubes.settings.label_start + scope
     terms: dict[Scope, list[s.Statistic]] = {}
-    are_all_late = cubes.settings.lineage.is_late([DECISION, WEIGHT])
     for term in _terms(cubes, scope):
-        waits = are_all_late or cubes.metric(term).needs_label
-        terms.setdefault(mature if waits else scope, []).append(term)
+        terms.setdefault(start_for(cubes, term) + scope, []).append(term)
     for by, where in product(dict.fromkeys([(), *cubes.settings.groups]), terms):
         yield _Block(where, by, cubes.view(where, by=by), terms[where])
 

@@ -1,12 +1,14 @@
 """A group may be large enough to publish, and still have few people behind a figure."""
 
 import re
+from datetime import date
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import fairpipe
+from tests.support.commands import command
 from tests.support.patients import audit, patients
 
 OF_SCORES = ["auc", "calibration_slope", "calibration_intercept", "calibration_error"]
@@ -76,3 +78,27 @@ def test_a_group_whose_weight_one_person_carries_does_not_tell_their_score(
     for path in filter(Path.is_file, Path(fairpipe.publish(result, tmp_path)).rglob("*")):
         text = pl.read_ipc(path).write_json() if path.suffix == ".arrow" else path.read_text()
         assert not re.search(r"0\.91357|0\.9136\b|1\.37035|91\.4%", text), path
+
+
+def test_a_weighted_mean_is_withheld_by_its_own_window_and_the_run_verifies(tmp_path):
+    """Group b has two rows in the mature window, and many in the latest."""
+    days = [1] * 22 + [3] * 40
+    rows = pl.DataFrame({"id": range(62), "g": [*"a" * 20, *"bb", *"ab" * 20], "p": 0.5, "w": 1.5})
+    rows.select("id", y=0.25).write_parquet(labels := tmp_path / "labels.parquet")
+    config = {
+        "name": "late",
+        "task": "regression",
+        "columns": {"label": "y", "prediction": "p", "weight": "w"},
+        "join": {"source": str(labels), "key": "id", "maturity": "2d"},
+        "checks": [{"name": "c", "formula": "mean_absolute_error <= 1"}],
+        "time": "at",
+        "window": "1d",
+        "groups": ["g"],
+        "missing": "skip",
+        "withhold_under": 11,
+        "min_group_size": 11,
+    }
+    rows = rows.with_columns(at=pl.Series([date(2026, 3, day) for day in days]))
+    result = fairpipe.check(config, rows, as_of="2026-03-04")
+    assert result.statistics_frame.filter(key=["b"])["statistic"].to_list() == ["mean_prediction"]
+    assert command("verify", fairpipe.publish(result, tmp_path / "audits")).status == 0
