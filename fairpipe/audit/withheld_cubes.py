@@ -85,7 +85,9 @@ def _cube(
         return None
     # A sum over one person is that person's value. A stated limit spares the model's own outputs.
     sums = [name for name in columns(cube, "wx2:") if not is_stated or "column:" in name]
-    is_few = Cube(cube, world.roles).measure("people") < least if sums else None
+    if not sums:
+        return cube
+    is_few = Cube(cube, world.roles).measure("people") < least
     return None if any((cube[name] > 0).to_numpy()[is_few].any() for name in sums) else cube
 
 

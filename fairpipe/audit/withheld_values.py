@@ -1,10 +1,11 @@
 """Figures that are made of people's own values, and so tell them where the people are few."""
 
+from functools import partial
+
 import numpy as np
 
 from fairpipe.cubes.cube import FALSE, TRUE, carriers
 from fairpipe.cubes.grid import Mask
-from fairpipe.cubes.specs import squared_measure
 from fairpipe.metrics.base import Estimate
 from fairpipe.metrics.catalog import metric_of
 from fairpipe.metrics.cubes import Cubes
@@ -31,10 +32,8 @@ def rests_on_few(cubes: Cubes, estimate: Estimate, term: s.Term, least: int) -> 
             # Under `threshold: soft` its terms are each class's sum of scores.
             label = view.cube.truth(s.Outcome("actual"))
             parts = [parts[0] & (label == each) for each in (FALSE, TRUE)]
-        sizes = np.array([view.total("size", each) for each in parts])
-        if squared_measure(view.cube.roles) == "w2":
-            sums = (np.array([view.total(name, each) for each in parts]) for name in ("w", "w2"))
-            sizes = carriers(*sums)
+        totals = (partial(view.total, where=each) for each in parts)
+        sizes = np.array([carriers(view.cube.roles, total) for total in totals])
         return np.asarray(((sizes > 0) & (sizes < least)).any(0))
 
     return view.remember(("few", term, least), work_out)

@@ -1,6 +1,6 @@
 """A cube: counts and moments by key, and what is true in each of its cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -70,8 +70,7 @@ class Cube(Memo):
     def measure(self, name: str) -> Floats:
         """`n`, `w`, `w2`, a moment such as `wx:error`, `size` (what `count` sums) or `people`."""
         if name == "people":
-            is_sampled = squared_measure(self.roles) == "w2"
-            return carriers(*map(self.measure, ("w", "w2"))) if is_sampled else self.measure("size")
+            return carriers(self.roles, self.measure)
         if name == "size":
             name = size_measure(self.roles)
         return self.remember(name, lambda: self.frame[name].cast(pl.Float64).to_numpy())
@@ -120,6 +119,9 @@ class Cube(Memo):
         return World(self.frame.clear().lazy(), roles)
 
 
-def carriers(weight: Floats, squares: Floats) -> Floats:
-    """How many people carry a sum of sampling weights: Kish's size, rounded up."""
+def carriers(roles: Roles, total: Callable[[str], Floats]) -> Floats:
+    """How many people some totals rest on: under sampling weights, Kish's size, rounded up."""
+    if squared_measure(roles) != "w2":
+        return total("size")
+    weight, squares = total("w"), total("w2")
     return np.ceil(weight**2 / np.where(squares > 0, squares, 1) - 1e-9).clip(0)

@@ -151,10 +151,9 @@ class Reader(Memo):
         """The rows, in their order unless they come distinct."""
         place, clock = self._place(read.segment, spans), self.clock
         wanted, joins = self._wanted(read.columns if read.spans else ())
-        is_distinct = form.is_distinct
+        is_distinct = form.is_distinct and (clock is None or place is not None)
         if clock is not None and place is None:
             wanted.add(clock.column)
-            is_distinct = False
         schema = self.source.schema
         texts = [name for name in schema if name in form.codes & wanted and is_text(schema[name])]
         for rows in self._decoded(read.segment, wanted, texts, is_distinct):

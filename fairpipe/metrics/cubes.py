@@ -210,8 +210,7 @@ class Cubes(Memo):
             places = [grid.by.index(column) for column in by]
             keys = [tuple(key[place] for place in places) for key in keys]
         has_missing = grid.keys[part].select(pl.any_horizontal(pl.all().is_null())).to_series()
-        totals = (each[part] for each in (view.total("size"), view.decided, view.total("n")))
-        sizes, decided, rows = totals
+        sizes, decided, rows = view.total("size")[part], view.decided[part], view.total("n")[part]
         found = groups.Candidates(keys, sizes, decided, rows, has_missing.to_numpy())
 
         start, earlier = origin(scope), list[Key]()

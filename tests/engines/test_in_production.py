@@ -60,7 +60,7 @@ def test_a_second_statement_is_refused_and_does_nothing(database):
     assert not Path("stolen.csv").exists()
 
 
-@pytest.mark.slow
+@slow
 def test_a_query_past_its_time_limit_is_stopped(database):
     many = "generate_series(1, 300000)" if "postgres" in database else "range(300000)"
     query = f"SELECT 1 AS y, 1 AS p FROM {many} a(i), {many} b(j) WHERE (i + j) % 1000003 = 7"
@@ -68,7 +68,7 @@ def test_a_query_past_its_time_limit_is_stopped(database):
         audit(database, query, timeout=3)
 
 
-@pytest.mark.slow
+@slow
 def test_long_decimal_ids_stay_apart(database):
     row = "SELECT 1 AS y, 1 AS p, CAST(90071992547409{} AS NUMERIC({}, 0)) AS id"
     for digits in (18, 30):

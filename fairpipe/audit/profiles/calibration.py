@@ -10,7 +10,6 @@ from fairpipe.audit.profiles import bins
 from fairpipe.config.model import Config
 from fairpipe.cubes.cube import carriers
 from fairpipe.cubes.grid import Floats, Indices
-from fairpipe.cubes.specs import squared_measure
 from fairpipe.metrics.clusters import has_clusters
 from fairpipe.metrics.cubes import Cubes
 from fairpipe.metrics.samples import shown_alpha
@@ -38,9 +37,9 @@ def counted(config: Config, cubes: Cubes) -> Iterator[tuple[Grouping, bins.Histo
 
 
 def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
-    is_sampled = squared_measure(cubes.roles(config.label_start)) == "w2"
+    roles = cubes.roles(config.label_start)
     for by, found in counted(config, cubes):
-        ruler = bins.Ruler.of(cubes.roles(config.label_start))
+        ruler = bins.Ruler.of(roles)
         band = _bands(ruler, found)
         pool = np.eye(band.max() + 1)[band]
         weights, squares, scores, rows = (
@@ -48,7 +47,8 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             for each in (found.weights, found.squares, found.scores, found.rows)
         )
         total = weights.sum(axis=0)
-        people = carriers(total, squares.sum(axis=0)) if is_sampled else rows.sum(axis=0)
+        sums = {"size": rows.sum(axis=0), "w": total, "w2": squares.sum(axis=0)}
+        people = carriers(roles, sums.__getitem__)
         cells = groups, bands = np.nonzero(total * (people >= (config.withhold_under or 0)))
         misses, hits, miss_squares, hit_squares = (
             torch.from_numpy(each[cells]) for each in (*weights, *squares)
@@ -61,7 +61,7 @@ def tables(config: Config, cubes: Cubes) -> Iterator[pl.DataFrame]:
             "score_from": ruler.edges[pool.argmax(axis=0)][bands],
             "score": scores.sum(axis=0)[cells] / total[cells],
             "base_rate": rates.value.numpy(),
-            "rows": rows.sum(axis=0)[cells].round().astype(np.int64),
+            "rows": sums["size"][cells].round().astype(np.int64),
             **interval(rates, config, cubes),
         }
         yield pl.DataFrame(columns).fill_nan(None)
