@@ -12,13 +12,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 import psutil
 
-from benchmarks.harness import data_folder, peak_gigabytes, report
+from benchmarks.harness import data_folder, peak_gigabytes, race, report
 from benchmarks.nightly import AS_OF, DAYS, WINDOW_DAYS, Case, cases, write_rows
 from benchmarks.workload import agree, false_positive_rates, rates_from_counts
 
@@ -32,6 +33,8 @@ class Loaded(NamedTuple):
     address: str
     ask: Callable[[str], Any]
     """Gives an Arrow table."""
+    day: str
+    """The quickest key for the day of `t.at`."""
     instant: str = "timestamptz"
 
 
@@ -50,7 +53,7 @@ def duckdb(folder: Path) -> Iterator[Loaded]:
         with duckdb.connect(path, read_only=True) as database:
             return database.execute("set enable_progress_bar = false").sql(query).to_arrow_table()
 
-    yield Loaded(str(path), ask)
+    yield Loaded(str(path), ask, "epoch_us(t.at) // 86400000000")
 
 
 @contextmanager
@@ -72,7 +75,7 @@ def postgres(folder: Path) -> Iterator[Loaded]:
             with dbapi.connect(address) as connection, connection.cursor() as cursor:
                 return cursor.execute(query).fetch_arrow_table()
 
-        yield Loaded(address, ask)
+        yield Loaded(address, ask, "date_bin('1 day', t.at, '2000-01-01 00:00Z')")
 
 
 @contextmanager
@@ -83,28 +86,37 @@ def spark(folder: Path) -> Iterator[Loaded]:
         for table, files in TABLES.items():
             where = folder / files.removesuffix("/*.parquet")
             session.sql(f"create view {table} as select * from parquet.`{where}`")
-        yield Loaded(address, lambda query: session.sql(query).toArrow(), "timestamp")
+        day = "unix_micros(t.at) div 86400000000"
+        yield Loaded(address, lambda query: session.sql(query).toArrow(), day, "timestamp")
 
 
-def in_database(case: Case, loaded: Loaded) -> tuple[dict, list[str]]:
-    """The audit's config, and the hand-written queries."""
-    config, rows = case.config | {"engine": "sql"}, "flat t"
+def in_database(case: Case, loaded: Loaded) -> tuple[dict, list[str], list[str]]:
+    """The audit's config; the hand-written queries for its checks; and those for all of it."""
+    config, table = case.config | {"engine": "sql"}, "flat t"
     config["source"] = {"database": loaded.address, "table": "flat"}
     if "join" in config:
         people = config["source"] | {"table": "people"}
         config["source"] = config["source"] | {"table": "decisions"}
         config["join"] = config["join"] | {"source": people}
-        rows = "decisions t left join people using (person)"
-    if "window" in config:
-        start, kind = AS_OF - timedelta(days=WINDOW_DAYS), loaded.instant
-        rows += f" where t.at >= {kind} '{start}' and t.at < {kind} '{AS_OF}'"
+        table = "decisions t left join people using (person)"
+
+    def last(days: int) -> str:
+        start, kind = AS_OF - timedelta(days=days), loaded.instant
+        return f"{table} where t.at >= {kind} '{start}' and t.at < {kind} '{AS_OF}'"
+
+    rows = last(WINDOW_DAYS) if "window" in config else table
     counts = f"""select race, sex, age_band, y as label, score >= 0.5 as prediction,
         count(*) as len from {rows} group by 1, 2, 3, 4, 5"""
     double = "double" if loaded.address.startswith("sc:") else "float8"
     auc = f"""select (sum(place * y) - sum(y) * (sum(y) + 1) / 2) / sum(y) / sum(1 - y)
         from (select race, cast(y as {double}) as y, row_number() over (partition by race
         order by score) as place from {rows}) ranked group by race"""
-    return config, [counts, auc] if case.has_auc else [counts]
+    by_bin = f"""select race, sex, age_band, y, floor(score * 50), count(*), sum(score)
+        from {rows} group by 1, 2, 3, 4, 5"""
+    by_day = f"""select race, sex, age_band, y, {loaded.day}, count(*), count(score)
+        from {last(2 * WINDOW_DAYS)} group by 1, 2, 3, 4, 5"""
+    ranks = [auc] * case.has_auc
+    return config, [counts, *ranks], [by_bin, *[by_day] * ("window" in config), *ranks]
 
 
 def audit(config: dict):
@@ -123,16 +135,18 @@ def cpu_seconds() -> float:
 
 
 def compare(kind: str, case: Case, loaded: Loaded, options: argparse.Namespace) -> None:
-    config, queries = in_database(case, loaded)
+    config, queries, for_all = in_database(case, loaded)
     clock = cpu_seconds if options.cpu else time.perf_counter
     # So that no import is timed.
     few = {"database": loaded.address, "query": "select * from flat limit 5000"}
     audit(config | {"source": few, "join": [], "window": None})
-    ours = theirs = math.inf
+    ours = theirs = whole = math.inf
     for _ in range(options.rounds):
         start, result, middle = clock(), audit(config), clock()
         counts, *areas = (pl.DataFrame(loaded.ask(query)) for query in queries)
         ours, theirs = min(ours, middle - start), min(theirs, clock() - middle)
+        start, _, end = clock(), [*map(loaded.ask, for_all)], clock()
+        whole = min(whole, end - start)
         agree({"rows": result.rows}, {"rows": counts["len"].sum()})
         agree(false_positive_rates(result, "race"), rates_from_counts(counts, "race"))
         for auc in (table.to_series() for table in areas):
@@ -140,6 +154,26 @@ def compare(kind: str, case: Case, loaded: Loaded, options: argparse.Namespace) 
             agree({"gap": gap}, {"gap": auc.max() - auc.min()}, tolerance=1e-9)
     detail = f"{ours:.2f} s against {theirs:.2f} s; {result.rows:,} rows"
     report(f"{case.name}, in {kind}", ours / theirs, at_most=AT_MOST[kind], detail=detail)
+    detail = f"{whole:.2f} s, which is {whole / theirs:.2f}× the queries for the checks"
+    report("The same, against queries that also count bins and days", ours / whole, detail=detail)
+
+
+def compare_history(case: Case, loaded: Loaded, rounds: int) -> None:
+    """In PostgreSQL: a tenth of the rows, repeated further and further back, with an index."""
+    from adbc_driver_postgresql import dbapi
+
+    config, audits = in_database(case, loaded)[0], []
+    with dbapi.connect(loaded.address, autocommit=True) as connection, connection.cursor() as run:
+        for name, times in {"five_years": 30, "one_year": 6}.items():
+            run.execute(f"""create table {name} as select race, sex, age_band, y, score,
+                t.at - k * interval '{DAYS * 24} hours' as at
+                from flat t, generate_series(0, {times - 1}) k where person % 10 = 0 order by 6""")
+            run.execute(f"create index on {name} (at)")
+            run.execute(f"vacuum analyze {name}")
+            audits.append(partial(audit, config | {"source": config["source"] | {"table": name}}))
+    long, short = race(*audits, rounds=rounds)
+    detail = f"{long:.2f} s against {short:.2f} s"
+    report(f"{case.name}, five years in the table against one", long / short, detail=detail)
 
 
 def compare_memory(kind: str, case: Case, loaded: Loaded) -> None:
@@ -160,6 +194,7 @@ def main() -> None:
     parser.add_argument("--case", action="append", choices=CASES, help="default: all")
     parser.add_argument("--rounds", type=int, default=3, help="0 times nothing")
     parser.add_argument("--memory", action="store_true", help="also the client's, at two sizes")
+    parser.add_argument("--history", action="store_true", help="also PostgreSQL with old rows")
     parser.add_argument("--cpu", action="store_true", help="CPU seconds, for a busy machine")
     options = parser.parse_args()
     for kind in options.kinds:
@@ -173,6 +208,8 @@ def main() -> None:
                     compare(kind, case, loaded, options)
                 if name in (options.case or CASES) and options.memory:
                     compare_memory(kind, case, loaded)
+                if (kind, name) == ("postgres", "window") and options.history:
+                    compare_history(case, loaded, max(options.rounds, 3))
 
 
 if __name__ == "__main__":
