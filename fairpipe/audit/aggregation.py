@@ -50,8 +50,7 @@ def aggregated(plan: Plan, engine: Engine, source: Dataset, built: Sequence[Data
     """One call to the engine, and one more wherever a transformation must see each group alone."""
     config, inputs, datasets = plan.config, source.inputs, Datasets(source, built)
     refuse_immature_baseline(plan, inputs)
-    periods = {config.period_of(check.window_start(config)) for check in config.checks}
-    calendar = replace(plan.guards.calendar_spec(periods), counts_later=plan.is_as_of_now)
+    calendar = replace(plan.guards.calendar_spec, counts_later=plan.is_as_of_now)
     cubes = Cubes(config, {}, inputs.files, plan.custom, plan.device)
     notices: dict[Notice, str] = {}
     spelling, past = misspellings.StepNames(engine), Past(plan)

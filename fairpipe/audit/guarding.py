@@ -38,8 +38,7 @@ def guard(aggregates: Aggregates) -> Guarded:
     config, guards = plan.config, plan.guards
     jumps = [*trends.jumps_in_time(cubes)]
     notices = [*jumps, *guards.thin_last_day(arrivals), *_left_out(aggregates)]
-    periods = {config.period_of(check.window_start(config)) for check in config.checks}
-    notices += guards.absent_days(arrivals, periods)
+    notices += guards.absent_days(arrivals)
     has_past = config.is_nightly and config.columns.label and not (plan.is_candidate or jumps)
     for run in past.runs[:1] if has_past else ():
         if (then := past.worlds(run).get(scope_id(config.label_start))) is not None:

@@ -102,9 +102,9 @@ class Plan:
     def guards(self) -> Guards:
         config, schedule = self.config, self.config.schedule
         due = [] if schedule is None or config.time else schedule.last_due(20, self.as_of)
-        return Guards(
-            config, self.as_of, config.is_nightly, config.limits_age, self.is_candidate, due
-        )
+        periods = {config.period_of(check.window_start(config)) for check in config.checks}
+        flags = config.is_nightly, config.limits_age, self.is_candidate
+        return Guards(config, self.as_of, *flags, due, periods)
 
     @property
     def cache(self) -> Cache | None:

@@ -78,6 +78,7 @@ def _in_sql(plan: Plan, root: Dataset, planner: Planner, datasets: Datasets) -> 
                 *requests_of(planner, datasets, cubes, cluster_key(plan, root.inputs)),
                 *searches(datasets.transformed(planner)),
             ],
+            plan.guards.calendar_spec,
         )
 
 

@@ -55,14 +55,21 @@ class Statistics:
 
 def run(plan: Plan) -> Result:
     """All stages, in this process."""
-    aggregates = aggregate(load(plan))
+    with closing(databases := Databases()):
+        aggregates = aggregate(_opened(plan, databases))
     return judge(estimate(aggregates), guard(aggregates))
 
 
 def load(plan: Plan) -> Dataset:
     """Open the source and check its columns. No row is read."""
-    databases = Databases(keep_rows=plan.config.engine == "sql")
-    with _timed(plan, "load"), closing(databases):
+    # The next task may start late, or never, and must not find a transaction left open.
+    with closing(databases := Databases()):
+        return _opened(plan, databases)
+
+
+def _opened(plan: Plan, databases: Databases) -> Dataset:
+    databases.keep_rows = plan.config.engine == "sql"
+    with _timed(plan, "load"):
         plan.confirm_own_history()
         choose_device(plan.device, work=0)
         refuse_unsound(plan.config)

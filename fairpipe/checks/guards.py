@@ -1,6 +1,6 @@
 """Reasons to fail an audit whatever its checks say: the rows are not tonight's, or not all."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import pairwise
@@ -59,15 +59,18 @@ class Guards:
     is_candidate: bool
     due: Sequence[datetime]
     """The last times of the schedule, if there is one."""
+    periods: Collection[Period]
+    """The checks' own."""
 
-    def calendar_spec(self, periods: Iterable[Period]) -> CalendarSpec:
-        """`periods` are the checks' own."""
-        since, windows = date.max, map(self.whole_days, {*periods, self.settings.period()})
+    @property
+    def calendar_spec(self) -> CalendarSpec:
+        since, windows = date.max, map(self.whole_days, {*self.periods, self.settings.period()})
         if self.least_share:
             since = self._day(self.as_of) - timedelta(days=1, weeks=WINDOWS_COMPARED)
-        for window in filter(None, windows) if self.least_share else ():
-            days = max(window[0].toordinal() - WINDOWS_COMPARED * window[2].days, 1)
-            since = min(since, date.fromordinal(days))
+        for start, _, step in filter(None, windows):
+            # Absent days are told by the weeks before them, whatever the `min_volume`.
+            back = WINDOWS_COMPARED * (step.days if self.least_share else 7)
+            since = min(since, date.fromordinal(max(start.toordinal() - back, 1)))
         is_usual_age = self.limits_age and not isinstance(self.settings.max_age, str)
         return CalendarSpec(since, DAYS_COMPARED if is_usual_age else 0)
 
@@ -114,10 +117,10 @@ class Guards:
                 "thin_last_day", day=day, rows=People(rows.get(day, 0)), usual=round(usual)
             )
 
-    def absent_days(self, arrivals: Arrivals, periods: Iterable[Period]) -> Iterator[Notice]:
+    def absent_days(self, arrivals: Arrivals) -> Iterator[Notice]:
         """Inside the windows, on weekdays that mostly have rows. A holiday looks the same."""
         rows, absent = arrivals.calendar.days, set[date]()
-        for start, end, _ in filter(None, map(self.whole_days, periods)) if rows else ():
+        for start, end, _ in filter(None, map(self.whole_days, self.periods)) if rows else ():
             first = max(start, min(rows))
             for day in (first + timedelta(days=k) for k in range((end - first).days)):
                 alike = (day + timedelta(weeks=k) for k in range(-WINDOWS_COMPARED, 2) if k)

@@ -210,9 +210,10 @@ def test_the_workers_of_postgres_each_group_their_own_rows(postgres_address, own
     keys = {"columns": {"label": "y", "score": "s"}, "threshold": 0.5, "time": "t"}
     table = audit(postgres_address, "TABLE large", "calibration_error < 1", **keys).inputs[0].table
     owner.execute("SET enable_sort = off; SET parallel_tuple_cost = 0.01")
-    assert table.statements
+    counts = [sql for sql in table.statements if "GROUP BY" in sql]
+    assert counts
     # Each stands for a table of another size.
-    for kilobytes, sql in product(range(2000, 12000, 100), table.statements):
+    for kilobytes, sql in product(range(2000, 12000, 100), counts):
         owner.execute(f"SET work_mem = {kilobytes}")
         assert "Partial HashAggregate" in str(owner.execute(f"EXPLAIN {sql}").fetchall())
 

@@ -229,7 +229,7 @@ def test_a_repeated_key_is_refused(store):
 def test_fifty_formulas_on_many_columns_are_not_crossed(duckdb):
     wide = {f"c{n}": (ROW * (n + 3) * 7919 % 1009) / 1009 + ROW / 1e7 for n in range(50)}
     found = agree(duckdb, scored().with_columns(**wide), *(f"P({name} > 0.5) > 0" for name in wide))
-    assert 1 < len(found.inputs[0].table.statements) < 8
+    assert 1 < sum("GROUP BY" in sql for sql in found.inputs[0].table.statements) < 8
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from fairpipe.engines.polars.counting import Counting
 from fairpipe.engines.polars.engine import answer_of, planned_read
 from fairpipe.engines.polars.query import expressions
 from fairpipe.engines.polars.worlds import Windows
+from fairpipe.engines.sql.calendars import SqlCalendar
 from fairpipe.engines.sql.clusters import as_rows, by_cluster
 from fairpipe.engines.sql.measures import measure
 from fairpipe.engines.sql.queries import MOST_GROUPS, Need, Query, hull, packed
@@ -44,8 +45,10 @@ class _CountedWindows(Windows):
 
 
 class SqlCount:
-    def __init__(self, rows: SqlRows, requests: Mapping[int, Request]) -> None:
-        self.rows, self._asked = rows, requests
+    def __init__(
+        self, rows: SqlRows, requests: Mapping[int, Request], calendar: SqlCalendar | None
+    ) -> None:
+        self.rows, self._asked, self._calendar = rows, requests, calendar
         traces = {r.dataset.derivations: r.dataset for r in requests.values()}
         self._traces = {name: Trace.of(each, rows.translator) for name, each in traces.items()}
         self._requests = {
@@ -78,7 +81,9 @@ class SqlCount:
     def statements(self) -> list[Sql]:
         """Those that can be known beforehand."""
         faults = [join.faults_query for join in self.rows.joins]
-        return [*faults, *(each.sql for each in self.queries), *self._other_days(self.queries[0])]
+        dated = self.queries[0].ticks if self.queries[0].is_dated else None
+        days = self._calendar.statements(dated) if self._calendar else []
+        return [*faults, *(each.sql for each in self.queries), *days]
 
     @property
     def rank_statements(self) -> list[Sql]:
@@ -114,9 +119,9 @@ class SqlCount:
         return answers
 
     def _count(self, query: Query, groups: pl.DataFrame) -> None:
-        if query.is_dated and (times := self.rows.times) is not None:
-            days = groups.select(FIRST, LAST, COUNT), *map(times.table.ask, self._other_days(query))
-            self.rows.reader.timeline.known[0] = times.calendar(pl.concat(days))
+        if query.is_dated and self._calendar is not None:
+            days = groups.select(FIRST, LAST, COUNT)
+            self.rows.reader.timeline.known[0] = self._calendar.counted(query.ticks, days)
         groups = groups.filter(query.span_of(groups).is_not_null() & (groups[COUNT] > 0))
         rows = query.counted(groups)
         self._confirm_same_rows(query, rows)
@@ -188,13 +193,6 @@ class SqlCount:
                 f"{' or '.join([*steps, 'a check'])} needs each value of column {name!r}, which "
                 f"has more than {FEW_VALUES:,}"
             )
-
-    def _other_days(self, query: Query) -> list[Sql]:
-        """For the calendar of the rows that the query does not count by day."""
-        times, (start, end) = self.rows.times, query.ticks
-        if times is None or (query.is_dated and end is None):
-            return []
-        return [times.calendar_query((start or 0, end or 0) if query.is_dated else None)]
 
     def _confirm_same_rows(self, query: Query, rows: pl.DataFrame) -> None:
         """Spark has no snapshot, nor has a view of files, and a query may draw at random."""

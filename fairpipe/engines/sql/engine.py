@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fairpipe.base.errors import shareable_error
 from fairpipe.base.notices import notice
@@ -14,6 +15,7 @@ from fairpipe.data.sources.databases.base import OutOfRangeError
 from fairpipe.data.world import World
 from fairpipe.engines.base import Answer, Request
 from fairpipe.engines.polars.engine import PolarsEngine
+from fairpipe.engines.sql.calendars import SqlCalendar
 from fairpipe.engines.sql.columns import table_of
 from fairpipe.engines.sql.counting import SqlCount
 from fairpipe.engines.sql.rows import SqlRows
@@ -36,7 +38,7 @@ class SqlEngine:
         answers, reader = dict[int, Answer](), inputs.readers[None]
         if not self._fetches and inputs.job.settings.engine != "polars":
             try:
-                for count in _counts(inputs, requests):
+                for count in _counts(inputs, requests, calendar):
                     for join in count.rows.joins:
                         count.rows.reader.remember(("checked", join.joined), join.refuse_faults)
                     answers |= count.answers()
@@ -47,7 +49,8 @@ class SqlEngine:
         is_fetched = self._fetches or inputs.job.settings.engine == "polars"
         if is_fetched:
             self.before_fetching()
-        reader.remember("calendar", lambda: _learn_calendar(reader, is_afresh=is_fetched))
+        learn = partial(_learn_calendar, reader, requests, calendar, is_afresh=is_fetched)
+        reader.remember("calendar", learn)
         rest = [number for number in range(len(requests)) if number not in answers]
         wanted = calendar if is_fetched else None
         found = self.polars.answer(inputs, [requests[number] for number in rest], wanted)
@@ -89,13 +92,16 @@ def sample(dataset: Dataset, most: int, share: float) -> World | None:
 
 
 def described(
-    inputs: Inputs, worlds: Sequence[Dataset], requests: Callable[[], Sequence[Request]]
+    inputs: Inputs,
+    worlds: Sequence[Dataset],
+    requests: Callable[[], Sequence[Request]],
+    calendar: CalendarSpec,
 ) -> Iterator[str]:
     """For `--plan`. Requests are asked for only if making them takes no row."""
     try:
         for world in worlds:
             refuse_whole_steps(world.steps)
-        counts = [*_counts(inputs, requests())]
+        counts = [*_counts(inputs, requests(), calendar)]
         queries = [(count, [*count.statements, *count.rank_statements]) for count in counts]
     except UncountableError as cause:
         give_up(inputs, str(cause))
@@ -112,15 +118,31 @@ def described(
                 yield "  -- If a query of the first scores finds few ties, rows are ranked singly"
 
 
-def _counts(inputs: Inputs, requests: Sequence[Request]) -> Iterator[SqlCount]:
-    for reader in inputs.readers.values():
+def _counts(
+    inputs: Inputs, requests: Sequence[Request], calendar: CalendarSpec
+) -> Iterator[SqlCount]:
+    for relation, reader in inputs.readers.items():
         own = {n: each for n, each in enumerate(requests) if each.dataset.reader is reader}
         if own and reader.source.remote is not None:
-            yield SqlCount(reader.remember("in SQL", lambda: SqlRows(reader)), own)  # noqa: B023
+            rows = reader.remember("in SQL", lambda: SqlRows(reader))  # noqa: B023
+            wanted = calendar if relation is None else CalendarSpec()
+            yield SqlCount(rows, own, _calendar(reader, requests, wanted))
 
 
-def _learn_calendar(reader: Reader, *, is_afresh: bool) -> None:
-    """Guards need the days of all rows, and those that are fetched are only some."""
+def _calendar(
+    reader: Reader, requests: Sequence[Request], wanted: CalendarSpec
+) -> SqlCalendar | None:
+    own = (each.dataset for each in requests if each.dataset.reader is reader)
+    starts = (reader.timeline.ticks(dataset.interval)[0] for dataset in own)
+    times = Times.of(reader)
+    return None if times is None else SqlCalendar.of(times, wanted, starts)
+
+
+def _learn_calendar(
+    reader: Reader, requests: Sequence[Request], wanted: CalendarSpec, *, is_afresh: bool
+) -> None:
+    """Guards need more days than those whose rows are fetched."""
     with suppress(UncountableError):
-        if (times := Times.of(reader)) is not None and (is_afresh or not reader.timeline.known):
-            reader.timeline.known[0] = times.calendar(times.table.ask(times.calendar_query()))
+        calendar = _calendar(reader, requests, wanted)
+        if calendar is not None and (is_afresh or not reader.timeline.known):
+            reader.timeline.known[0] = calendar.counted()

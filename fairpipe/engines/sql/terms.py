@@ -25,7 +25,7 @@ class Key:
 
     columns: frozenset[str]
     test: Sql | None = None
-    """It gives a whole number."""
+    """It gives a whole number, though perhaps as a float."""
     splits: int = 1
     """How many more groups a test may make."""
 

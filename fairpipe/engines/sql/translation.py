@@ -170,7 +170,7 @@ class Translator:
         if len(columns) == 1 and self.stored[min(columns)] != BOOL:
             tested = columns
         keys = {
-            Key(tested, numbered(sql), splits),
+            Key(tested, numbered(sql) if splits == 1 else sql, splits),
             *(Key(frozenset([name])) for name in columns - tested),
         }
         return Term(frozenset(keys) if tested else operands.keys, sql, BOOL)

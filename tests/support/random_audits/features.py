@@ -188,6 +188,16 @@ def trouble(audit):
     audit.config |= audit.rng.choice([{}, {}, {"max_age": "1d"}, {"min_volume": 0.9}])
 
 
+@feature(0.4, needs=["window"], unless=["rolling_source"])
+def old_rows(audit):
+    """On most days of three months, and on some that no guard looks at."""
+    dated = next(row["at"] for row in audit.rows if row["at"] is not None)
+    newest = dated + timedelta(days=audit.nights[0].toordinal() - dated.toordinal())
+    ages = 900, 400, 200, *(age for age in range(100, DAYS, -1) if audit.rng.random() < 0.9)
+    old = (audit.rng.choice(audit.rows) | {"at": newest - timedelta(days=age)} for age in ages)
+    audit.rows = [*old, *audit.rows]
+
+
 # Joins.
 
 

@@ -69,7 +69,9 @@ class Postgres(Database):
 
     def get_ready(self, connection: Any, query: Sql) -> None:
         """Rows are fetched under the session's own settings, as workers would shuffle them."""
-        if (groups := bool(query.args.get("group"))) != self._groups:
+        # A search for repeated keys is left to the planner, which may have an index for it.
+        groups = bool(query.args.get("group")) and not query.args.get("having")
+        if groups != self._groups:
             for setting, value in _FOR_GROUPING.items():
                 self._set(connection, f"LOCAL {setting} = {value if groups else 'DEFAULT'}")
             self._groups = groups

@@ -1,0 +1,92 @@
+"""Years of old rows change nothing that the guards say, and are not counted."""
+
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+import fairpipe
+from fairpipe import InputError
+from fairpipe.data.sources.databases.table import DatabaseTable
+from tests.support.audits import settings
+from tests.support.databases import assert_same
+
+AS_OF = datetime(2026, 4, 30, 2, tzinfo=UTC)
+AT, ROW = pl.col("at"), pl.int_range(pl.len())
+AGE = (pl.lit(AS_OF) - AT).dt.total_days()
+NIGHTLY = {"time": "at", "window": "7d", "groups": ["g"], "missing": "skip"}
+
+KEPT = {
+    "daily": (pl.lit(True), None),
+    "working days": (AT.dt.weekday() < 6, None),
+    "monthly": (AT.dt.day() == 24, None),
+    "stopped": (AGE > 2, "fresh data"),
+    "thin": ((AGE > 8) | (ROW % 5 == 0), "usual volume"),
+    # The earlier windows are empty, and so no shortfall, only because rows precede them.
+    "thin after a pause": ((AGE > 400) | ((AGE < 15) & ((AGE > 8) | (ROW % 5 == 0))), None),
+    "two days absent": (~AGE.is_between(2, 4), None),
+}
+
+
+def years(count=3):
+    """Each hour has a row, and some lie after the as-of time."""
+    start, end = AS_OF - timedelta(days=365 * count), AS_OF + timedelta(days=2)
+    rows = pl.select(at=pl.datetime_range(start, end, "1h"))
+    return rows.with_columns(y=ROW % 2, p=ROW // 2 % 2, g=(ROW % 3).cast(pl.String))
+
+
+def agreed(store, rows, **keys):
+    config = settings("gap(positive_rate by g) < 0.9", **NIGHTLY | keys)
+    expected = fairpipe.check(config | {"engine": "auto"}, rows, as_of=AS_OF)
+    found = fairpipe.check({"engine": "sql"} | config | {"source": store(rows)}, as_of=AS_OF)
+    assert_same(found, expected)
+    assert found.warnings == expected.warnings
+    return found
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_the_guards_say_what_they_do_of_all_rows(duckdb, name):
+    kept, guard = KEPT[name]
+    found = agreed(duckdb, years().filter(kept), window="1mo" if name == "monthly" else "7d")
+    assert {each.name for each in found.guards} == {guard} - {None}
+
+
+@pytest.mark.parametrize("keys", [{}, {"min_volume": 0, "max_age": False}])
+@pytest.mark.parametrize("engine", ["sql", "polars"])
+def test_absent_days_and_undated_rows_are_told(duckdb, keys, engine):
+    rows = years().filter(~AGE.is_between(2, 4)).with_columns(at=pl.when(ROW != 9).then(AT))
+    warnings = " ".join(agreed(duckdb, rows, engine=engine, **keys).warnings)
+    assert all(day in warnings for day in ("2026-04-26", "2026-04-27"))
+    assert "1 row" in warnings
+
+
+@pytest.mark.parametrize("times", [AT, AT.dt.date(), AT.dt.replace_time_zone(None)], ids=str)
+def test_old_rows_are_not_counted(store, times, monkeypatch):
+    counted, ask = [], DatabaseTable.ask
+
+    def noting(table, query):
+        answer = ask(table, query)
+        counted.append(answer["n"].sum() if "n" in answer else 0)
+        return answer
+
+    monkeypatch.setattr(DatabaseTable, "ask", noting)
+    agreed(store, years().with_columns(times), timezone="America/New_York")
+    assert 60 * 24 < sum(counted) < 120 * 24
+
+
+def test_the_newest_rows_may_be_stored_first(duckdb):
+    assert agreed(duckdb, years().reverse()).passed
+
+
+def test_an_old_baseline_is_counted_whole(duckdb):
+    found = agreed(duckdb, years(), baseline={"from": "2023-01-01", "to": "2023-07-01"})
+    assert any("2023-05-01" in warning for warning in found.warnings)
+
+
+@pytest.mark.parametrize(("days", "last"), [(20, "2026-04-09"), (400, "2025-03-25")])
+def test_an_empty_window_names_the_first_and_last_time(duckdb, days, last):
+    """The first time is not among the rows that are stored first."""
+    rows = years().filter(days < AGE).sort(ROW == 0, AT)
+    config = settings("accuracy > 0", source=duckdb(rows), **NIGHTLY)
+    with pytest.raises(InputError, match=f"runs from 2023-05-01 02:00.* to {last}"):
+        fairpipe.check(config, as_of=AS_OF)
