@@ -12,7 +12,9 @@ from fairpipe.base.errors import ConfigError, list_problems
 from fairpipe.base.wording import did_you_mean
 from fairpipe.checks.kinds import kind_of
 from fairpipe.config.coherence import incoherences
+from fairpipe.config.document import MAX_DEPTH
 from fairpipe.config.model import Config
+from fairpipe.config.places import PLACES, changed
 
 BLANK = "FILL_IN"
 """What `init` writes where only a person knows the value."""
@@ -20,6 +22,9 @@ BLANK = "FILL_IN"
 _STANDALONE = {"min_group_size", "fail_on", "confidence", "missing", "seed", "limits", "groups"}
 # pydantic names the branch of a union in an error's place.
 _BRANCH = re.compile(r"function-.*|(tuple|dict|literal)\[.*|Positive|float|int|str|bool")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+Place = tuple[int | str, ...]
 
 
 def validate(document: Any, origin: str) -> Config:
@@ -29,6 +34,8 @@ def validate(document: Any, origin: str) -> Config:
     given = {key: value for key, value in document.items() if value is not None}
     if blanks := [f"{_path(place)} is still {BLANK}" for place in _blanks(given)]:
         raise ConfigError(list_problems(f"{origin} is a draft with blanks to fill in", blanks))
+    if half := next(_half_characters(given), None):
+        raise ConfigError(f"{origin}: {half}")
     try:
         config = Config.model_validate(given)
     except ValidationError as error:
@@ -43,13 +50,28 @@ def validate(document: Any, origin: str) -> Config:
     raise ConfigError(list_problems(origin, problems))
 
 
-def _blanks(value: Any, place: tuple[int | str, ...] = ()) -> Iterator[tuple[int | str, ...]]:
-    """A draft's lie no deeper than a check's keys."""
-    if isinstance(value, Mapping | list) and len(place) < 3:
+def _texts(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Each value with its place. One that is no text is given as an empty one."""
+    if isinstance(value, Mapping | list) and len(place) < MAX_DEPTH:
         for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _blanks(each, (*place, key))
-    elif isinstance(value, str) and value == BLANK:
-        yield place
+            yield from _texts(each, (*place, key))
+    else:
+        yield place, value if isinstance(value, str) else ""
+
+
+def _blanks(given: Mapping[str, Any]) -> Iterator[Place]:
+    """A draft's lie no deeper than a check's keys."""
+    for place, text in _texts(given):
+        if text == BLANK and len(place) <= 3:
+            yield place
+
+
+def _half_characters(given: Mapping[str, Any]) -> Iterator[str]:
+    """No file can hold one. In a path, one stands for a byte that is not UTF-8."""
+    for place, text in _texts(changed(given, PLACES, lambda *_: "")):
+        if half := _SURROGATE.search(_path(place) + text):
+            where = _path(place).encode(errors="backslashreplace").decode()
+            yield f"{where} holds {half[0]!a}, half of a character; write the character itself"
 
 
 def _follows_from_another(detail: ErrorDetails, error: ValidationError) -> bool:

@@ -59,6 +59,25 @@ def test_json_indented_with_tabs_is_read(tmp_path):
     assert fairpipe.check(path, ROWS).name == "😀"
 
 
+@pytest.mark.parametrize(
+    ("keys", "place"),
+    [
+        ({"about": {"purpose": "\ud83d\ude00"}}, "about.purpose"),
+        ({"checks": [{"name": "c", "formula": "P(g == '\ud83d') > 0"}]}, "checks[0].formula"),
+        ({"prepare": [{"recode": {"g": {"\ud83d": 1}}}]}, "prepare[0].recode.g.\\ud83d"),
+        ({"source": {"database": "a.duckdb", "query": "\ud83d"}}, "source.query"),
+    ],
+)
+def test_half_of_a_character_is_refused_with_its_place(keys, place):
+    assert f"{place} holds '\\ud83d', half" in problems(settings("accuracy > 0") | keys)
+
+
+def test_a_path_need_not_be_utf_8(tmp_path):
+    with (path := tmp_path / "caf\udce9.csv").open("wb") as file:
+        ROWS.write_csv(file)
+    assert fairpipe.check(settings("accuracy > 0", source=str(path))).rows == ROWS.height
+
+
 def test_every_problem_is_listed_at_once():
     config = settings("accuracy >= ", "after strct: recal > 0", min_groupsize=3, missing="drop")
     config["checks"].append({"name": "p", "parity": "recall", "by": "g", "max_gpa": 0.1})
