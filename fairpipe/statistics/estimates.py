@@ -118,7 +118,8 @@ class Rates:
     def is_counted(self) -> bool:
         """Whether these are whole numbers of cases, as exact tests need."""
         pairs = (self.hits, self.hit_squares), (self.misses, self.miss_squares)
-        return all(torch.equal(weights.round(), squares) for weights, squares in pairs)
+        # Scores that happen to add up to a whole number are not that many cases.
+        return self.gain is None and all(torch.equal(w.round(), squares) for w, squares in pairs)
 
     @property
     def is_proportion(self) -> bool:

@@ -287,6 +287,16 @@ def test_rows_without_a_group_give_the_best_and_worst_ratio():
     assert "could change the outcome" in str(result.warnings)
 
 
+def test_soft_scores_with_whole_sums_are_not_taken_for_cases():
+    """With all the rows that have no group, `a` would have the rate of `b`."""
+    rows = pl.DataFrame({"g": [*"aaaabbbb", None, None, None, None]})
+    rows = rows.with_columns(s=pl.Series([0.25] * 4 + [0.5] * 4 + [0.75] * 4))
+    result = audit(rows, PARITY, columns={"score": "s"}, threshold="soft")
+    tables = result.verdicts[0].tables
+    assert tables["unknown_groups"]["best_ratio", "best_is_attained"].rows() == [(1, False)]
+    assert tables["significance"]["fisher_p"].to_list() == [None]
+
+
 def test_sampling_weights_get_no_exact_test():
     data = table(("a", 450, 1000), ("b", 500, 1000))
     (row,) = judge(data, PARITY, weights="sampling").tables["significance"].to_dicts()

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import polars as pl
 
 import fairpipe
+from tests.publishing.format_1 import make_soft
 from tests.publishing.format_1.make import CONFIG
 from tests.support.commands import command
 from tests.support.publishing import people
@@ -25,6 +27,15 @@ def test_a_later_version_verifies_it(monkeypatch):
     assert found["differences"] == []
     checks = {f"check {name!r}" for name in ("parity", "by-age", "no-worse")}
     assert {*checks, "the statistics"} < set(found["confirmed"])
+
+
+def test_a_run_of_soft_scores_and_unknown_groups_verifies(tmp_path):
+    with tarfile.open(make_soft.ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    (run,) = tmp_path.glob("audits/soft/2*")
+    found = command("verify", run, "--json").json()
+    assert found["differences"] == []
+    assert "check 'parity'" in found["confirmed"]
 
 
 def test_it_serves_as_the_previous_run(tmp_path):
