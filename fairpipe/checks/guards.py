@@ -68,8 +68,8 @@ class Guards:
         if self.least_share:
             since = self._day(self.as_of) - timedelta(days=1, weeks=WINDOWS_COMPARED)
         for start, _, step in filter(None, windows):
-            # Absent days are told by the weeks before them, whatever the `min_volume`.
-            back = WINDOWS_COMPARED * (step.days if self.least_share else 7)
+            # Whatever the `min_volume`, it is compared with the window and the weeks before it.
+            back = max(WINDOWS_COMPARED * (step.days if self.least_share else 7), step.days + 7)
             since = min(since, date.fromordinal(max(start.toordinal() - back, 1)))
         is_usual_age = self.limits_age and not isinstance(self.settings.max_age, str)
         return CalendarSpec(since, DAYS_COMPARED if is_usual_age else 0)
@@ -177,7 +177,9 @@ class Guards:
             for back in range(WINDOWS_COMPARED + 1)
             if start - back * step >= min(rows) or back == 0
         ]
-        return (totals[0], median(totals[1:])) if totals[1:] else None
+        # An outage, or the time since one stray date, says nothing of what is usual.
+        usual = [total for total in totals[1:] if total]
+        return (totals[0], median(usual)) if usual else None
 
     def _on_thin_days(self, arrivals: Arrivals) -> tuple[int, float] | None:
         """Their rows and their usual rows, if most days are thin. A doubled file can hide that."""

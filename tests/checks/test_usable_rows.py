@@ -63,6 +63,13 @@ def test_counted_cases_are_what_the_volume_is_of():
     }
 
 
+def test_empty_windows_do_not_make_few_rows_usual():
+    stray = days([0]).head(1).with_columns(at - timedelta(days=9000))
+    for before in (pl.concat([stray, days(range(26, 33))]), days(range(12))):
+        rows = pl.concat([before, days(range(33, 40)).gather_every(9)])
+        assert "usual volume" in guards(config(PARITY, **WEEK), rows)
+
+
 def test_a_checks_own_window_is_guarded():
     settings = config({"formula": PARITY, "window": "3d"}, **WEEK | {"window": "20d"})
     assert guards(settings, ROWS.filter((at < day(37)) | (pl.col("id") % 9 == 0))) == {
