@@ -68,7 +68,7 @@ class Clock:
     def days(self, ticks: pl.Series, first: int, last: int) -> pl.Series:
         """The day of each tick, all of which lie from `first` to `last`."""
         if self.dtype == pl.Date:
-            return ticks.cast(pl.Date)
+            return ticks.clip(*map(self._midnight, (_FIRST_DAY, _LAST_DAY))).cast(pl.Date)
         start, end = first // _QUARTER_HOUR, last // _QUARTER_HOUR + 1
         if end - start > len(ticks):
             return self._converted(ticks)

@@ -22,8 +22,7 @@ KEPT = {
     "monthly": (AT.dt.day() == 24, None),
     "stopped": (AGE > 2, "fresh data"),
     "thin": ((AGE > 8) | (ROW % 5 == 0), "usual volume"),
-    # The earlier windows are empty, and so no shortfall, only because rows precede them.
-    "thin after a pause": ((AGE > 400) | ((AGE < 15) & ((AGE > 8) | (ROW % 5 == 0))), None),
+    "thin after a pause": ((AGE > 27) | ((AGE < 7) & (ROW % 5 == 0)), "usual volume"),
     "two days absent": (~AGE.is_between(2, 4), None),
 }
 
@@ -60,8 +59,9 @@ def test_absent_days_and_undated_rows_are_told(duckdb, keys, engine):
     assert "1 row" in warnings
 
 
-@pytest.mark.parametrize("times", [AT, AT.dt.date(), AT.dt.replace_time_zone(None)], ids=str)
-def test_old_rows_are_not_counted(store, times, monkeypatch):
+@pytest.fixture
+def counted(monkeypatch):
+    """The rows that each query has counted."""
     counted, ask = [], DatabaseTable.ask
 
     def noting(table, query):
@@ -70,6 +70,11 @@ def test_old_rows_are_not_counted(store, times, monkeypatch):
         return answer
 
     monkeypatch.setattr(DatabaseTable, "ask", noting)
+    return counted
+
+
+@pytest.mark.parametrize("times", [AT, AT.dt.date(), AT.dt.replace_time_zone(None)], ids=str)
+def test_old_rows_are_not_counted(store, times, counted):
     agreed(store, years().with_columns(times), timezone="America/New_York")
     assert 60 * 24 < sum(counted) < 120 * 24
 
@@ -78,9 +83,26 @@ def test_the_newest_rows_may_be_stored_first(duckdb):
     assert agreed(duckdb, years().reverse()).passed
 
 
-def test_an_old_baseline_is_counted_whole(duckdb):
-    found = agreed(duckdb, years(), baseline={"from": "2023-01-01", "to": "2023-07-01"})
+@pytest.mark.parametrize("engine", ["sql", "polars"])
+def test_the_years_since_the_baseline_are_not_counted(store, engine, counted):
+    keys = {"baseline": {"from": "2023-01-01", "to": "2023-06-01"}, "engine": engine}
+    rows = years().with_columns(s=ROW * 37 % 101 / 100)
+    keys |= {"columns": {"label": "y", "score": "s"}, "threshold": 0.5}
+    keys["checks"] = [{"name": "c", "formula": "change(gap(auc by g) from baseline) < 1"}]
+    found = agreed(store, rows, **keys)
     assert any("2023-05-01" in warning for warning in found.warnings)
+    assert found.verdicts[0].value is not None
+    assert sum(counted) < 250 * 24
+    if engine == "polars":
+        assert found.inputs[0].table.read({0: None}).collect().height < 50 * 24
+
+
+@pytest.mark.parametrize("days", [20, 400])
+def test_a_date_before_the_year_one_is_just_an_old_one(duckdb, days):
+    rows = years().filter(days > AGE).with_columns(AT.dt.date())
+    long_ago = pl.lit(-735_000).cast(pl.Date)
+    rows = rows.with_columns(at=pl.when(ROW > 0).then(AT).otherwise(long_ago))
+    assert agreed(duckdb, rows).passed
 
 
 @pytest.mark.parametrize(("days", "last"), [(20, "2026-04-09"), (400, "2025-03-25")])

@@ -1,9 +1,7 @@
 """A table's calendar, without counting the days of years that no guard looks at."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
-from functools import cached_property
 
 import polars as pl
 from sqlglot import exp
@@ -17,55 +15,47 @@ from fairpipe.engines.sql.times import COUNT, FIRST, LAST, YEAR, Times
 _GLANCE = 1_000
 
 Stretch = tuple[int | None, int | None]
-"""From one tick and before another; or two Nones for all rows."""
+"""From one tick and before another."""
+_ALL: Stretch = None, None
 
 
 @dataclass(frozen=True)
 class SqlCalendar:
     times: Times
-    since: int | None
-    """No guard or window needs to know the days before it."""
-    last_days: int
-    """Yet so many days with rows must be known."""
-
-    @staticmethod
-    def of(times: Times, wanted: CalendarSpec, starts: Iterable[int | None]) -> "SqlCalendar":
-        """`starts` are those of the windows."""
-        clock, last_days = times.clock, max(wanted.last_days, 1)
-        days = [wanted.since, *(date.min if tick is None else clock.day(tick) for tick in starts)]
-        # Enough where rows come only on working days.
-        working = clock.day(times.as_of).toordinal() - last_days * 8 // 5
-        if (first := min(working, min(days).toordinal() - 1)) < YEAR.days:
-            return SqlCalendar(times, None, last_days)
-        midnight = datetime.combine(date.fromordinal(first), time(), clock.zone)
-        return SqlCalendar(times, clock.tick(midnight), last_days)
+    wanted: CalendarSpec
 
     def statements(self, without: Stretch | None) -> list[Sql]:
         """For the rows outside a stretch that another query counts by day."""
-        if self._has_older_rows:
-            return [*self._by_day(without, self.since), self._first_query()]
-        return self._by_day(without, None)
+        if (since := self._since(without)) is None:
+            return self._by_day(without, None)
+        return [*self._by_day(without, since), self._first_query()]
 
     def counted(self, without: Stretch | None = None, *known: pl.DataFrame) -> Calendar:
         """`known` are the days of that stretch. Of older days it may hold only the first."""
 
-        def since(tick: int | None) -> Calendar:
+        def counted_since(tick: int | None) -> Calendar:
             others = map(self.times.table.ask, self._by_day(without, tick))
             return _calendar(self.times, pl.concat([*known, *others]))
 
-        if self._has_older_rows:
-            lately = since(self.since)
-            if len(lately.days) >= self.last_days and (first := self._first()) is not None:
+        if (since := self._since(without)) is not None:
+            lately = counted_since(since)
+            has_enough = len(lately.days) >= max(self.wanted.last_days, 1)
+            if has_enough and (first := self._first()) is not None:
                 days = {self.times.clock.day(first): 0, **lately.days}
                 return replace(lately, first=first, days=days)
-        return since(None)
+        return counted_since(None)
 
-    @cached_property
-    def _has_older_rows(self) -> bool:
-        """At a glance. Without them, to ask for the first time would only be one more pass."""
-        if self.since is None:
-            return False
-        return (first := self._first(among=_GLANCE)) is not None and first < self.since
+    def _since(self, without: Stretch | None) -> int | None:
+        """From when the days are wanted, if a glance finds older rows. Without such rows, to ask
+        for the first time would only be one more pass."""
+        clock, wanted = self.times.clock, self.wanted
+        # Enough where rows come only on working days.
+        working = clock.day(self.times.as_of).toordinal() - wanted.last_days * 8 // 5
+        if (day := min(working, wanted.since.toordinal()) - 1) < YEAR.days or without == _ALL:
+            return None
+        since = clock.tick(datetime.combine(date.fromordinal(day), time(), clock.zone))
+        first = self._first(among=_GLANCE)
+        return since if first is not None and first < since else None
 
     def _first(self, among: int | None = None) -> int | None:
         found = self.times.table.ask(self._first_query(among))
@@ -78,7 +68,7 @@ class SqlCalendar:
         return query.from_((rows.limit(among) if among else rows).subquery("r"))
 
     def _by_day(self, without: Stretch | None, since: int | None) -> list[Sql]:
-        if without == (None, None):
+        if without == _ALL:
             return []
         times, (start, end) = self.times, without or (None, since)
         lately = times.clock.tick(times.clock.moment(times.as_of) - 5 * YEAR)

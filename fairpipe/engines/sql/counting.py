@@ -10,7 +10,14 @@ from sqlglot import exp
 from fairpipe.base.errors import TransientError
 from fairpipe.base.wording import some
 from fairpipe.cubes.fields import Score, Weight
-from fairpipe.cubes.specs import AggregateSpec, ClusterSpec, ColumnsSpec, RanksSpec, Spec
+from fairpipe.cubes.specs import (
+    AggregateSpec,
+    CalendarSpec,
+    ClusterSpec,
+    ColumnsSpec,
+    RanksSpec,
+    Spec,
+)
 from fairpipe.data.reader import SPAN
 from fairpipe.data.sources.databases.sql import Sql, form
 from fairpipe.data.world import HIDDEN, TIMES, with_series
@@ -22,7 +29,7 @@ from fairpipe.engines.polars.worlds import Windows
 from fairpipe.engines.sql.calendars import SqlCalendar
 from fairpipe.engines.sql.clusters import as_rows, by_cluster
 from fairpipe.engines.sql.measures import measure
-from fairpipe.engines.sql.queries import MOST_GROUPS, Need, Query, hull, packed
+from fairpipe.engines.sql.queries import MOST_GROUPS, Need, Query, holds, hull, packed, unbroken
 from fairpipe.engines.sql.ranks import Ranking
 from fairpipe.engines.sql.rows import BY_DAY, SqlRows
 from fairpipe.engines.sql.terms import UncountableError
@@ -46,9 +53,10 @@ class _CountedWindows(Windows):
 
 class SqlCount:
     def __init__(
-        self, rows: SqlRows, requests: Mapping[int, Request], calendar: SqlCalendar | None
+        self, rows: SqlRows, requests: Mapping[int, Request], calendar: CalendarSpec
     ) -> None:
-        self.rows, self._asked, self._calendar = rows, requests, calendar
+        self.rows, self._asked = rows, requests
+        self._calendar = None if rows.times is None else SqlCalendar(rows.times, calendar)
         traces = {r.dataset.derivations: r.dataset for r in requests.values()}
         self._traces = {name: Trace.of(each, rows.translator) for name, each in traces.items()}
         self._requests = {
@@ -61,6 +69,8 @@ class SqlCount:
         self._worlds = [
             _CountedWindows(each.dataset, each.specs, each.spans) for each in read.worlds
         ]
+        # The years between a baseline and the window are not counted.
+        self._stretches = unbroken(each for world in self._worlds for each in world.spans.values())
         self.rankings = {
             (n, spec): Ranking.of(requests[n].dataset, spec, spans, self._trace(world).translator)
             for world in self._worlds
@@ -71,8 +81,9 @@ class SqlCount:
 
     @cached_property
     def queries(self) -> list[Query]:
-        needs = (need for place in range(len(self._worlds)) for need in self._needs(place))
-        queries = packed(self.rows, self._cuts, needs)
+        needs = [need for place in range(len(self._worlds)) for need in self._needs(place)]
+        apart = ([each for each in needs if holds(own, each.spans)] for own in self._stretches)
+        queries = [query for own in apart for query in packed(self.rows, self._cuts, own)]
         if BY_DAY in queries[0].keys and not self.rows.reader.timeline.known:
             queries[0] = replace(queries[0], is_dated=True)
         return queries
@@ -93,7 +104,7 @@ class SqlCount:
             for (number, spec), ranking in self.rankings.items()
             for query in self.queries
             for need in query.needs
-            if need.spec == _cube_for(spec) and number in self._worlds[need.world].specs
+            if need.spec == _cube_for(spec) and number in self._served_by(need)
         ]
 
     def answers(self) -> dict[int, Answer]:
@@ -102,7 +113,7 @@ class SqlCount:
             for answered, groups in self._answered(query):
                 self._count(answered, groups)
         answers = {}
-        for place, world in enumerate(self._worlds):
+        for world in self._worlds:
             world.counting.settle()
             for number in world.specs:
                 answer = answer_of(self._requests[number], number, world, world.counting, None, {})
@@ -112,7 +123,7 @@ class SqlCount:
                         answer.cubes[spec.id], rows = as_rows(spec, cube)
                         answer.rows[spec.id] = [rows]
                     elif isinstance(spec, RanksSpec):
-                        served = self._served[place, _cube_for(spec)]
+                        served = self._served[number, _cube_for(spec)]
                         areas = self.rankings[number, spec].areas(cube, *served)
                         answer.rows[spec.id] = [areas.lazy()]
                 answers[number] = answer
@@ -132,7 +143,11 @@ class SqlCount:
             if rows.height:
                 own = with_series(rows, *query.sums(groups, needs.values()))
                 world.count(own, {n: specs for n, specs in asked.items() if specs}, world.counting)
-            self._served |= {(place, spec): (need, query, groups) for spec, need in needs.items()}
+        for need in query.needs:
+            self._served |= {(n, need.spec): (need, query, groups) for n in self._served_by(need)}
+
+    def _served_by(self, need: Need) -> list[int]:
+        return [n for n, own in self._worlds[need.world].spans.items() if holds(need.spans, own)]
 
     def _trace(self, world: Windows) -> Trace:
         return self._traces[world.dataset.derivations]
@@ -150,8 +165,10 @@ class SqlCount:
             names = [name for name in (*spec.keys, *spec.measures) if name in terms]
             keys = frozenset(trace.keys).union(*(terms[name].keys for name in names))
             own = {hidden: sql for name in names for hidden, sql in sums.get(name, {}).items()}
-            spans = hull(world.spans[n] for n, each in world.specs.items() if spec in each)
-            yield Need(place, spec, spans, keys, own)
+            windows = [world.spans[n] for n, each in world.specs.items() if spec in each]
+            for stretch in self._stretches:
+                if inside := [each for each in windows if holds(stretch, each)]:
+                    yield Need(place, spec, hull(inside), keys, own)
 
     def _answered(self, query: Query) -> Iterator[tuple[Query, pl.DataFrame]]:
         answer = self.rows.table.ask(query.sql)
@@ -179,8 +196,8 @@ class SqlCount:
 
     def _refuse_many(self, name: str) -> None:
         values = self.rows.select([exp.alias_(self.rows.stored[name].sql, "x")]).distinct()
-        spans = hull(query.spans for query in self.queries)
-        values = values.where(self.rows.within(self._cuts, spans)).limit(FEW_VALUES + 1)
+        tests = [*filter(None, (self.rows.within(self._cuts, each) for each in self._stretches))]
+        values = values.where(exp.or_(*tests) if tests else None).limit(FEW_VALUES + 1)
         query: Sql = exp.select(form("COUNT(*)")).from_(values.subquery("v"))
         if self.rows.table.ask(query).item() > FEW_VALUES:
             steps = dict.fromkeys(

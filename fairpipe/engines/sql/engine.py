@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+
+from sqlglot import exp
 
 from fairpipe.base.errors import shareable_error
 from fairpipe.base.notices import notice
@@ -49,8 +50,7 @@ class SqlEngine:
         is_fetched = self._fetches or inputs.job.settings.engine == "polars"
         if is_fetched:
             self.before_fetching()
-        learn = partial(_learn_calendar, reader, requests, calendar, is_afresh=is_fetched)
-        reader.remember("calendar", learn)
+        reader.remember("calendar", lambda: _learn_calendar(reader, calendar, is_afresh=is_fetched))
         rest = [number for number in range(len(requests)) if number not in answers]
         wanted = calendar if is_fetched else None
         found = self.polars.answer(inputs, [requests[number] for number in rest], wanted)
@@ -75,9 +75,8 @@ def fetch_only(reader: Reader, intervals: Sequence[tuple[int | None, int | None]
     """From now on, a fetch leaves out the rows that lie in none of these stretches of ticks."""
     with suppress(UncountableError):
         if (times := Times.of(reader)) is not None:
-            starts, end = [start for start, _ in intervals], max(end or 0 for _, end in intervals)
-            start = None if None in starts else min(each or 0 for each in starts)
-            times.table.where = times.within(start, end)
+            stretches = dict.fromkeys(intervals)
+            times.table.where = exp.or_(*(times.within(a, z or 0) for a, z in stretches))
 
 
 def sample(dataset: Dataset, most: int, share: float) -> World | None:
@@ -126,23 +125,11 @@ def _counts(
         if own and reader.source.remote is not None:
             rows = reader.remember("in SQL", lambda: SqlRows(reader))  # noqa: B023
             wanted = calendar if relation is None else CalendarSpec()
-            yield SqlCount(rows, own, _calendar(reader, requests, wanted))
+            yield SqlCount(rows, own, wanted)
 
 
-def _calendar(
-    reader: Reader, requests: Sequence[Request], wanted: CalendarSpec
-) -> SqlCalendar | None:
-    own = (each.dataset for each in requests if each.dataset.reader is reader)
-    starts = (reader.timeline.ticks(dataset.interval)[0] for dataset in own)
-    times = Times.of(reader)
-    return None if times is None else SqlCalendar.of(times, wanted, starts)
-
-
-def _learn_calendar(
-    reader: Reader, requests: Sequence[Request], wanted: CalendarSpec, *, is_afresh: bool
-) -> None:
+def _learn_calendar(reader: Reader, wanted: CalendarSpec, *, is_afresh: bool) -> None:
     """Guards need more days than those whose rows are fetched."""
     with suppress(UncountableError):
-        calendar = _calendar(reader, requests, wanted)
-        if calendar is not None and (is_afresh or not reader.timeline.known):
-            reader.timeline.known[0] = calendar.counted()
+        if (times := Times.of(reader)) is not None and (is_afresh or not reader.timeline.known):
+            reader.timeline.known[0] = SqlCalendar(times, wanted).counted()

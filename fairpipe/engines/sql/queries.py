@@ -28,7 +28,7 @@ _VALUES, _DAYS, _GROUPS_TOGETHER = 6, 60, 500_000
 
 @dataclass(frozen=True, eq=False)
 class Need:
-    """One cube of one world, for all of its windows."""
+    """One cube of one world, for all of its windows in one unbroken stretch of time."""
 
     world: int
     spec: AggregateSpec
@@ -183,6 +183,19 @@ def packed(rows: SqlRows, cuts: Spans, needs: Iterable[Need]) -> list[Query]:
         else:
             groups.append(({*need.keys}, [need]))
     return [Query(rows, cuts, tuple(members)) for _, members in groups]
+
+
+def unbroken(ranges: Iterable[range]) -> list[range]:
+    """The stretches that they cover, the newest first."""
+    stretches: list[range] = []
+    for each in sorted(ranges, key=lambda each: each.start):
+        touches = stretches and each.start <= stretches[-1].stop
+        stretches.append(hull([stretches.pop(), each]) if touches else each)
+    return stretches[::-1]
+
+
+def holds(outer: range, inner: range) -> bool:
+    return outer.start <= inner.start and inner.stop <= outer.stop
 
 
 def hull(ranges: Iterable[range]) -> range:
