@@ -5,8 +5,8 @@ starts its own PostgreSQL server and Spark session, as the tests do.
 """
 
 import argparse
-import math
 import os
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -140,18 +140,18 @@ def compare(kind: str, case: Case, loaded: Loaded, options: argparse.Namespace) 
     # So that no import is timed.
     few = {"database": loaded.address, "query": "select * from flat limit 5000"}
     audit(config | {"source": few, "join": [], "window": None})
-    ours = theirs = whole = math.inf
+    times = []
     for _ in range(options.rounds):
         start, result, middle = clock(), audit(config), clock()
         counts, *areas = (pl.DataFrame(loaded.ask(query)) for query in queries)
-        ours, theirs = min(ours, middle - start), min(theirs, clock() - middle)
-        start, _, end = clock(), [*map(loaded.ask, for_all)], clock()
-        whole = min(whole, end - start)
+        late, _, end = clock(), [*map(loaded.ask, for_all)], clock()
+        times.append((middle - start, late - middle, end - late))
         agree({"rows": result.rows}, {"rows": counts["len"].sum()})
         agree(false_positive_rates(result, "race"), rates_from_counts(counts, "race"))
         for auc in (table.to_series() for table in areas):
             gap = next(verdict.value for verdict in result.verdicts if verdict.check == "auc")
             agree({"gap": gap}, {"gap": auc.max() - auc.min()}, tolerance=1e-9)
+    ours, theirs, whole = map(statistics.median, zip(*times, strict=True))
     detail = f"{ours:.2f} s against {theirs:.2f} s; {result.rows:,} rows"
     report(f"{case.name}, in {kind}", ours / theirs, at_most=AT_MOST[kind], detail=detail)
     detail = f"{whole:.2f} s, which is {whole / theirs:.2f}× the queries for the checks"
@@ -192,7 +192,7 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", default=[*ROWS], help=", ".join(ROWS))
     parser.add_argument("--rows", type=int, help="default: 30M in DuckDB, and 5M in the others")
     parser.add_argument("--case", action="append", choices=CASES, help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, help="0 times nothing")
+    parser.add_argument("--rounds", type=int, default=5, help="0 times nothing")
     parser.add_argument("--memory", action="store_true", help="also the client's, at two sizes")
     parser.add_argument("--history", action="store_true", help="also PostgreSQL with old rows")
     parser.add_argument("--cpu", action="store_true", help="CPU seconds, for a busy machine")
