@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from fairpipe.data.sources.extent import refuse_far_cells, xlsx_extent
 from fairpipe.data.sources.extras import driver
 from fairpipe.data.sources.files import File
 from fairpipe.data.sources.headers import Layout, Row, find_layout
+from fairpipe.data.sources.opendocument import Merged, merged_cells
 from fairpipe.data.sources.readings import Reading, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import SAMPLE_ROWS, Table
@@ -104,26 +106,31 @@ def _sheets(file: File, chosen: str | None) -> dict[str, list[Row]]:
                 hint = did_you_mean(chosen, names) or f"; it has: {some(names)}"
                 raise InputError(f"{file.name} has no sheet {chosen!r}{hint}")
             names = matches
-        sheets = {}
+        sheets, in_document = {}, None
         for name in names:
             place = f"the sheet {name!r} of {file.name}"
             refuse_far_cells(place, len(content), *xlsx_extent(content, name))
-            sheet = book.get_sheet_by_name(name)
+            try:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+                merged = sheet.merged_cell_ranges
+            except calamine.MergedCellsNotSupported:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                merged = (in_document := in_document or merged_cells(content))[name]
             # Other formats tell their extent only once calamine has loaded them.
             refuse_far_cells(place, len(content), *(last + 1 for last in sheet.end or (0, 0)))
-            sheets[name] = _rows(sheet)
+            sheets[name] = _rows(sheet, merged)
     except calamine.PasswordError:
         raise InputError(f"{file.name} has a password; save a copy without it") from None
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, ParseError) as error:
         raise damaged_file(file.name, error, "is not a workbook") from None
     if not any(sheets.values()):
         raise InputError(f"{file.name} has no rows: it is empty")
     return {name: rows for name, rows in sheets.items() if rows}
 
 
-def _rows(sheet: Any) -> list[Row]:
+def _rows(sheet: Any, merged: Merged) -> list[Row]:
     grid = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         # A cell merged down a column shows its value in every one of those rows.
         for row in grid[top + 1 : bottom + 1]:
             if left < len(row) and any(row):

@@ -1,4 +1,5 @@
 import sys
+import zipfile
 from datetime import date, datetime
 
 import pytest
@@ -63,6 +64,47 @@ def test_two_sheets_of_data_need_a_choice(workbook):
 
 def test_a_cell_merged_downwards_fills_its_rows(workbook):
     assert read(workbook(lambda book: book["Data"].merge_cells("C2:C3"), Data=TABLE)).rows() == ROWS
+
+
+def test_an_opendocument_sheet_is_read_with_its_merged_cells(tmp_path):
+    def row(*cells, more=""):
+        return f"<table:table-row {more}>{''.join(cells)}</table:table-row>"
+
+    def cell(value, more=""):
+        kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
+        text = f"<text:p>{value}</text:p>"
+        return f"<table:table-cell {more} office:value-type={kind}>{text}</table:table-cell>"
+
+    margin, covered = (
+        '<table:table-cell table:number-columns-repeated="2"/>',
+        "<table:covered-table-cell/>",
+    )
+    twice = 'table:number-rows-spanned="2"'
+    groups = cell("Métis", twice), covered, cell("b", twice), covered
+    sheets = {
+        "Notes": [row(cell("Read me", twice)), row(covered)],
+        "Data": [
+            row(margin, more='table:number-rows-repeated="3"'),
+            row(margin, *map(cell, TABLE[0])),
+            *(row(margin, cell(y), cell(s), g) for (y, s, _), g in zip(ROWS, groups, strict=True)),
+        ],
+    }
+    tables = (
+        f'<table:table table:name="{n}">{"".join(r)}</table:table>' for n, r in sheets.items()
+    )
+    spaces = (
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path := tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {' '.join(spaces)}><office:body><office:spreadsheet>"
+            f"{''.join(tables)}</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read(path).rows() == ROWS
 
 
 def test_late_text_among_numbers_is_refused_with_its_row(workbook):
