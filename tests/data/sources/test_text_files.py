@@ -157,7 +157,7 @@ def test_lines_are_counted_through_titles_blank_rows_and_quoted_breaks(save):
         ("", "empty"),
         ("\n \n", "empty"),
         ("y,s,g,g\n1,0.5,a,b\n", "'g' is there twice"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (zipped(CLEAN, ["a.csv", "b.csv"]), "one file"),
         (bytes(range(256)) * 4, "not a table|not valid"),
         (CLEAN.encode() + b"1,0.5,\xe9\n", "line 6: the text is not valid utf-8"),
