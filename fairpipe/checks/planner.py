@@ -90,6 +90,10 @@ class Planner:
         # Tonight's run is tomorrow's previous one, so it counts the same.
         world = at_present(found.world)
         self.specs.setdefault(world, {TOTALS: None})[whole] = None
+        for place, move in enumerate(world):
+            if isinstance(move, Member):
+                # The group's size says whether a world with its name may be published.
+                self.require(world[: place + 1])
         if carried := spec.carried:
             self.carried.setdefault(world, set()).update(carried)
         if len(self.specs) > (limit := self.settings.limits.max_worlds):

@@ -55,6 +55,19 @@ def test_the_change_is_that_from_the_baselines_rows_and_the_run_verifies(kind, c
 
 
 @KINDS
+def test_each_group_may_be_renamed_before_it_meets_the_baseline(kind):
+    keys = {"transforms": {"swapped": [{"recode": {"g": {"a": "b", "b": "a"}}}]}}
+    here = "for each g: after swapped: positive_rate >= 0"
+    there = "for each g: after swapped: change(positive_rate from baseline) > -0.15"
+    result = run(nightly(there, baseline=baseline_of(kind, here, **keys), **keys), night(19))
+    (verdict,) = result.verdicts
+    late, early = (rows.filter(g="b")["p"].mean() for rows in (LATE, EARLY))
+    assert verdict.status == "fail"
+    assert pytest.approx(late - early) in result.evidence_frame["value"].to_list()
+    assert command("verify", result.run_dir).status == 0
+
+
+@KINDS
 def test_restrictions_and_transformations_apply_to_the_baselines_rows(kind):
     keys = {"transforms": {"truth": [{"use": {"prediction": "y"}}]}}
     here = 'given g == "b": after truth: positive_rate >= 0'

@@ -507,6 +507,7 @@ def baseline(audit):
     change = s.Test(s.Change(audit.term(1), "baseline"), s.Bound("<=", Fraction(1, 20)))
     audit.add_check(audit.rng.choice([change, s.Given(audit.row(), change)]))
     audit.add_check(s.After(audit.name(), s.After("baseline", audit.test())))
+    audit.add_check(s.ForEach(("g",), s.After(audit.name(), change)))
 
 
 @feature(0.25, needs=["binary"], unless=["decisions", "risks"], naive=False, released=False)
