@@ -8,6 +8,7 @@ import pytest
 import fairpipe
 from fairpipe import InputError
 from fairpipe.data.sources.databases.table import DatabaseTable
+from tests.engines.conftest import SLOW
 from tests.support.audits import settings
 from tests.support.databases import assert_same
 
@@ -95,6 +96,45 @@ def test_the_years_since_the_baseline_are_not_counted(store, engine, counted):
     assert sum(counted) < 250 * 24
     if engine == "polars":
         assert found.inputs[0].table.read({0: None}).collect().height < 50 * 24
+
+
+RESPELT = {
+    "dates": (("24/03/1990", "03/24/1990", "03/04/1990"), 'count(z < "1990-03-30") <= 0'),
+    "numbers": (("1,5", "12,345.6", "1,234"), "count(z > 100) <= 0"),
+}
+
+
+def respelt(oldest, since, newest):
+    text = pl.when(AGE > 600).then(pl.lit(oldest)).when(AGE > 300).then(pl.lit(since))
+    return years().with_columns(z=text.otherwise(pl.lit(newest)))
+
+
+@pytest.fixture
+def row_groups():
+    def store(rows):
+        rows.write_parquet("rows.parquet", row_group_size=1_000)
+        return "rows.parquet"
+
+    return store
+
+
+@pytest.mark.parametrize("kind", RESPELT)
+@pytest.mark.parametrize("where", ["row_groups", "duckdb", *SLOW])
+def test_the_oldest_rows_alone_do_not_settle_how_text_is_read(request, where, kind):
+    """The window's cells fit the old spelling as well as the new one."""
+    (cells, formula), store = RESPELT[kind], request.getfixturevalue(where)
+    config = settings(formula, source=store(respelt(*cells)), **NIGHTLY)
+    with pytest.raises(InputError, match=f"'z' must hold .* but has '{cells[1]}'"):
+        fairpipe.check(config, as_of=AS_OF)
+
+
+@pytest.mark.parametrize("kind", RESPELT)
+@pytest.mark.parametrize("starts_ambiguous", [False, True])
+def test_text_that_keeps_its_spelling_is_counted_in_the_database(store, kind, starts_ambiguous):
+    (plain, _, ambiguous), formula = RESPELT[kind]
+    source = store(respelt(ambiguous if starts_ambiguous else plain, plain, ambiguous))
+    config = settings(formula, source=source, engine="sql", **NIGHTLY)
+    assert fairpipe.check(config, as_of=AS_OF).verdicts[0].value == 0
 
 
 @pytest.mark.parametrize("days", [20, 400])

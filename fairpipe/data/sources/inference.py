@@ -65,7 +65,20 @@ class Evidence:
     def is_blank(self) -> bool:
         return all(cell in MARKERS for cell in self.cells)
 
-    def study(self, table: Table, batch: pl.Series, first_row: int) -> None:
+    def confirm_guess(self) -> None:
+        """The sample is of the oldest rows. If the spelling has changed since, a window whose
+        cells fit either one, as 03/04/1990 does, would be misread."""
+        is_date, found = self.name in self.wanted.dates, self.readings()
+        is_declared = self.spec.decimal is not None and not is_date
+        # A `time` that is text is read in every row.
+        is_clock = self.name in self.wanted.times and not is_date
+        if len(found) == 1 and found[0].note and self.must_parse and not (is_declared or is_clock):
+            for table, index in self.columns:
+                may_skip_rows = table.remote is not None or len(table.row_groups(None)) > 1
+                for batch in table.cells(index) if may_skip_rows else ():
+                    self.study(table, batch, None)
+
+    def study(self, table: Table, batch: pl.Series, first_row: int | None) -> None:
         """Keep cells that rule a reading out, until the readings left fit the whole batch."""
         cell, readings = pl.col("cell"), self.readings()
         if not readings:
@@ -82,7 +95,8 @@ class Evidence:
             for row, value in misfits.head(_WITNESSES_AT_ONCE).iter_rows():
                 readings = [] if value in self.cells else self.readings([value])
                 if not readings and self.must_parse:
-                    raise InputError(self._refusal(table, first_row + row, value))
+                    place = None if first_row is None else first_row + row
+                    raise InputError(self._refusal(table, place, value))
                 self.cells[value] = None
                 if not readings:
                     break
@@ -120,7 +134,7 @@ class Evidence:
             .collect(engine="in-memory")
         )
 
-    def _refusal(self, table: Table, row: int, value: str) -> str:
+    def _refusal(self, table: Table, row: int | None, value: str) -> str:
         is_time = self.name in self.wanted.times
         alone = Evidence(self.name, self.spec, self.wanted, self.separator).readings([value])
         if starts_with_total([value]):
@@ -143,10 +157,11 @@ class Evidence:
             )
             if is_time:
                 remedy += "; `date_format` declares another spelling"
-            elif not row:
+            elif row == 0:
                 remedy += "; if the column holds names, compare it with a name in quotes"
+        place = table.name if row is None else f"{table.name}, {table.place(row)}"
         return (
-            f"{table.name}, {table.place(row)}: column {self.name!r} must hold "
+            f"{place}: column {self.name!r} must hold "
             f"{'dates or times' if is_time else 'numbers'}, but has {value[:60]!r}; {remedy}"
         )
 

@@ -101,6 +101,10 @@ class Table(ABC):
     def sample(self, index: int) -> pl.Series:
         return self.read({index: None}).head(SAMPLE_ROWS).collect().to_series()
 
+    def cells(self, index: int) -> Iterator[pl.Series]:
+        """In batches, each of the column's values at least once."""
+        return (each.to_series() for each in self.read({index: None}).collect_batches())
+
     def place(self, row: int) -> str:
         """Where a person finds the row of this index."""
         return f"row {row + 1:,}"
@@ -165,6 +169,9 @@ class ExtendedTable(Table):
 
     def sample(self, index: int) -> pl.Series:
         return self._table.sample(index) if index < self._own else super().sample(index)
+
+    def cells(self, index: int) -> Iterator[pl.Series]:
+        return self._table.cells(index) if index < self._own else super().cells(index)
 
     def place(self, row: int) -> str:
         return self._table.place(row)

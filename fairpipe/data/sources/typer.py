@@ -52,6 +52,9 @@ class Typer:
                 evidence.take_samples()
         if any(map(self._is_in_doubt, self._evidence.values())):
             return self.from_all_rows()
+        with blaming(self.description):
+            for evidence in self._evidence.values():
+                evidence.confirm_guess()
         return self._parts()
 
     def from_all_rows(self) -> list[Part]:
@@ -67,16 +70,27 @@ class Typer:
         return self._parts()
 
     def _study(self, table: Table, positions: dict[str, int], problems: dict[str, str]) -> None:
+        for name, batch, first_row in self._cells(table, positions):
+            if name not in problems:
+                try:
+                    self._evidence[name, table.separator].study(table, batch, first_row)
+                except InputError as error:
+                    problems[name] = str(error)
+
+    def _cells(
+        self, table: Table, positions: dict[str, int]
+    ) -> Iterator[tuple[str, pl.Series, int | None]]:
+        """Batches of the columns of text, each with its first row. A database keeps its rows."""
+        texts = [
+            (n, index) for n, index in positions.items() if self._needs_reading(n, table, index)
+        ]
+        if table.remote is not None:
+            yield from ((name, each, None) for name, index in texts for each in table.cells(index))
+            return
         # Typed columns are read too, to find a damaged file.
         rows, first_row = table.read(dict.fromkeys(positions.values())), 0
         for batch in rows.collect_batches(chunk_size=250_000):
-            for name, index in positions.items():
-                if name not in problems and self._needs_reading(name, table, index):
-                    try:
-                        evidence = self._evidence[name, table.separator]
-                        evidence.study(table, batch[str(index)], first_row)
-                    except InputError as error:
-                        problems[name] = str(error)
+            yield from ((name, batch[str(index)], first_row) for name, index in texts)
             first_row += len(batch)
 
     def _needs_reading(self, name: str, table: Table, index: int) -> bool:

@@ -1,7 +1,7 @@
 """A table or query in a database that can count. Its rows stay there until they are read."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -116,6 +116,13 @@ class DatabaseTable(Table):
     def sample(self, index: int) -> pl.Series:
         query = self._selecting([index]).limit(SAMPLE_ROWS)
         return self.stored[index].received(self.ask(query).to_series())
+
+    def cells(self, index: int) -> Iterator[pl.Series]:
+        rows = self._selecting([index])
+        rows = rows.limit(self.most_rows) if self.most_rows else rows
+        query = exp.select("*").distinct().from_(rows.subquery("r"))
+        for batch in self.database.stream(query, self.name):
+            yield self.stored[index].received(pl.DataFrame(batch).to_series())
 
     def count(self) -> int:
         return int(self.ask(self.select([form("COUNT(*)")])).item())
