@@ -13,6 +13,8 @@ from fairpipe.statel.scope import Member, Scope, Transform, key_text
 from fairpipe.statel.structure import Structure
 from fairpipe.statel.syntax import BASELINE, PREVIOUS, Change, Disparity, Term
 
+_ROUNDING = 1e-12
+
 
 def measure_term(
     structure: Structure, scope: Scope, term: Term, now: Measure | None = None
@@ -36,7 +38,7 @@ def _change(structure: Structure, scope: Scope, term: Change, now: Measure | Non
     is_earlier = term.world in (PREVIOUS, BASELINE)
     there = measure_term(structure, other, term.term, here if is_earlier else there_now)
     if here.value is not None and there.value is not None:
-        return Measure(term, scope, here.value - there.value, parts=(here, there))
+        return Measure(term, scope, _difference(here, there), parts=(here, there))
     where, part = ("here", here) if here.value is None else (f"after {term.world}", there)
     reason = f"{to_text(term.term)} is undefined {where}: {part.reason}"
     return Measure(term, scope, None, reason=reason, parts=(here, there))
@@ -117,13 +119,34 @@ def in_order(term: Disparity, group: Measure, reference: Measure) -> tuple[Measu
 
 def compare(term: Disparity, low: Measure, high: Measure) -> Number:
     if term.kind == "gap":
-        return _value(high) - _value(low)
+        return _difference(high, low)
     if term.kind == "smd":
         deviation = pooled_deviation(low, high)
-        return float(_value(high) - _value(low)) / deviation if deviation else math.nan
-    if _value(low) == _value(high):
+        return float(_difference(high, low)) / deviation if deviation else math.nan
+    if _value(low) == _value(high) or not _difference(high, low):
         return Fraction(1)
     return _value(low) / _value(high) if _value(high) else math.inf
+
+
+def is_tie_but_for_rounding(measure: Measure) -> bool:
+    values = {part.value for part in measure.parts} - {None}
+    return len(values) == 2 and not _difference(*measure.parts)
+
+
+def _difference(one: Measure, other: Measure) -> Number:
+    """The same floats, summed in another order, must not tell two worlds or groups apart."""
+    difference = _value(one) - _value(other)
+    if isinstance(difference, Fraction):
+        return difference
+    return 0.0 if abs(difference) < _ROUNDING * max(_scale(one), _scale(other)) else difference
+
+
+def _scale(measure: Measure) -> float:
+    """A difference keeps the rounding of what it was taken from."""
+    match measure.term:
+        case Change() | Disparity(kind="gap"):
+            return max(map(_scale, measure.parts))
+    return abs(float(_value(measure)))
 
 
 def _value(measure: Measure) -> Number:

@@ -38,6 +38,27 @@ def test_a_value_is_never_rounded_onto_its_bound():
     assert "0.799999" in verdict.message
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_of_a_sum_tells_nothing_apart(seed):
+    """Both groups hold the same scores, and another threshold changes none of them."""
+    random = np.random.default_rng(seed)
+    scores = random.random(999)
+    table = {"s": [*scores, *random.permutation(scores)], "g": [*"a" * 999, *"b" * 999]}
+    table["y"] = random.integers(0, 2, 2 * 999)
+    terms = "brier_score", "calibration_error", "gap(brier_score by g)", "gap(mean(s) by g)"
+    formulas = [f"change({term} from strict) < 0" for term in terms]
+    formulas += ["gap(mean(s) by g) > 0", "ratio(mean(s) by g) < 1"]
+    result = audit(table, *formulas, transforms={"strict": [{"threshold": 0.7}]}, **SCORED)
+    assert [verdict.value for verdict in result.verdicts] == [0, 0, 0, 0, 0, 1]
+    assert {*statuses(result)} == {"fail"}
+
+
+def test_a_gap_just_beyond_rounding_stays():
+    table = TABLE | {"s": [0.5] * 4 + [0.5 + 1e-11] * 4}
+    (verdict,) = audit(table, "gap(mean(s) by g) <= 0", **SCORED).verdicts
+    assert (verdict.status, verdict.value) == ("fail", pytest.approx(1e-11, rel=1e-3, abs=0))
+
+
 def test_a_warning_check_is_reported_but_does_not_fail_the_audit():
     checks = [{"name": "soft", "formula": "accuracy > 0.9", "severity": "warn"}]
     result = audit(TABLE, checks=checks)

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 import fairpipe
-from tests.publishing.format_1 import make_soft
+from tests.publishing.format_1 import make_soft, make_tie
 from tests.publishing.format_1.make import CONFIG
 from tests.support.commands import command
 from tests.support.publishing import people
@@ -36,6 +36,15 @@ def test_a_run_of_soft_scores_and_unknown_groups_verifies(tmp_path):
     found = command("verify", run, "--json").json()
     assert found["differences"] == []
     assert "check 'parity'" in found["confirmed"]
+
+
+def test_a_run_that_failed_by_rounding_verifies(tmp_path):
+    with tarfile.open(make_tie.ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    (run,) = tmp_path.glob("audits/tie/2*")
+    found = command("verify", run, "--json").json()
+    assert found["differences"] == []
+    assert "took rounding for a difference" in str(found["not_recomputed"])
 
 
 def test_it_serves_as_the_previous_run(tmp_path):

@@ -34,7 +34,9 @@ from fairpipe.metrics.table import statistics_table
 from fairpipe.publishing.gx.suite import TABLE, values_of
 from fairpipe.publishing.verification.findings import Verification, WithheldError, difference
 from fairpipe.publishing.verification.margins import contradictions
+from fairpipe.statel.evidence import Finding
 from fairpipe.statel.scope import scope_id, scope_text
+from fairpipe.statel.terms import is_tie_but_for_rounding
 from fairpipe.store.cubes import read_cubes, whole_cubes
 from fairpipe.store.manifest import METHODS_VERSION
 from fairpipe.store.run import Run
@@ -106,6 +108,15 @@ def _noticing_gaps(cubes: Cubes, planner: Planner) -> Cubes:
             for name, world in cubes.worlds.items()
         }
     )
+
+
+def _refuse_if_measured_otherwise(finding: Finding) -> None:
+    """By the older methods."""
+    for measure in (each for part in finding.walk() for each in measures_in(part.measure)):
+        if measure.gone:
+            raise MissingCubeError("it was compared with groups that were gone")
+        if is_tie_but_for_rounding(measure):
+            raise MissingCubeError("it took rounding for a difference")
 
 
 class _Replay:
@@ -211,10 +222,8 @@ class _Replay:
         verdict = judged(check, structure, self.planner.recalled)
         if not self.has_other_methods:
             verdict = self._accounts.settled(check, verdict)
-        elif verdict.finding and any(
-            part.gone for each in verdict.finding.walk() for part in measures_in(each.measure)
-        ):
-            raise MissingCubeError("it was compared with groups that were gone")
+        elif verdict.finding:
+            _refuse_if_measured_otherwise(verdict.finding)
         verdict = self._accounts.waived(check, verdict, self.run.manifest.as_of)
         if self.config.withhold_under is None:
             verdict = self._screen.verdict(check, verdict, self.planner, self.guards)
