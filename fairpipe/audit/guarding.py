@@ -76,6 +76,8 @@ def _for_each_check(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:
             )
             yield from (TrippedGuard(GROUPS, "", message, len(groups), c.name) for c in checks)
             yield from () if checks else [notice("tripped_for_advice", message=message)]
+        elif each.lacks_days(cubes, guards):
+            yield notice("too_many_for_days", groups=str(each))
 
 
 def _without_baseline(aggregates: Aggregates) -> Iterator[Notice | TrippedGuard]:

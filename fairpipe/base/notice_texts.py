@@ -32,6 +32,8 @@ TEXTS = {
     "baseline_cut_short": "the baseline is from {since}, but the source begins on {first}; if it "
     "drops old rows, pin a run as the baseline",
     "tripped_for_advice": "{message}",
+    "too_many_for_days": "{groups} has too many groups and classes to count by day, so a group "
+    "that stops is missed while the window has rows of it",
     "thin_last_day": "{day} has {rows}; a {day:%A} has about {usual}",
     "no_match_at_all": _UNMATCHED + ", which would make every label negative; see whether the keys "
     "agree",

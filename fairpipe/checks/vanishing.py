@@ -31,6 +31,7 @@ LONGEST_MISSED = timedelta(weeks=1)
 @dataclass(frozen=True)
 class _Day(Dimension):
     is_optional = True
+    most_cells = 1_000_000
     name = "day"
 
     def of(self, world: World) -> pl.Expr:
@@ -56,6 +57,14 @@ class Grouped:
         if (period := planner.settings.period_of(self.start)).length:
             planner.require(with_run_up(period), self._spec)
             planner.require(with_run_up(period), self._spec | AggregateSpec.of(_Day()))
+
+    def lacks_days(self, cubes: Cubes, guards: Guards) -> bool:
+        """Whether its groups were too many to count by day."""
+        if not (period := guards.settings.period_of(self.start)).length:
+            return False
+        counted = cubes.world(with_run_up(period)).cubes
+        by_day = counted.get((self._spec | AggregateSpec.of(_Day())).id)
+        return (by_day is None or by_day.is_empty()) and not counted[self._spec.id].is_empty()
 
     def vanished(self, cubes: Cubes, guards: Guards, past: Past) -> list[tuple[str, float]]:
         """Each such group, and the cases that it had."""

@@ -39,7 +39,7 @@ class Dimension(Field):
     reads_values: ClassVar[bool] = True
     """Otherwise it asks only which of its columns' values are alike, and which are missing."""
     is_optional: ClassVar[bool] = False
-    """No verdict rests on it, so a cube with it comes back empty where it would be large."""
+    """An audit can do without it, so a cube with it comes back empty where it would be large."""
     most_cells: ClassVar[int] = 1 << 14
     """What is large for an optional one."""
     most_values: ClassVar[float] = float("inf")

@@ -92,6 +92,31 @@ def three_groups(is_third):
     return ROWS.with_columns(g=pl.when(is_third).then(pl.lit("c")).otherwise("g"))
 
 
+def crowd(groups, classes=2, size=300_000):
+    """40 days on which all groups are as likely, but for group 3, which stops on day 33."""
+    random = np.random.default_rng(0)
+    ends = {"day": 40, "g": groups, "y": classes, "p": classes}
+    rows = pl.DataFrame({name: random.integers(0, end, size) for name, end in ends.items()})
+    rows = rows.with_columns(at=day(0) + pl.duration(days="day"))
+    return rows.filter((pl.col("g") != 3) | (at < day(33)))
+
+
+@pytest.mark.parametrize(("groups", "classes"), [(1_000, 2), (4, 20)])
+def test_a_group_that_stops_is_missed_among_many_groups_or_classes(groups, classes):
+    keys = {"window": "20d", "task": "binary" if classes == 2 else "multiclass"}
+    settings = config("gap(accuracy by g) <= 0.9", **WEEK | keys)
+    (verdict,) = audit(settings, night(39), data=crowd(groups, classes)).verdicts
+    assert verdict.status == "no_data"
+    assert "no longer has usable rows of 3," in verdict.message
+
+
+def test_groups_that_are_too_many_to_follow_by_day_are_told(monkeypatch):
+    settings, rows = config("gap(accuracy by g) <= 0.9", **WEEK | {"window": "20d"}), crowd(3)
+    assert not warned(audit(settings, night(39), data=rows), "to count by day")
+    monkeypatch.setattr("fairpipe.cubes.specs.AggregateSpec.most_cells", 100)
+    assert warned(audit(settings, night(39), data=crowd(30)), "'g' has too many groups")
+
+
 @pytest.mark.parametrize(("window", "stop"), [("7d", 33), ("1d", 39), ("1d", 37), ("20d", 35)])
 def test_a_group_that_stops_keeps_the_checks_by_it_from_passing(window, stop):
     rows = three_groups((pl.col("id") % 4 == 0) & (at < day(stop)))

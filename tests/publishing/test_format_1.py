@@ -29,22 +29,21 @@ def test_a_later_version_verifies_it(monkeypatch):
     assert {*checks, "the statistics"} < set(found["confirmed"])
 
 
-def test_a_run_of_soft_scores_and_unknown_groups_verifies(tmp_path):
-    with tarfile.open(make_soft.ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    (run,) = tmp_path.glob("audits/soft/2*")
+def verified(maker, folder):
+    with tarfile.open(maker.ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    (run,) = folder.glob("audits/*/2*")
     found = command("verify", run, "--json").json()
     assert found["differences"] == []
-    assert "check 'parity'" in found["confirmed"]
+    return found
+
+
+def test_a_run_of_soft_scores_and_unknown_groups_verifies(tmp_path):
+    assert "check 'parity'" in verified(make_soft, tmp_path)["confirmed"]
 
 
 def test_a_run_that_failed_by_rounding_verifies(tmp_path):
-    with tarfile.open(make_tie.ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    (run,) = tmp_path.glob("audits/tie/2*")
-    found = command("verify", run, "--json").json()
-    assert found["differences"] == []
-    assert "took rounding for a difference" in str(found["not_recomputed"])
+    assert "took rounding for a difference" in str(verified(make_tie, tmp_path)["not_recomputed"])
 
 
 def test_it_serves_as_the_previous_run(tmp_path):
