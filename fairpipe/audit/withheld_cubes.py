@@ -7,6 +7,7 @@ import polars as pl
 
 from fairpipe.audit.withheld_classes import aliases, renamed
 from fairpipe.checks.planner import Planner
+from fairpipe.checks.vanishing import ON_DAY
 from fairpipe.config.model import Config
 from fairpipe.config.usage import Usage
 from fairpipe.cubes.clusters import SPREADS, without_few
@@ -80,7 +81,7 @@ def _cube(
         if any(summed <= names for summed in summed_over) or BEFORE in "".join(cube.columns):
             return None
         cube = cube.filter(~_is_small(world, keys, least))
-    further = columns(cube, "row:", "bin:")
+    further = columns(cube, "row:", "bin:", ON_DAY)
     if (further or not is_stated) and _has_small(world, cube, keys + further, least):
         return None
     # A sum over one person is that person's value. A stated limit spares the model's own outputs.

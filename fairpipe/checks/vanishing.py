@@ -21,6 +21,7 @@ from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import grouping_text, to_text
 from fairpipe.statel.scope import Scope, scope_id
 
+ON_DAY = "day"
 CHANCE_BY_DAYS = 1e-3
 FEWEST_DAYS_ABSENT = 3
 """For a group that still has rows in the window."""
@@ -32,7 +33,7 @@ LONGEST_MISSED = timedelta(weeks=1)
 class _Day(Dimension):
     is_optional = True
     most_cells = 1_000_000
-    name = "day"
+    name = ON_DAY
 
     def of(self, world: World) -> pl.Expr:
         return world.column(DAY)

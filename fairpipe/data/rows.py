@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime, time
 from fractions import Fraction
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -13,6 +14,7 @@ from fairpipe.base.errors import ColumnTypeError, InputError
 from fairpipe.data import outcomes
 from fairpipe.data.categories import is_own
 from fairpipe.data.keys import key_of
+from fairpipe.data.ordering import unless_numbers
 from fairpipe.data.world import World
 from fairpipe.statel import syntax as s
 from fairpipe.statel.printer import to_text
@@ -155,7 +157,11 @@ def _compare(row: s.Compare, world: World) -> pl.Expr:
         return pl.lit(None, dtype=pl.Boolean)
     if len(set(kinds)) > 1:
         raise ColumnTypeError(f"{to_text(row)} compares {kinds[0]} with {kinds[1]}")
-    result: pl.Expr = compare(_operand(left, right, row, world), _operand(right, left, row, world))
+    one, other = _operand(left, right, row, world), _operand(right, left, row, world)
+    if kinds == ["text", "text"] and row.operator not in ("==", "!="):
+        checked = partial(unless_numbers, place=to_text(row))
+        one = pl.map_batches([one, other], checked, pl.String, is_elementwise=True)
+    result: pl.Expr = compare(one, other)
     return result
 
 

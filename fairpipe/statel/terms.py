@@ -72,8 +72,10 @@ def _disparity(structure: Structure, scope: Scope, term: Disparity, now: Measure
 
     skipped = skipped if reference is None else [*skipped, reference]
     pairs = _contenders(term, breakdown, skipped, reference)
-    if term.kind == "smd" and not all(pooled_deviation(*pair) for pair in pairs):
-        return undefined("two groups have no spread to measure their gap by")
+    if term.kind == "smd" and not all(0 < pooled_deviation(*each) < math.inf for each in pairs):
+        return undefined(
+            "two groups have no spread to measure their gap by, at the size of their values"
+        )
     if term.kind == "ratio" and any(_value(each) < 0 for pair in pairs for each in pair):
         return undefined("a ratio of negative values means nothing")
 

@@ -137,6 +137,40 @@ def test_text_that_keeps_its_spelling_is_counted_in_the_database(store, kind, st
     assert fairpipe.check(config, as_of=AS_OF).verdicts[0].value == 0
 
 
+def test_a_point_is_taken_for_a_decimal_one_only_if_no_row_says_otherwise(duckdb, row_groups):
+    for store in (duckdb, row_groups):
+        source = store(respelt("1.250", "1.250,50", "1.250"))
+        config = settings("mean(z) < 100", source=source, **NIGHTLY)
+        assert fairpipe.check(config, as_of=AS_OF).verdicts[0].value == 1250
+
+
+@pytest.mark.parametrize("blank", [None, "NA", "unknown"])
+def test_dates_that_begin_late_are_dates_and_stay_in_the_database(store, blank):
+    due = pl.when(pl.col("z") == "13/05/2026").then(pl.lit("25/04/2026")).otherwise("z")
+    rows = respelt(blank, blank, "13/05/2026").with_columns(due=due)
+    source = store(rows) | {"missing": ["unknown"]}
+    config = settings("P(z > due) > 0", source=source, engine="sql", **NIGHTLY)
+    assert fairpipe.check(config, as_of=AS_OF).verdicts[0].value == 1
+
+
+@pytest.mark.parametrize("cells", [("900", "1000"), ("9,5", "10,5"), ("-2", "-1"), ("$9", "$10")])
+@pytest.mark.parametrize("derived", [False, True])
+def test_numbers_are_not_ordered_as_text(duckdb, row_groups, cells, derived):
+    keys = NIGHTLY | {"prepare": [{"derive": {"less": "a < b"}}] * derived}
+    config = settings("P(less) > 0" if derived else "P(a < b) > 0", **keys)
+    for store in (duckdb, row_groups):
+        rows = years(1).with_columns(a=pl.lit(cells[0]), b=pl.lit(cells[1]))
+        with pytest.raises(InputError, match="would order numbers as text"):
+            fairpipe.check(config | {"source": store(rows)}, as_of=AS_OF)
+
+
+@pytest.mark.parametrize("cells", [("A", "B"), ("0900", "1000"), ("2025-Q4", "2026-Q1")])
+def test_names_and_codes_of_one_shape_are_ordered(store, cells):
+    rows = years(1).with_columns(a=pl.lit(cells[0]), b=pl.lit(cells[1]))
+    config = settings("P(a < b) > 0", source=store(rows), engine="sql", **NIGHTLY)
+    assert fairpipe.check(config, as_of=AS_OF).verdicts[0].value == 1
+
+
 @pytest.mark.parametrize("days", [20, 400])
 def test_a_date_before_the_year_one_is_just_an_old_one(duckdb, days):
     rows = years().filter(days > AGE).with_columns(AT.dt.date())

@@ -106,3 +106,9 @@ def test_a_run_verifies_and_says_nothing_of_a_few_people(tmp_path):
     found = verified(run)
     assert found["verified"]
     assert {"check 'c0'", "check 'c1'"} <= set(found["confirmed"])
+
+
+def test_values_whose_squares_overflow_pass_nothing():
+    rows = {"g": [*"ab"] * 20, "x": [n * 1e200 for n in range(40)], "y": [0, 1] * 20, "p": [1] * 40}
+    result = audit(rows, "not smd(mean(x) by g) > 0.3")
+    assert result.verdicts[0].status == "no_data"

@@ -144,6 +144,23 @@ def test_a_vanished_group_of_one_is_not_named(tmp_path, keys):
     assert holding(tmp_path, RARE) == []
 
 
+@pytest.mark.parametrize("keys", [{}, {"min_group_size": 30, "withhold_under": 5}])
+def test_a_rare_groups_days_are_not_published(tmp_path, keys):
+    """It has five people in two windows, and one on each day."""
+    is_rare = pl.col("id").is_in([7 + 10_000 * day for day in (1, 2, 3, 4, 12)])
+    rows = nights.days(range(14)).with_columns(g=pl.when(is_rare).then(pl.lit(RARE)).otherwise("g"))
+    settings = nights.config(PARITY, time="at", window="7d", output=str(tmp_path), **keys)
+    run = nights.run(settings, nights.night(13), data=rows).run_dir
+    cubes = [pl.read_ipc(path) for path in run.glob("cube/*.arrow")]
+    named = [
+        cube for cube in cubes if RARE in cube.get_column("key:g", default=pl.Series(dtype=str))
+    ]
+    assert named
+    assert not [cube for cube in named if any("day" in name for name in cube.columns)]
+    shutil.rmtree(tmp_path / ".private", ignore_errors=True)
+    assert verified(run)["differences"] == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"min_group_size": 30, "withhold_under": 11}])
 def test_a_class_of_one_is_not_named(tmp_path, keys):

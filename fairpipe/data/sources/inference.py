@@ -72,7 +72,8 @@ class Evidence:
         is_declared = self.spec.decimal is not None and not is_date
         # A `time` that is text is read in every row.
         is_clock = self.name in self.wanted.times and not is_date
-        if len(found) == 1 and found[0].note and self.must_parse and not (is_declared or is_clock):
+        is_guess = len(found) > 1 or any(each.note for each in found)
+        if is_guess and self.must_parse and not (is_declared or is_clock):
             for table, index in self.columns:
                 may_skip_rows = table.remote is not None or len(table.row_groups(None)) > 1
                 for batch in table.cells(index) if may_skip_rows else ():
@@ -104,6 +105,8 @@ class Evidence:
     def ambiguity(self) -> str:
         table = self.columns[0][0]
         start = f"{table.name}: column {self.name!r} is ambiguous"
+        if self.name in self.wanted.times and self.spec.date_format:
+            return f"{start}, and not all of it fits `date_format`; write all its dates alike"
         if self.name in self.wanted.times:
             value = next(cell for cell in self.cells if len(time_readings([cell], None)) > 1)
             clock = " %H:%M" + ":%S" * (value.count(":") > 1) if ":" in value else ""

@@ -1,6 +1,6 @@
 """All the rows that a config names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -9,7 +9,7 @@ from fairpipe.base.notices import Notice
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.sources.nested import with_inner_values
 from fairpipe.data.sources.part import Part
-from fairpipe.data.sources.readings import clean
+from fairpipe.data.sources.readings import MARKERS, clean
 from fairpipe.data.sources.spec import SourceSpec, Wanted, fold
 from fairpipe.data.sources.table import SAMPLE_ROWS, Remote, Table
 from fairpipe.data.sources.times import look_like_times
@@ -106,13 +106,17 @@ def _holds_dates(name: str, tables: Sequence[Table], spec: SourceSpec) -> bool:
     for table in () if fold(name) in map(fold, spec.text) else tables:
         for index, header in enumerate(table.headers):
             if fold(header) == fold(name) and is_text(table.dtypes[index]):
-                cells = table.sample(index).cast(pl.String).str.strip_chars().drop_nulls()
-                if not any(cells):
-                    later = table.read({index: None}).select(clean(pl.first().cast(pl.String)))
-                    cells = later.drop_nulls().head(SAMPLE_ROWS).collect().to_series()
-                if len(cells):
-                    return look_like_times(cells.to_list(), spec.date_format)
+                is_missing = pl.first().is_in([*MARKERS, *spec.markers(name)])
+                for batch in _sample_first(table, index):
+                    cells = batch.cast(pl.String).to_frame().select(clean(pl.first()))
+                    if values := cells.filter(~is_missing).to_series()[:SAMPLE_ROWS].to_list():
+                        return look_like_times(values, spec.date_format)
     return False
+
+
+def _sample_first(table: Table, index: int) -> Iterator[pl.Series]:
+    yield table.sample(index)
+    yield from table.cells(index)
 
 
 def _with_late_columns(tables: Sequence[Table], wanted: Wanted) -> Sequence[Table]:

@@ -11,6 +11,7 @@ from functools import partial
 import polars as pl
 
 from fairpipe.base.errors import ConfigError
+from fairpipe.data.ordering import unless_numbers
 from fairpipe.data.sources.columns import is_text
 from fairpipe.data.steps import arithmetic, dates
 from fairpipe.data.steps.program import Function, Program
@@ -189,6 +190,9 @@ class Translation:
         elif literals and not keeps_type and all(map(dates.is_date, literals)):
             zoned = dates.has_zone(literals[0])
         elif is_ordering or not literals:
+            if is_ordering and not literals:
+                checked = partial(unless_numbers, place=self._place)
+                terms = [self._computed(checked, terms), *terms[1:]]
             order = partial(dates.in_order, place=self._place)
             rotations = (terms[start:] + terms[:start] for start in range(len(terms)))
             return [self._computed(order, each) for each in rotations]

@@ -25,6 +25,7 @@ from fairpipe.checks.monitor import MonitorCheck
 from fairpipe.checks.planner import Planner
 from fairpipe.checks.previous import judged
 from fairpipe.checks.structure import CubeStructure
+from fairpipe.checks.vanishing import ON_DAY
 from fairpipe.config.validation import validate
 from fairpipe.cubes.features import FEATURE
 from fairpipe.cubes.specs import TOTALS, Spec
@@ -132,7 +133,8 @@ class _Replay:
         self.private_fault = stored.private_fault
         if stored.private_fault:
             stored, config = read_cubes(run), config.model_copy(update={"profiles": False})
-            if not all(ScoreBin().name in spec or FEATURE in spec for spec in stored.withheld):
+            unjudged = ScoreBin().name, FEATURE, repr(ON_DAY)
+            if not all(any(name in spec for name in unjudged) for spec in stored.withheld):
                 config = as_if_stated(config)
         elif not (config.withhold_under or run.manifest.withheld_under):
             config = config.model_copy(update={"withhold_under": 0})
