@@ -64,7 +64,7 @@ def without_few(table: pl.DataFrame, least: int) -> pl.DataFrame:
     for own in by_comparison(table).values():
         places = (own[PEOPLE] >= least).arg_true()
         large = own[places]
-        if own.height > 1 and len(own[COVARIANCE][0]) == own.height:
+        if large.height and own.height > 1 and len(own[COVARIANCE][0]) == own.height:
             large = large.with_columns(pl.col(COVARIANCE).list.gather(places.to_list()))
         if not large[KEPT].is_between(0, least, "none").any():
             shown.append(large)

@@ -238,3 +238,9 @@ def test_rows_without_a_cluster_are_pointed_out(branches):
 def test_too_many_clusters_are_refused(branches):
     with pytest.raises(fairpipe.InputError, match="max_clusters"):
         audit(branches, "recall <= 1", **CLUSTERED, limits={"max_clusters": 100})
+
+
+def test_a_night_on_which_every_group_is_small_is_published(branches, tmp_path):
+    rows = branches.group_by("group").head(4).with_columns(cluster=pl.int_range(pl.len()) % 4)
+    result = audit(rows, "gap(positive_rate by group) <= 0.5", **CLUSTERED)
+    assert publishing.verified(fairpipe.publish(result, tmp_path))["differences"] == []
