@@ -47,9 +47,9 @@ class Night:
         number, unit = int(length[:-1]), length[-1]
         if unit == "h":
             return moment.astimezone(UTC) - timedelta(hours=number)
-        # Python's arithmetic within one zone follows the wall clock.
+        # Python's arithmetic within one zone follows the wall clock, even through a skipped time.
         days = timedelta(days=number * {"d": 1, "w": 7}[unit])
-        return (moment.astimezone(self._zone()) - days).astimezone(UTC)
+        return moment.astimezone(self._zone()) - days
 
     def _is_within(self, row, start, end):
         if "time" not in self.config:
@@ -58,7 +58,7 @@ class Night:
             return False
 
         def like_the_column(moment):
-            local = moment.astimezone(self._zone())
+            local = moment.astimezone(UTC).astimezone(self._zone())
             if not isinstance(time, datetime):
                 return local.date()
             return moment.astimezone(UTC) if time.tzinfo else local.replace(tzinfo=None)
