@@ -33,12 +33,11 @@ def small_worlds(cubes: Cubes, planner: Planner, least: int) -> list[Scope]:
     ]
 
 
-def has_small_groups(cubes: Cubes, least: int) -> bool:
+def has_small_groups(worlds: Mapping[str, WorldCubes], least: int) -> bool:
     """Whether the user's columns and row formulas pick out a few people anywhere."""
-    for world in cubes.worlds.values():
+    for world in worlds.values():
         for cube in world.cubes.values():
-            named = [name for name in columns(cube, "key:", "row:") if HIDDEN not in name]
-            if named and _has_small(world, cube, named, least):
+            if (named := _named(cube)) and _has_small(world, cube, named, least):
                 return True
     return False
 
@@ -53,8 +52,13 @@ def publishable(
         {*t.variable} for t in terms if isinstance(t, s.Distance) and isinstance(t.variable, tuple)
     ]
 
+    has_small = has_small_groups(worlds, config.least_published)
+
     def screened(world: WorldCubes) -> WorldCubes:
-        kept = {id_: _cube(world, id_, config, summed_over) for id_ in world.cubes}
+        # With the window before, a group that the audit withholds may be large enough to name.
+        is_nameless = has_small and world.window is not None and world.window.is_context
+        ids = [id_ for id_, cube in world.cubes.items() if not (is_nameless and _named(cube))]
+        kept = {id_: _cube(world, id_, config, summed_over) for id_ in ids}
         return replace(world, cubes={id_: cube for id_, cube in kept.items() if cube is not None})
 
     worlds = renamed(worlds, aliases(worlds, config))
@@ -63,6 +67,10 @@ def publishable(
 
 def columns(cube: pl.DataFrame, *kinds: str) -> list[str]:
     return [name for name in cube.columns if name.removeprefix(BEFORE).startswith(kinds)]
+
+
+def _named(cube: pl.DataFrame) -> list[str]:
+    return [name for name in columns(cube, "key:", "row:") if HIDDEN not in name]
 
 
 def _cube(

@@ -184,7 +184,7 @@ class Screen:
     @cached_property
     def _has_small(self) -> bool:
         """Whether groups that are withheld may have been compared."""
-        return self._is_default and has_small_groups(self._cubes, self._least)
+        return self._is_default and has_small_groups(self._cubes.worlds, self._least)
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

@@ -27,6 +27,13 @@ class InputError(FairpipeError):
     """
 
 
+class RowError(InputError):
+    """Raised within a query, whose plan Polars then adds to the message."""
+
+    def __str__(self) -> str:
+        return super().__str__().partition("\n\n")[0]
+
+
 class ColumnTypeError(InputError):
     """A column's type does not suit its use."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fairpipe.base.errors import InputError
+from fairpipe.base.errors import RowError
 
 _NUMBER = r"^[-+−($€£¥₹ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[ %$€£)]*$"
 
@@ -20,10 +20,8 @@ def unless_numbers(operands: Sequence[pl.Series], *, place: str) -> pl.Series:
             one.str.contains(_NUMBER), other.str.contains(_NUMBER), may_differ
         )
         if pairs.height:
-            gist = f"{place} would order numbers as text"
-            raise InputError(
-                f"{gist}, such as {pairs[0, 0]!r} and {pairs[0, 1]!r}; make the columns numbers "
-                "with `derive`, as in CAST(income AS DOUBLE)",
-                shared=gist,
+            raise RowError(
+                f"{place} would order numbers as text, such as {pairs[0, 0]!r} and "
+                f"{pairs[0, 1]!r}; cast them with `derive`, as in CAST(income AS DOUBLE)"
             )
     return operands[0]

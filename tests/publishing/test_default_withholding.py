@@ -145,18 +145,18 @@ def test_a_vanished_group_of_one_is_not_named(tmp_path, keys):
 
 
 @pytest.mark.parametrize("keys", [{}, {"min_group_size": 30, "withhold_under": 5}])
-def test_a_rare_groups_days_are_not_published(tmp_path, keys):
-    """It has five people in two windows, and one on each day."""
-    is_rare = pl.col("id").is_in([7 + 10_000 * day for day in (1, 2, 3, 4, 12)])
+@pytest.mark.parametrize("days", [(1, 2, 3, 4, 12), (1, 2, 8, 9, 10, 11, 12)])
+def test_the_guards_cubes_tell_nothing_of_a_rare_group(tmp_path, keys, days):
+    """It has one person a day, and five in the window or only with the window before."""
+    is_rare = pl.col("id").is_in([7 + 10_000 * day for day in days])
     rows = nights.days(range(14)).with_columns(g=pl.when(is_rare).then(pl.lit(RARE)).otherwise("g"))
     settings = nights.config(PARITY, time="at", window="7d", output=str(tmp_path), **keys)
     run = nights.run(settings, nights.night(13), data=rows).run_dir
     cubes = [pl.read_ipc(path) for path in run.glob("cube/*.arrow")]
-    named = [
-        cube for cube in cubes if RARE in cube.get_column("key:g", default=pl.Series(dtype=str))
-    ]
-    assert named
+    named = [cube for cube in cubes if "key:g" in cube and RARE in cube["key:g"]]
+    assert bool(named) == (len(days) > 5)
     assert not [cube for cube in named if any("day" in name for name in cube.columns)]
+    assert verified(run)["differences"] == []
     shutil.rmtree(tmp_path / ".private", ignore_errors=True)
     assert verified(run)["differences"] == []
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairpipe.data.steps.sql import RowError
+from fairpipe.base.errors import RowError
 
 WHOLE_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fairpipe.base.errors import RowError
 from fairpipe.data.sources.readings import MARKERS
 from fairpipe.data.sources.times import plain_times, years_ahead
-from fairpipe.data.steps.sql import RowError
 
 _EITHER_ORDER = r"^\d{1,2}[/-]\d{1,2}[/-](\d\d|\d{4})(\D|$)"
 _UTC = "+00:00"

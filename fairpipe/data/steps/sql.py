@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fairpipe.base.errors import InputError, without_query_plan
+from fairpipe.base.errors import without_query_plan
 
 MOST_TERMS = 500
 """Polars takes time in the cube of an expression's depth, and at last overflows its stack."""
@@ -56,13 +56,6 @@ _ROW_WISE = _words("""
     strftime strpos substr substring tan trim trunc try_cast upper cast date datetime timestamp
     strptime
 """)
-
-
-class RowError(InputError):
-    """Raised within a query, whose plan Polars then adds to the message."""
-
-    def __str__(self) -> str:
-        return super().__str__().partition("\n\n")[0]
 
 
 class Token(NamedTuple):
